@@ -1,0 +1,3 @@
+from funding_bt.cli.main import main
+
+main()

@@ -1,0 +1,49 @@
+"""Array types, and the one way in which hot loops are compiled."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numba
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.int64]
+Bools = NDArray[np.bool_]
+Rows = Ints | Bools | slice
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Fused multiply-add is the only liberty taken: sums keep their order and NaN its meaning.
+_OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "fastmath": {"contract"}}
+
+
+def compiled(function: Function) -> Function:
+    """Compile on first use, cache on disk and release the GIL.
+
+    numba refreshes a cache only when the function's own file changes, so compiled functions
+    call each other within one file only.
+    """
+    return cast(Function, numba.njit(cache=True, **_OPTIONS)(function))
+
+
+def inlined(function: Function) -> Function:
+    """A helper that is compiled into its callers, where their constants can specialise it."""
+    return cast(Function, numba.njit(forceinline=True, **_OPTIONS)(function))
+
+
+@compiled
+def count_until(times: Ints, moments: Ints) -> Ints:
+    """How many of `times` lie at or before each moment. Both must ascend."""
+    counts = np.empty(len(moments), np.int64)
+    count = 0
+    for i in range(len(moments)):
+        while count < len(times) and times[count] <= moments[i]:
+            count += 1
+        counts[i] = count
+    return counts
+
+
+def tally(values: Ints) -> dict[int, int]:
+    """How often each small non-negative integer occurs."""
+    return {value: count for value, count in enumerate(np.bincount(values).tolist()) if count}

@@ -1,0 +1,1 @@
+"""The walk-forward loop and the run folder."""

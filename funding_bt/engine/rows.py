@@ -1,0 +1,90 @@
+"""Asking one model about one series, and laying the answers out as the forecast table."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from funding_bt.arrays import tally
+from funding_bt.engine.plan import Plan
+from funding_bt.errors import InputError
+from funding_bt.market.series import Series
+from funding_bt.mechanism.columns import FORECASTS, family_of, law_columns
+from funding_bt.models.interface import Model, Pool, Skip
+from funding_bt.times import format_time
+
+
+@dataclass(frozen=True)
+class Answer:
+    """One model on one series: what all its rows share, what they do not, and the accounts."""
+
+    labels: dict[str, str | bool]
+    columns: dict[str, NDArray[Any]]
+    record: dict[str, Any]
+
+
+def ask(series: Series, plan: Plan, name: str, model: Model, pool: Pool) -> Answer:
+    targets = plan.targets
+    forecast = model.predict(series, targets, pool)
+    # A model may have a longer window than the run's.
+    skip = np.where(targets.origin < series.time[0] + model.span, Skip.WARM_UP, forecast.skip)
+    columns: dict[str, NDArray[Any]] = {
+        "origin": targets.origin * 1000,
+        "target": targets.time * 1000,
+        "hours": targets.hours,
+        "actual": plan.actual,
+        "input": forecast.from_premium,
+        **law_columns(forecast.law, targets.terms.transform, forecast.of_integral),
+    }
+    if skip.any():
+        made = np.flatnonzero(skip == Skip.NONE)
+        columns = {key: column[made] for key, column in columns.items()}
+    for parameter in vars(forecast.law):
+        if not (finite := np.isfinite(columns[parameter])).all():
+            when = format_time(columns["target"][finite.argmin()] / 1000)
+            raise InputError(
+                f"Model {name!r} gives no finite {parameter} for {series.symbol} at {when}. "
+                "Run it with its default options."
+            )
+
+    skipped = plan.skipped + Counter({Skip(code): n for code, n in tally(skip[skip > 0]).items()})
+    count, from_premium = len(columns["actual"]), int(columns["input"].sum())
+    record = {
+        "expected": count + skipped.total(),
+        "forecast": count,
+        "skipped": {reason.name.lower(): n for reason, n in skipped.items()},
+        "input": {"premium": from_premium, "rates": count - from_premium},
+        **forecast.details,
+    }
+    labels: dict[str, str | bool] = {
+        "venue": series.venue.name,
+        "symbol": series.symbol,
+        "model": name,
+        "simulated": series.simulated,
+        "family": family_of(forecast.law),
+    }
+    return Answer(labels, columns, record)
+
+
+def to_table(answers: Sequence[Answer]) -> pl.DataFrame:
+    """The rows of all `answers`, in the schema `FORECASTS`. NaN becomes null."""
+    sizes = [answer.record["forecast"] for answer in answers]
+    owner = pl.Series(np.repeat(np.arange(len(answers), dtype=np.uint32), sizes))
+
+    def column(name: str) -> pl.Series:
+        if name in answers[0].labels:
+            return pl.Series([answer.labels[name] for answer in answers]).gather(owner)
+        pieces = [
+            answer.columns[name] if name in answer.columns else np.broadcast_to(np.nan, size)
+            for answer, size in zip(answers, sizes, strict=True)
+        ]
+        values = pl.Series(np.concatenate(pieces), nan_to_null=True)
+        if name == "input":
+            return pl.Series(["rates", "premium"]).gather(values.cast(pl.UInt32))
+        return values
+
+    return pl.DataFrame({name: column(name).cast(kind) for name, kind in FORECASTS.items()})

@@ -1,0 +1,28 @@
+"""The error that users are meant to see, and help with wording it."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class InputError(ValueError):
+    """Bad usage or input. The message names the place and the cure."""
+
+
+def listing(names: Iterable[str], most: int = 12) -> str:
+    """Join names with commas, cutting a long list short."""
+    names = list(names)
+    rest = f" and {len(names) - most} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + rest
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def unknown(kind: str, name: str, known: Iterable[str], where: str = "") -> InputError:
+    """An error for a name that is not among `known`, suggesting the nearest."""
+    by_folded = {choice.casefold(): choice for choice in known}
+    nearest = get_close_matches(name.casefold(), by_folded, n=1)
+    hint = f" Did you mean '{by_folded[nearest[0]]}'?" if nearest else ""
+    choices = listing(by_folded.values(), most=20)
+    return InputError(f"Unknown {kind} {name!r}{where}.{hint} Choose from: {choices}.")

@@ -1,0 +1,1 @@
+"""Scores and leaderboards. Reads forecast tables and knows no model."""

@@ -1,0 +1,94 @@
+"""The leaderboard: scores on common targets, by group, best first."""
+
+from collections.abc import Sequence
+
+import polars as pl
+
+from funding_bt.errors import InputError, unknown
+from funding_bt.evaluation.sums import CONTRACT, COVERS, ENTRANT, PERIODS, Part, contract_sums
+
+POOLED = "pooled"
+GROUP_KEYS = [*CONTRACT, *PERIODS]
+
+# What each metric sorts by, lowest first. Without a skill, its own loss decides.
+METRICS = {
+    "skill": (-pl.col("skill"), pl.col("crps_bp")),
+    "skill_rmse": (-pl.col("skill_rmse"), pl.col("rmse_bp")),
+    "crps": (pl.col("crps_bp"),),
+    "rmse": (pl.col("rmse_bp"),),
+    "mae": (pl.col("mae_bp"),),
+}
+
+_BP = 1e4
+_NO_LOSS = 1e-12  # a mean loss below this is float error, and would rule a geometric mean
+
+
+def leaderboard(
+    parts: Sequence[Part], by: Sequence[str] = ("venue",), metric: str = "skill"
+) -> pl.DataFrame:
+    """A row for each group and model. docs/formats.md describes the columns."""
+    by = list(dict.fromkeys(by))
+    for key in by:
+        if key not in GROUP_KEYS:
+            raise unknown("grouping", key, GROUP_KEYS)
+    if metric == "log_score":
+        raise InputError("Log scores of masses and of densities do not compare. Rank by crps.")
+    if metric not in METRICS:
+        raise unknown("metric", metric, METRICS)
+
+    group = [*by, "simulated"]
+    sums = contract_sums(parts, group).with_columns(pooled=False)
+    if "venue" in by and "symbol" not in by:
+        sums = pl.concat([sums, _pooled(sums, group)])
+    group = ["pooled", *group]
+    board = _scores(sums, group).sort(
+        *group, ~pl.col("ranked"), *METRICS[metric], *ENTRANT, nulls_last=True
+    )
+    place = pl.int_range(1, pl.len() + 1).over(group)
+    tied = [pl.col("ranked"), *(key.alias(f"key {i}") for i, key in enumerate(METRICS[metric]))]
+    return (
+        board.with_columns(place=place)
+        .with_columns(rank=pl.when("ranked").then(pl.min("place").over(*group, *tied)))
+        .select(
+            *by, *ENTRANT[len({part.run for part in parts}) == 1 :], "simulated", "n",
+            "rmse_bp", "mae_bp", "crps_bp", "log_score", "skill", "skill_rmse", *COVERS,
+            "rank", "forecasts", "ruled_out",
+        )
+    )  # fmt: skip
+
+
+def _pooled(sums: pl.DataFrame, group: list[str]) -> pl.DataFrame:
+    """The sums again as one venue, where there are several. To rank, be ranked on each of them."""
+    rest = [key for key in group if key != "venue"]
+    entrant = [*rest, *ENTRANT]
+    venues = pl.col("venue").n_unique()
+    first_of_venue = pl.col("venue").is_first_distinct()
+    return sums.filter(venues.over(rest) > 1).with_columns(
+        ranked=pl.col("ranked").all().over(entrant) & (venues.over(entrant) == venues.over(rest)),
+        forecasts=pl.col("forecasts").filter(first_of_venue).sum().over(entrant),
+        venue=pl.lit(POOLED),
+        pooled=True,
+    )
+
+
+def _scores(sums: pl.DataFrame, group: list[str]) -> pl.DataFrame:
+    def mean(total: str, count: str = "n") -> pl.Expr:
+        return pl.when(pl.sum(count) > 0).then(pl.sum(total) / pl.sum(count))
+
+    def skill(loss: pl.Expr, base: pl.Expr) -> pl.Expr:
+        defined = (pl.col("with_base") == pl.col("n")) & (loss > _NO_LOSS) & (base > _NO_LOSS)
+        return 1 - pl.when(defined).then((loss / base).log()).mean().exp()
+
+    n = pl.col("n")
+    return sums.group_by(*group, *ENTRANT).agg(
+        pl.first("ranked", "forecasts"),
+        n=n.cast(pl.Int64).sum(),
+        rmse_bp=_BP * mean("squared").sqrt(),
+        mae_bp=_BP * mean("absolute"),
+        crps_bp=_BP * mean("crps"),
+        log_score=mean("log_score", "with_log_score"),
+        ruled_out=(pl.col("with_law") - pl.col("with_log_score")).cast(pl.Int64).sum(),
+        skill=skill(pl.col("crps") / n, pl.col("base_crps") / n),
+        skill_rmse=skill((pl.col("squared") / n).sqrt(), (pl.col("base_squared") / n).sqrt()),
+        **{name: mean(name, "with_law") for name in COVERS},
+    )

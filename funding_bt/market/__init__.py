@@ -1,0 +1,1 @@
+"""Settlement and premium tables, their validation, and the simulator."""

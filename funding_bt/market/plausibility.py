@@ -1,0 +1,75 @@
+"""Catching data that is well formed but cannot be what it is offered as."""
+
+import numpy as np
+import polars as pl
+
+from funding_bt.arrays import Bools, Floats, Ints
+from funding_bt.errors import InputError
+from funding_bt.market.series import Series
+from funding_bt.market.tables import place
+from funding_bt.mechanism.terms import Timetable
+from funding_bt.times import HOURS_A_YEAR
+
+LARGEST_RATE = 0.1  # no venue's cap comes near
+_FEWEST_TO_JUDGE = 10
+_TELLTALE_SHARE = 0.1
+_MOST_SHARE_BEYOND_CAP = 0.3
+_MOST_REBUILD_ERROR = 0.002
+
+_UNIT_CURE = "Say what they are with --unit percent, --unit bp or --unit fraction."
+
+
+def annualised(rate: Floats, hours: Ints) -> Floats:
+    """The simple rate for 365 days."""
+    return rate * HOURS_A_YEAR / hours
+
+
+def check_rates(series: Series, table: pl.DataFrame, *, unit_declared: bool) -> None:
+    """Refuse rates in another unit. `table` holds the rows of the series.
+
+    Size alone proves nothing, as −0.02 can be a real rate. What gives a unit away is a multiple
+    of the interest rate where the rate itself never occurs, or many rates beyond the cap.
+    """
+    rate = series.rate
+    g = Timetable(series.venue, series.symbol, series.time).terms(series.hours).transform
+
+    def refuse(rows: Bools, problem: str) -> InputError:
+        first = int(rows.argmax())
+        return InputError(f"{place(table, first)}: {series.symbol} pays {rate[first]:g}, {problem}")
+
+    if not unit_declared:
+        yearly, per_interval = annualised(g.flat, series.hours), "Give the rate for each interval."
+        disguises = (
+            (100 * g.flat, f"in percent. {_UNIT_CURE}"),
+            (1e4 * g.flat, f"in basis points. {_UNIT_CURE}"),
+            (yearly, f"for a year. {per_interval}"),
+            (100 * yearly, f"for a year. {per_interval}"),
+            (g.flat * 8 / series.hours, f"for 8 hours. {per_interval} Or force --unit fraction."),
+        )
+        source = table["source"].to_physical().to_numpy()
+        on_flat = np.abs(rate - g.flat) <= g.tolerance
+        beyond = np.abs(rate) > g.cap + g.tolerance
+        for rows in (source == code for code in np.unique(source)):
+            size = rows.sum()
+            if size < _FEWEST_TO_JUDGE or (on_flat & rows).any():
+                continue
+            for disguised, advice in disguises:
+                alike = rows & (np.abs(rate - disguised) < 1e-4 * np.abs(disguised))
+                if alike.sum() >= max(3, _TELLTALE_SHARE * size):
+                    raise refuse(alike, f"like many rows: that is the interest rate {advice}")
+            if (beyond & rows).sum() > _MOST_SHARE_BEYOND_CAP * size:
+                problem = "beyond its cap like many rows, so these may not be fractions."
+                raise refuse(beyond & rows, f"{problem} {_UNIT_CURE}")
+    if (impossible := np.abs(rate) > LARGEST_RATE).any():
+        raise refuse(impossible, "which no venue allows. Correct the row, or check --unit.")
+
+
+def check_premiums(series: Series, source: str) -> None:
+    """Refuse premiums that are nowhere near explaining the rates."""
+    error = series.rebuild_error
+    if error and error > max(_MOST_REBUILD_ERROR, 5 * float(np.median(np.abs(series.rate)))):
+        raise InputError(
+            f"{source}: the premiums of {series.symbol} miss its settled rates by a median of "
+            f"{error * 1e4:,.0f} bp under the rules of {series.venue.name}. "
+            "Give this contract's own premium index as fractions, or leave the premiums out."
+        )

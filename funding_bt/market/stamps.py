@@ -1,0 +1,74 @@
+"""Putting rows on their time grid: late stamps, order, duplicates and conflicts."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from funding_bt.arrays import Ints
+from funding_bt.errors import InputError, counted
+from funding_bt.market.tables import place
+from funding_bt.times import format_duration, format_time
+
+EARLY_MS = 1000  # spreadsheets store times as floats, which can fall just short of the hour
+MOST_SHARE_LEFT_OUT = 0.2  # beyond this the fault is the file's, not a few rows'
+
+
+@dataclass(frozen=True)
+class Grid:
+    """Where rows belong: on multiples of `step` seconds, at most `late` seconds after one."""
+
+    step: int
+    late: int
+    column: str
+    same_within: float
+
+
+def align(
+    table: pl.DataFrame, grid: Grid, symbol: str, notes: list[str]
+) -> tuple[pl.DataFrame, Ints]:
+    """One row for each grid time, ascending, and those times in seconds.
+
+    A row off the grid is left out, not moved. So are rows that disagree about one time: nothing
+    says which is right. Both are reported in `notes`, and are errors when they are many.
+    """
+    stamp = table["stamp"].to_physical().to_numpy()
+    time = (stamp + EARLY_MS) // (grid.step * 1000) * grid.step
+    off = stamp - time * 1000 > grid.late * 1000
+    if off.any():
+        first = int(off.argmax())
+        problem = (
+            f"{place(table, first)}: {symbol} is stamped {format_time(stamp[first] / 1000)} UTC, "
+            f"more than {format_duration(grid.late)} off the {format_duration(grid.step)} grid"
+        )
+        cure = "Give --timezone if the times are local, and keep only settled rates and whole bars."
+        _leave_out(problem, cure, int(off.sum()), len(time), notes)
+        table, time = table.filter(~off), time[~off]
+    if (time[1:] > time[:-1]).all():
+        return table, time
+
+    # Among equal times the fullest row comes first, so the order of the files does not matter.
+    blanks = table.select(pl.sum_horizontal(pl.all().is_null())).to_series().to_numpy()
+    order = np.lexsort((table[grid.column].to_numpy(), blanks, time))
+    table, time = table[order], time[order]
+    value = table[grid.column].to_numpy()
+    repeat = np.append(False, time[1:] == time[:-1])
+    clash = np.flatnonzero(repeat[1:] & (np.abs(np.diff(value)) > grid.same_within))
+    disputed = np.unique(time[clash])
+    if len(clash):
+        first = clash[0]
+        problem = (
+            f"{place(table, first)}: the {grid.column} of {symbol} at {format_time(time[first])}, "
+            f"{value[first]:.10g}, is in conflict with {value[first + 1]:.10g} "
+            f"in {place(table, first + 1)}"
+        )
+        cure = "Pass one venue's data, with one value for each contract and time."
+        _leave_out(problem, cure, len(disputed), int((~repeat).sum()), notes)
+    keep = ~repeat & ~np.isin(time, disputed)
+    return table.filter(keep), time[keep]
+
+
+def _leave_out(problem: str, cure: str, bad: int, total: int, notes: list[str]) -> None:
+    if bad > max(1, MOST_SHARE_LEFT_OUT * total):
+        raise InputError(f"{problem}; {bad:,} of {total:,} times are like it. {cure}")
+    notes.append(f"{problem}. Left out {counted(bad, 'such time')}.")

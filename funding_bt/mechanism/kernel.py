@@ -1,0 +1,57 @@
+"""The weights with which a venue averages the premium, and the integral that they give."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from funding_bt.arrays import Bools, Floats, Ints, compiled, count_until
+from funding_bt.times import HOUR
+
+
+class Bars(NamedTuple):
+    """Premium bars of one width in seconds, ascending. A bar is known at its `close`."""
+
+    width: int
+    close: Ints
+    premium: Floats
+
+
+class Weights(NamedTuple):
+    """One kernel a row, over `bars` bars. The one `age` before the last weighs last − age·step."""
+
+    bars: Ints
+    last: Floats
+    step: Floats
+
+
+def kernel_weights(linear: Bools, hours: Ints, width: int, sample_seconds: int) -> Weights:
+    """Weights that sum to one. A bar takes the sum of the native samples' weights that it spans."""
+    bars = hours * HOUR // width
+    samples = max(1.0, width / sample_seconds)
+    step = np.where(linear, 2 * samples / (bars * (bars * samples + 1)), 0.0)
+    return Weights(bars, 1 / bars + step * (bars - 1) / 2, step)
+
+
+def observed_integral(
+    bars: Bars, weights: Weights, settlement: Ints, until: Ints
+) -> tuple[Floats, Floats]:
+    """Σ w·p and Σ w over the bars of each settlement's interval that closed by `until`."""
+    return _weighted_sums(bars, weights, settlement, count_until(bars.close, until))
+
+
+@compiled
+def _weighted_sums(
+    bars: Bars, weights: Weights, settlement: Ints, stop: Ints
+) -> tuple[Floats, Floats]:
+    total, weight = np.zeros(len(settlement)), np.zeros(len(settlement))
+    for i in range(len(settlement)):
+        opening = settlement[i] - weights.bars[i] * bars.width
+        fall = weights.step[i] / bars.width
+        bar, weighted, seen = stop[i] - 1, 0.0, 0.0
+        while bar >= 0 and bars.close[bar] > opening:
+            share = weights.last[i] - fall * (settlement[i] - bars.close[bar])
+            weighted += share * bars.premium[bar]
+            seen += share
+            bar -= 1
+        total[i], weight[i] = weighted, seen
+    return total, weight

@@ -1,0 +1,105 @@
+"""The terms on which each settlement of a contract is made, as far as they could be known."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from funding_bt.arrays import Bools, Floats, Ints, Rows
+from funding_bt.mechanism.transform import Transform
+from funding_bt.mechanism.venue import Venue
+
+ZEROS_TO_DROP_INTEREST = 3
+LEAST_LEARNT_CAP = 0.001
+
+_CODES = {"old": 0.0, "scaled": 1.0, "equal": 0.0, "linear": 1.0}
+
+
+@dataclass(frozen=True)
+class Timetable:
+    """A contract's dated rules, looked up at ascending settlement times."""
+
+    venue: Venue
+    symbol: str
+    time: Ints
+
+    def values(self, key: str, default: float = np.nan, *, user_only: bool = False) -> Floats:
+        """One key of the rules at each time. `scaled`, `linear` and true are 1; the others 0."""
+        values = np.full(len(self.time), default, np.float64)
+        for rule, by_user in self.venue.rules_for(self.symbol):
+            value = getattr(rule, key)
+            if value is not None and (by_user or not user_only):
+                values[np.searchsorted(self.time, rule.start) :] = _CODES.get(value, value)
+        return values
+
+    def holds(self, key: str) -> Bools:
+        """A switch that is on unless a rule turns it off."""
+        return self.values(key, 1.0) > 0
+
+    def overridden(self, key: str) -> Bools:
+        return ~np.isnan(self.values(key, user_only=True))
+
+    def terms(self, hours: Ints) -> "Terms":
+        """The stated terms for settlements that cover `hours`."""
+        share = hours / 8
+        scaled = self.values("formula") > 0
+        cap, floor = self.values("cap"), self.values("floor")
+        kernel, hourly = self.values("kernel"), self.values("hourly_kernel")
+        hourly_differs = (hours == 1) & ~np.isnan(hourly)
+        hourly_differs &= self.overridden("hourly_kernel") | ~self.overridden("kernel")
+        transform = Transform(
+            slope=np.where(scaled, share, 1.0) * self.values("multiplier", 1.0),
+            interest=np.where(scaled, 1.0, share) * self.values("interest"),
+            dead_zone=self.values("dead_zone"),
+            floor=np.where(np.isnan(floor), -cap, floor),
+            cap=cap,
+            rounding=np.full(len(hours), self.venue.rounding),
+        )
+        linear = np.where(hourly_differs, hourly, kernel) > 0
+        return Terms(transform, linear, self.holds("uses_premium"))
+
+    def learnt_terms(self, hours: Ints, rate: Floats) -> "Terms":
+        """The stated terms, each corrected by the rates settled strictly before it.
+
+        Venues publish only today's caps and interest. The interest becomes zero once exact zeros
+        number three and outnumber the stated flat. The cap widens to the largest rate seen, and
+        tightens only to a record of 10 bp or more that repeats. A user's values are left alone.
+        """
+        stated = self.terms(hours)
+        g = stated.transform
+        zeros = _before(np.cumsum(rate == 0))
+        flats = _before(np.cumsum(np.abs(rate - g.flat) <= g.tolerance))
+        interest_free = (zeros >= ZEROS_TO_DROP_INTEREST) & (zeros > flats)
+
+        size = np.abs(rate)
+        record = np.maximum.accumulate(size)
+        repeats = (size == _before(record)) & (size >= LEAST_LEARNT_CAP)
+        repeated = _before(np.maximum.accumulate(np.where(repeats, size, -1.0)) == record) > 0
+        record = _before(record)
+        user_cap = self.overridden("cap")
+
+        def learnt(limit: Floats, by_user: Bools) -> Floats:
+            return np.where(by_user, limit, np.where(repeated, record, np.maximum(limit, record)))
+
+        corrected = g._replace(
+            interest=np.where(interest_free & ~self.overridden("interest"), 0.0, g.interest),
+            floor=-learnt(-g.floor, user_cap | self.overridden("floor")),
+            cap=learnt(g.cap, user_cap),
+        )
+        return replace(stated, transform=corrected)
+
+
+@dataclass(frozen=True)
+class Terms:
+    """For each settlement: G, whether the kernel is linear, and whether premiums explain it."""
+
+    transform: Transform
+    linear: Bools
+    uses_premium: Bools
+
+    def take(self, rows: Rows) -> "Terms":
+        return Terms(self.transform.take(rows), self.linear[rows], self.uses_premium[rows])
+
+
+def _before(running: Floats | Ints | Bools) -> Floats:
+    """A running figure as it stood one settlement earlier."""
+    return np.concatenate(([0.0], running))[:-1]

@@ -1,0 +1,1 @@
+"""Forecasting models, a module a family, and their registry."""

@@ -1,0 +1,110 @@
+"""What a model is: it summarises each series, may pool the summaries of a venue, then predicts.
+
+A model gets a whole series and all its origins at once, which is what makes it O(1) an origin.
+It must use only rates settled, and bars closed, at or before each origin. The contract test in
+tests/test_leakage.py holds every registered model to that.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from enum import IntEnum
+from typing import Any
+
+from funding_bt.arrays import Bools, Ints, Rows
+from funding_bt.config import Strict
+from funding_bt.errors import InputError
+from funding_bt.market.series import Series
+from funding_bt.mechanism.law import Law
+from funding_bt.mechanism.terms import Terms
+from funding_bt.times import DAY, HOUR, parse_duration
+
+DEFAULT_WINDOW = "168h"
+LONGEST_WINDOW = 3660 * DAY
+
+
+class Skip(IntEnum):
+    """Why a target has no forecast. `run.json` uses the names in lower case."""
+
+    NONE = 0
+    MISSING_SETTLEMENT = 1
+    AFTER_GAP = 2
+    WARM_UP = 3
+    TOO_FEW_OBSERVATIONS = 4
+
+
+@dataclass(frozen=True)
+class Targets:
+    """What is asked: (origin, target) pairs in epoch seconds, both ascending.
+
+    `hours` and `terms` are the target's, as announced at the origin. The outcomes are not here.
+    """
+
+    origin: Ints
+    time: Ints
+    hours: Ints
+    terms: Terms
+
+    def __len__(self) -> int:
+        return len(self.origin)
+
+    def take(self, rows: Rows) -> "Targets":
+        return Targets(self.origin[rows], self.time[rows], self.hours[rows], self.terms.take(rows))
+
+
+@dataclass(frozen=True)
+class Forecast:
+    """A model's answer, one row a target.
+
+    `law` is of the premium integral where `of_integral`, else of the rate. `skip` holds `Skip`
+    codes, and a skipped row's law is ignored. `details` goes into `run.json`.
+    """
+
+    law: Law
+    of_integral: Bools
+    from_premium: Bools
+    skip: Ints
+    details: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Pool:
+    """What a model learnt across a venue's contracts, and which of them were pooled together."""
+
+    state: Any = None
+    members: dict[str, list[str]] = field(default_factory=dict)
+
+
+class Model(Strict, frozen=True):
+    """The base of all models. Its fields are the options that `name:key=value` sets."""
+
+    window: str = DEFAULT_WINDOW
+
+    def __post_init__(self) -> None:
+        window_seconds(self.window)
+
+    @property
+    def span(self) -> int:
+        """The window in seconds."""
+        return window_seconds(self.window)
+
+    @property
+    def pools(self) -> bool:
+        """Whether the engine must run `summarise` and `pool` before `predict`."""
+        return False
+
+    def summarise(self, series: Series, origins: Ints) -> Any:
+        """A small summary of one series at every origin of its venue."""
+        return None
+
+    def pool(self, origins: Ints, summaries: Sequence[Any]) -> Pool:
+        return Pool()
+
+    def predict(self, series: Series, targets: Targets, pool: Pool) -> Forecast:
+        raise NotImplementedError
+
+
+def window_seconds(text: str) -> int:
+    seconds = parse_duration(text)
+    if not HOUR <= seconds <= LONGEST_WINDOW:
+        raise InputError(f"A window of {text} is out of range. Give one from 1h to 3660d.")
+    return seconds

@@ -1,0 +1,121 @@
+"""What a window model fits on: the finest premium bars that cover the window, else the rates."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from funding_bt.arrays import Bools, Floats, Ints, Rows, count_until
+from funding_bt.market.series import Series
+from funding_bt.mechanism.kernel import Bars, kernel_weights, observed_integral
+from funding_bt.models.interface import Targets
+from funding_bt.times import HOUR
+
+LEAST_COVER = 0.5
+
+
+@dataclass(frozen=True)
+class Track:
+    """Ascending observations. `bars` are those they came from, or None for rates.
+
+    Rates are held per hour, so that they compare across a change of interval.
+    """
+
+    time: Ints
+    value: Floats
+    follows: Bools
+    width: int = 0
+    bars: Bars | None = None
+
+    @classmethod
+    def of_rates(cls, series: Series) -> "Track":
+        return cls(series.time, series.rate / series.hours, series.follows)
+
+    @classmethod
+    def of_bars(cls, bars: Bars, *, hourly: bool) -> "Track":
+        """The bars themselves or, if `hourly` and they are finer, each hour's mean."""
+        width, time, value = bars
+        if hourly and width < HOUR and HOUR % width == 0:
+            closes = np.arange(-(-time[0] // HOUR) * HOUR, time[-1] + HOUR, HOUR)
+            stops = count_until(time, closes)
+            sizes = np.diff(stops, prepend=0)
+            filled = sizes > 0
+            starts, sizes = (stops - sizes)[filled], sizes[filled]
+            # Summing offsets from the hour's first bar keeps a constant exact.
+            means = np.add.reduceat(value - np.repeat(value[starts], sizes), starts) / sizes
+            width, time, value = HOUR, closes[filled], value[starts] + means
+        return cls(time, value, np.append(False, time[1:] - time[:-1] == width), width, bars)
+
+    @cached_property
+    def unbroken(self) -> Ints:
+        """How many observations directly precede each one."""
+        starts = np.flatnonzero(~self.follows)
+        return np.arange(len(self.time)) - np.repeat(starts, np.diff(starts, append=len(self.time)))
+
+
+class Ahead(NamedTuple):
+    """How each target is made of a track's future: `known` + Σ weight·value over `steps` steps.
+
+    The last step weighs `last_weight`, and each before it `weight_step` less. `stale` steps that
+    carry no weight come first, between the latest observation and the weighted ones.
+    """
+
+    known: Floats
+    stale: Ints
+    steps: Ints
+    last_weight: Floats
+    weight_step: Floats
+
+    def take(self, rows: Rows) -> "Ahead":
+        return Ahead(*(column[rows] for column in self))  # type: ignore[arg-type]
+
+
+def choose_tracks(
+    series: Series, origins: Ints, hours: Ints, use_premium: Bools, span: int, *, hourly: bool
+) -> Iterator[tuple[Track, Rows]]:
+    """Each track that is needed, with the origins that it serves."""
+    left = np.ones(len(origins), bool)
+    for bars in series.bars:
+        held = count_until(bars.close, origins) - count_until(bars.close, origins - span)
+        chosen = left & use_premium & (held * bars.width >= LEAST_COVER * span)
+        if HOUR % bars.width:
+            chosen &= hours * HOUR % bars.width == 0
+        if chosen.any():
+            yield Track.of_bars(bars, hourly=hourly), _as_rows(chosen)
+            left &= ~chosen
+    if left.any():
+        yield Track.of_rates(series), _as_rows(left)
+
+
+def _as_rows(chosen: Bools) -> Rows:
+    return slice(None) if chosen.all() else np.flatnonzero(chosen)
+
+
+def look_ahead(
+    track: Track, targets: Targets, stop: Ints, mean: Floats, sample_seconds: int
+) -> Ahead:
+    """Lay out the way from each origin to its target. `stop` and `mean` are its window's.
+
+    Where an origin lies inside the target's interval, the bars seen so far stand for the part
+    that has passed, or the window's mean does if there are none.
+    """
+    size = len(targets)
+    known = np.zeros(size)
+    if track.bars is None:
+        stale, steps = np.zeros(size, np.int64), np.ones(size, np.int64)
+        return Ahead(known, stale, steps, targets.hours.astype(np.float64), np.zeros(size))
+
+    linear, hours = targets.terms.linear, targets.hours
+    weights = kernel_weights(linear, hours, track.width, sample_seconds)
+    steps = np.minimum(weights.bars, -((targets.origin - targets.time) // track.width))
+    stale = (targets.time - track.time[stop - 1]) // track.width - steps
+    if len(begun := np.flatnonzero(steps < weights.bars)):
+        left = steps[begun]
+        passed = 1 - left * (weights.last[begun] - weights.step[begun] * (left - 1) / 2)
+        fine = kernel_weights(linear[begun], hours[begun], track.bars.width, sample_seconds)
+        until = targets.time[begun] - left * track.width
+        total, weight = observed_integral(track.bars, fine, targets.time[begun], until)
+        known[begun] = passed * np.divide(total, weight, out=mean[begun], where=weight > 0)
+    return Ahead(known, stale, steps, weights.last, weights.step)

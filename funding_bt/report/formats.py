@@ -1,0 +1,28 @@
+"""Any table as JSON, CSV or Markdown. Users' text stays text in each."""
+
+import json
+import re
+from collections.abc import Sequence
+
+import polars as pl
+
+
+def to_json(table: pl.DataFrame) -> str:
+    return json.dumps(table.to_dicts(), indent=1, ensure_ascii=False, allow_nan=False)
+
+
+def to_csv(table: pl.DataFrame) -> str:
+    """A leading apostrophe keeps a spreadsheet from running text as a formula."""
+    defused = pl.col(pl.String).str.replace(r"^([=+\-@\t\r])", "'$1")
+    return table.with_columns(defused).write_csv().rstrip("\n")
+
+
+def to_markdown(header: Sequence[str], rows: Sequence[Sequence[str]], text_columns: int) -> str:
+    """The first `text_columns` columns are text, aligned left. The others are numbers."""
+    rule = ["---" if column < text_columns else "---:" for column in range(len(header))]
+    escaped = [[escape_markdown(cell) for cell in row] for row in rows]
+    return "\n".join(f"| {' | '.join(row)} |" for row in [header, rule, *escaped])
+
+
+def escape_markdown(text: str) -> str:
+    return re.sub(r"([\\|*`<>\[\]&]|(?<![^\W_])_|_(?![^\W_]))", r"\\\1", text)

@@ -1,0 +1,46 @@
+"""Instants and durations. Inside the package both are whole seconds, and instants are UTC."""
+
+import re
+from datetime import UTC, datetime
+
+from funding_bt.errors import InputError
+
+MINUTE = 60
+HOUR = 3600
+DAY = 86400
+HOURS_A_YEAR = 365 * 24
+
+_UNITS = {"w": 7 * DAY, "d": DAY, "h": HOUR, "m": MINUTE, "s": 1}
+
+
+def parse_duration(text: str) -> int:
+    """Seconds in a duration such as `168h`, `7d` or `30m`."""
+    match = re.fullmatch(r"(\d{1,9}(?:\.\d+)?) ?([wdhms])", text.strip().lower())
+    if match is None:
+        raise InputError(f"{text!r} is not a duration. Give a number and a unit, as in 168h or 7d.")
+    return round(float(match[1]) * _UNITS[match[2]])
+
+
+def format_duration(seconds: int) -> str:
+    unit = next(unit for unit in "hms" if seconds % _UNITS[unit] == 0)
+    return f"{seconds // _UNITS[unit]}{unit}"
+
+
+def parse_time(text: str) -> int:
+    """Epoch seconds of an ISO date or time. Without a zone it is UTC, never the local clock."""
+    try:
+        moment = datetime.fromisoformat(text.strip())
+    except ValueError:
+        raise InputError(
+            f"{text!r} is not a time. Write it as 2026-10-01 or 2026-10-01T08:00 (UTC)."
+        ) from None
+    return int(moment.replace(tzinfo=moment.tzinfo or UTC).timestamp())
+
+
+def format_time(seconds: float) -> str:
+    """An instant for a message, with seconds only where it has them."""
+    return f"{datetime.fromtimestamp(int(seconds), UTC):%Y-%m-%d %H:%M:%S}".removesuffix(":00")
+
+
+def iso_time(seconds: float) -> str:
+    return f"{datetime.fromtimestamp(int(seconds), UTC):%Y-%m-%dT%H:%M:%SZ}"
