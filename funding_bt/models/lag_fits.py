@@ -6,7 +6,7 @@ weights of lags 1 to T and the residual variance, which is NaN where no degree o
 
 import numpy as np
 
-from funding_bt.arrays import Bools, Floats, Ints, compiled
+from funding_bt.arrays import Bools, Floats, Ints, compiled, inlined
 from funding_bt.models.gaussian import EXACT_FIT, FEWEST_ROWS
 
 DECAYS = np.linspace(0.001, 0.999, 120)
@@ -14,19 +14,18 @@ DECAYS = np.linspace(0.001, 0.999, 120)
 # Directions with less than this share of the largest variance count as absent.
 RANK_TOLERANCE = 1e-11
 _DOUBTFUL_PIVOT = 1e-7
-_LANES = 32
+_LANES = 64
 
 
 def fit_recurrent(products: Floats, rows: Ints) -> tuple[Floats, Floats]:
     """Weights β·α^(k−1): the best α of `DECAYS`, and β by least squares."""
-    powers = DECAYS ** np.arange(2 * products.shape[1] - 3)[:, None]
-    weights, residual = _best_decay(products, powers)
+    weights, residual = _best_decay(products, DECAYS)
     return weights, _variance(products, residual, rows, rows - 2)
 
 
 def fit_attention(products: Floats, rows: Ints) -> tuple[Floats, Floats]:
     """Free weights, of minimum norm where the rows do not determine them."""
-    weights, residual, doubtful = _cholesky_solve(products)
+    weights, residual, doubtful = _cholesky_solve(products, _LANES)
     rank = np.full(len(rows), weights.shape[1])
     if doubtful.any():
         hard = products[doubtful]
@@ -47,87 +46,107 @@ def _variance(products: Floats, residual: Floats, rows: Ints, freedom: Ints) -> 
 
 
 @compiled
-def _best_decay(products: Floats, powers: Floats) -> tuple[Floats, Floats]:
+def _best_decay(products: Floats, decays: Floats) -> tuple[Floats, Floats]:
     """With h = Σ α^(k−1)·x[t−k], both h·y and h·h are polynomials in α."""
-    size, lags, decays = len(products), products.shape[1] - 1, powers.shape[1]
+    size, lags = len(products), products.shape[1] - 1
     weights, residual = np.empty((size, lags)), np.empty(size)
-    diagonals, cross, square = np.empty(2 * lags - 1), np.empty(decays), np.empty(decays)
+    with_outcome, diagonals = np.zeros(lags + 3), np.zeros(2 * lags + 2)
+    cross, gain = np.empty(len(decays)), np.empty(len(decays))
     for i in range(size):
-        diagonals[:] = 0.0
         for a in range(lags):
-            shifted, row = diagonals[a:], products[i, a + 1, 1:]
-            for b in range(lags):
-                shifted[b] += row[b]
-        _evaluate(products[i, 0, 1:], powers, cross)
-        _evaluate(diagonals, powers, square)
-        best, gain, explained = 0, 0.0, 0.0
-        for d in range(decays):
+            with_outcome[a] = products[i, 0, a + 1]
+        for power in range(2 * lags - 1):
+            total = 0.0
+            for a in range(max(0, power - lags + 1), (power + 1) // 2):
+                total += products[i, np.uint64(a + 1), np.uint64(power - a + 1)]
+            middle = 0.0 if power % 2 else products[i, power // 2 + 1, power // 2 + 1]
+            diagonals[power] = 2 * total + middle
+        _evaluate(with_outcome, decays, cross)
+        _evaluate(diagonals, decays, gain)
+        for d in range(len(decays)):
+            gain[d] = cross[d] / gain[d] if gain[d] > 0 else 0.0
+        best, explained = 0, 0.0
+        for d in range(len(decays)):
             # The margin settles ties, as with one lag, for the smallest α rather than by rounding.
-            if square[d] > 0 and cross[d] * cross[d] > explained * square[d] * (1 + EXACT_FIT):
-                best, gain = d, cross[d] / square[d]
-                explained = gain * cross[d]
+            if gain[d] * cross[d] > explained * (1 + EXACT_FIT):
+                best, explained = d, gain[d] * cross[d]
+        weight = gain[best]
         for k in range(lags):
-            weights[i, k] = gain * powers[k, best]
+            weights[i, k] = weight
+            weight *= decays[best]
         residual[i] = products[i, 0, 0] - explained
     return weights, residual
 
 
-@compiled
-def _evaluate(coefficients: Floats, powers: Floats, out: Floats) -> None:
+@inlined
+def _evaluate(terms: Floats, at: Floats, out: Floats) -> None:
+    """A polynomial by Horner's rule, four terms a pass. `terms` ends in three zeros."""
     for d in range(len(out)):
         out[d] = 0.0
-    for k in range(len(coefficients)):
-        factor = coefficients[k]
+    for k in range(len(terms) // 4 * 4 - 4, -1, -4):
+        a, b, c, e = terms[k], terms[k + 1], terms[k + 2], terms[k + 3]
         for d in range(len(out)):
-            out[d] += factor * powers[k, d]
+            out[d] = a + at[d] * (b + at[d] * (c + at[d] * (e + at[d] * out[d])))
 
 
 @compiled
-def _cholesky_solve(products: Floats) -> tuple[Floats, Floats, Bools]:
+def _cholesky_solve(products: Floats, lanes: int) -> tuple[Floats, Floats, Bools]:
     """Solve the normal equations, and flag those too near singular to trust.
 
-    The innermost loops run across `_LANES` windows, so that they vectorise. With the outcome as
-    the last variable, the factor's last row is the forward solution and its last pivot the SSE.
+    The innermost loops run across `lanes` windows, so that they vectorise. The variables are
+    reversed: with the outcome last, the factor's last row is the forward solution and its last
+    pivot the SSE.
     """
     size, width = products.shape[0], products.shape[1]
     lags = width - 1
     weights, residual = np.empty((size, lags)), np.empty(size)
     doubtful = np.zeros(size, np.bool_)
-    factor = np.empty((width, width, _LANES))
-    inverse, entry = np.empty((width, _LANES)), np.empty(_LANES)
-    for first in range(0, size, _LANES):
-        used = min(_LANES, size - first)
+    factor = np.empty((width, width, lanes))
+    inverse, entry = np.empty((width, lanes)), np.empty(lanes)
+    for first in range(0, size, lanes):
+        used = min(lanes, size - first)
         for a in range(width):
-            # Reversed, the outcome comes last.
-            for lane in range(_LANES):
-                row = products[first + min(lane, used - 1), lags - a]
+            for lane in range(lanes):
+                window = first + min(lane, used - 1)
                 for b in range(a + 1):
-                    factor[a, b, lane] = row[lags - b]
-        for a in range(width):
+                    factor[a, b, lane] = products[window, lags - a, np.uint64(lags - b)]
             for b in range(a + 1):
-                for lane in range(_LANES):
-                    entry[lane] = factor[a, b, lane]
-                for k in range(b):
-                    for lane in range(_LANES):
-                        entry[lane] -= factor[a, k, lane] * factor[b, k, lane]
+                _eliminate(factor, a, b, entry)
                 if b < a:
-                    for lane in range(_LANES):
+                    for lane in range(lanes):
                         factor[a, b, lane] = entry[lane] * inverse[b, lane]
-            if a < lags:
-                for lane in range(_LANES):
-                    inverse[a, lane] = 1 / np.sqrt(entry[lane])
-                for lane in range(used):
-                    total = max(factor[a, a, lane], products[first + lane, 1, 1])
-                    if not entry[lane] > _DOUBTFUL_PIVOT * total:
-                        doubtful[first + lane] = True
+            for lane in range(lanes):
+                inverse[a, lane] = 1 / np.sqrt(entry[lane])
+            for lane in range(used if a < lags else 0):
+                total = max(factor[a, a, lane], products[first + lane, 1, 1])
+                if not entry[lane] > _DOUBTFUL_PIVOT * total:
+                    doubtful[first + lane] = True
         for lane in range(used):
             residual[first + lane] = entry[lane]
         for a in range(lags - 1, -1, -1):
-            for lane in range(_LANES):
+            for lane in range(lanes):
                 entry[lane] = factor[lags, a, lane] * inverse[a, lane]
             for b in range(a):
-                for lane in range(_LANES):
+                for lane in range(lanes):
                     factor[lags, b, lane] -= factor[a, b, lane] * entry[lane]
             for lane in range(used):
                 weights[first + lane, lags - 1 - a] = entry[lane]
     return weights, residual, doubtful
+
+
+@inlined
+def _eliminate(factor: Floats, a: int, b: int, entry: Floats) -> None:
+    """entry = factor[a, b] − Σ factor[a, k]·factor[b, k] over k < b, four terms a pass."""
+    for lane in range(len(entry)):
+        entry[lane] = factor[a, b, lane]
+    for k in range(0, b - 3, 4):
+        for lane in range(len(entry)):
+            entry[lane] -= (
+                factor[a, k, lane] * factor[b, k, lane]
+                + factor[a, k + 1, lane] * factor[b, k + 1, lane]
+                + factor[a, k + 2, lane] * factor[b, k + 2, lane]
+                + factor[a, k + 3, lane] * factor[b, k + 3, lane]
+            )
+    for k in range(b - b % 4, b):
+        for lane in range(len(entry)):
+            entry[lane] -= factor[a, k, lane] * factor[b, k, lane]
