@@ -90,7 +90,7 @@ def _parse(content: bytes, source: str, name: str) -> RawTable:
     try:
         if suffix in _BINARY:
             return RawTable(_BINARY[suffix](io.BytesIO(content)), source, name)
-        text = _decode(content, source)
+        text = content.decode(json.detect_encoding(content), errors="replace")
         return (
             _parse_json(text, source, name) if suffix == ".json" else _parse_csv(text, source, name)
         )
@@ -99,15 +99,6 @@ def _parse(content: bytes, source: str, name: str) -> RawTable:
         raise InputError(
             f"{source} is not a sound {suffix} file: {cause}. Save it again."
         ) from None
-
-
-def _decode(content: bytes, source: str) -> str:
-    from charset_normalizer import from_bytes
-
-    decoded = from_bytes(content).best()
-    if decoded is None:
-        raise InputError(f"{source} is not text. Save it as UTF-8, or give it its true extension.")
-    return str(decoded)
 
 
 def _parse_csv(text: str, source: str, name: str) -> RawTable:

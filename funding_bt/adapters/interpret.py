@@ -107,6 +107,8 @@ def _column_names(raw: RawTable) -> dict[str, str]:
         raise InputError(f"{raw.source} has the columns {listing(raw.table.columns)}. {EXPECTED}")
     if twice := {"time", "rate", "premium", "symbol"}.intersection(roles.twice):
         raise InputError(f"{raw.source} has two columns for the {min(twice)}. Keep only one.")
+    if "symbol" in roles.columns and raw.table[roles.columns["symbol"]].count() == 0:
+        del roles.columns["symbol"]
     return roles.columns
 
 
@@ -136,7 +138,7 @@ def _rows_with_data(raw: RawTable, names: dict[str, str]) -> pl.DataFrame:
 
 def _rate_in_open(file_name: str, close: pl.Series) -> bool:
     """freqtrade's old layout is a candle with the rate in `open` and zeros after it."""
-    return "funding_rate" in file_name.lower() or not (close != 0).any()
+    return "funding_rate" in file_name.lower() or bool(close.eq_missing(0).all())
 
 
 def _hours(declared: pl.Series) -> pl.Series:
@@ -146,7 +148,7 @@ def _hours(declared: pl.Series) -> pl.Series:
 
 def _symbols(cells: Cells) -> pl.Series:
     # Not `clean_text`: NA and NULL can be tickers.
-    text = cells.values.cast(pl.String).str.strip_chars().str.strip_chars("\"'")
+    text = cells.values.cast(pl.String).str.strip_chars(" \t\"'")
     spellings = text.unique().drop_nulls()
     sound = spellings.filter(spellings.str.contains(rf"^\P{{C}}{{1,{_LONGEST_SYMBOL}}}$"))
     cells.refuse(~text.is_in(sound.implode()).fill_null(False), "is not a symbol. Fill it in.")

@@ -1,6 +1,7 @@
 """Contract names: any usual spelling in, the venue's own form out."""
 
 import re
+import unicodedata
 
 from funding_bt.config import Strict
 
@@ -32,7 +33,7 @@ class SymbolForm(Strict, frozen=True):
 
     def native(self, text: str) -> str:
         """The venue's own name for a contract given in any usual form."""
-        text = text.strip()
+        text = unicodedata.normalize("NFKC", text).strip().removesuffix(".")
         if text.upper().startswith(SIMULATED_PREFIX):
             return text.upper()
         base, quote = split_pair(text)

@@ -1,0 +1,8 @@
+"""Print the tables of docs/performance.md. Name some benchmarks to run only those."""
+
+import sys
+from importlib import import_module
+
+for name in sys.argv[1:] or ["engine", "commands"]:
+    import_module(name).main()
+    print()

@@ -1,0 +1,88 @@
+"""No forecast may depend on anything after its origin."""
+
+import numpy as np
+import polars as pl
+import pytest
+from builders import BP, HOUR, START, bars, read, rough_market, settlements
+
+from funding_bt import backtest
+from funding_bt.mechanism.law import Point
+from funding_bt.models.baselines import Last
+from funding_bt.models.interface import Forecast, Pool, Targets
+from funding_bt.models.ou import Ou
+from funding_bt.models.registry import MODELS
+from funding_bt.models.tracks import choose_tracks
+
+
+def rewrite_future(frames, cut, seed):
+    """Scramble all that follows `cut`, and keep only the next two settlements' times."""
+    random, changed = np.random.default_rng(seed), []
+    for frame in frames:
+        noise = pl.Series(random.normal(0, 30 * BP, len(frame)))
+        if "funding_rate" in frame.columns:
+            later = pl.col("time") > cut * 1000
+            rate = pl.when(later).then(noise).otherwise("funding_rate")
+            changed.append(frame.with_columns(funding_rate=rate).filter(later.cum_sum() <= 2))
+        else:
+            later = pl.col("time") + frame["time"].diff().min() > cut
+            premium = pl.when(later).then(noise).otherwise("premium")
+            kept = ~later | (later.cum_sum() <= 7)
+            changed.append(frame.with_columns(premium=premium).filter(kept))
+    return changed
+
+
+def forecasts_until(frames, cut, model):
+    forecasts = backtest("binance", data=frames, models=model).forecasts
+    return forecasts.filter(pl.col("origin").dt.epoch("s") <= cut).drop("actual")
+
+
+@pytest.mark.parametrize("model", MODELS)
+@pytest.mark.parametrize("market", [{"premiums": False}, {}, {"width": 600}], ids=str)
+def test_no_model_looks_ahead(model, market):
+    frames = rough_market(7, **market)
+    for hour in (176, 208, 296, 329, 440):
+        cut = START + hour * HOUR
+        before = forecasts_until(frames, cut, model)
+        assert before.height
+        assert before.equals(forecasts_until(rewrite_future(frames, cut, hour), cut, model))
+
+
+def test_the_contract_test_catches_a_model_that_centres_on_the_full_sample(monkeypatch):
+    class Cheat(Last, frozen=True):
+        def predict(self, series, targets, pool):
+            never = np.zeros(len(targets), bool)
+            law = Point(np.full(len(targets), series.rate.mean()))
+            return Forecast(law, never, never, never.astype(int))
+
+    monkeypatch.setitem(MODELS, "cheat", Cheat)
+    with pytest.raises(AssertionError):
+        test_no_model_looks_ahead("cheat", {"premiums": False})
+
+
+def test_a_bar_is_known_only_at_its_close():
+    (series,) = read(settlements([0, 8]), bars(np.arange(8) * HOUR, [1, 4, 0, 3, 1, 5, 2, 9]))
+    origin = np.array([START + int(7.5 * HOUR)])
+    ((track, _),) = choose_tracks(
+        series, origin, np.array([8]), np.array([True]), 8 * HOUR, hourly=False
+    )
+    assert track.value[track.time <= origin][-1] == pytest.approx(2 * BP)
+
+    def predict(series):
+        targets = Targets(origin, series.time[1:], series.hours[1:], series.terms().take([1]))
+        return Ou(window="8h").predict(series, targets, Pool()).law.loc[0]
+
+    (other,) = read(settlements([0, 8]), bars(np.arange(8) * HOUR, [1, 4, 0, 3, 1, 5, 2, -70]))
+    assert predict(series) == predict(other)
+
+
+def test_the_premium_that_fixes_a_rate_is_not_seen_before_it():
+    premium = np.random.default_rng(8).normal(30, 5, 600)
+    rows = settlements(np.arange(600), (premium - 5) / 8, premium=premium * BP)
+    board = backtest("hyperliquid", data=rows).leaderboard()
+    assert board["rmse_bp"].min() > 0.9 * 5 / 8
+
+
+def test_centring_uses_the_past_alone():
+    rows = settlements([0, 8, 16, 24, 32], [9, 1, 2, 3, 100], "ABC")
+    run = backtest("binance", data=rows, window="24h", models="ewma:decay=1")
+    assert run.forecasts["mean"].to_list() == pytest.approx([2 * BP])
