@@ -3,22 +3,32 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from funding_bt.errors import InputError
+from funding_bt.errors import FetchError, InputError
 from funding_bt.version import __version__
 
 if TYPE_CHECKING:
     from funding_bt.api.backtest import backtest
+    from funding_bt.api.common import Transfer
+    from funding_bt.api.fetch import fetch
+    from funding_bt.api.holdings import list_data, list_gaps, list_sources, remove_data
+    from funding_bt.api.importing import import_data
     from funding_bt.api.models import list_models
     from funding_bt.api.run import Run, leaderboard, open_run
 
-__all__ = ["InputError", "Run", "__version__", "backtest", "leaderboard", "list_models", "open_run"]
+__all__ = [
+    "FetchError", "InputError", "Run", "Transfer", "__version__", "backtest", "fetch",
+    "import_data", "leaderboard", "list_data", "list_gaps", "list_models", "list_sources",
+    "open_run", "remove_data",
+]  # fmt: skip
 
 _HOMES = {
     "backtest": "backtest",
+    "Transfer": "common",
+    "fetch": "fetch",
+    **dict.fromkeys(("list_data", "list_gaps", "list_sources", "remove_data"), "holdings"),
+    "import_data": "importing",
     "list_models": "models",
-    "Run": "run",
-    "leaderboard": "run",
-    "open_run": "run",
+    **dict.fromkeys(("Run", "leaderboard", "open_run"), "run"),
 }
 
 

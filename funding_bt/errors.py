@@ -1,4 +1,4 @@
-"""The error that users are meant to see, and help with wording it."""
+"""The errors that users are meant to see, and help with wording them."""
 
 from collections.abc import Iterable
 from difflib import get_close_matches
@@ -6,6 +6,10 @@ from difflib import get_close_matches
 
 class InputError(ValueError):
     """Bad usage or input. The message names the place and the cure."""
+
+
+class FetchError(Exception):
+    """A venue did not deliver. The message names the cause."""
 
 
 def listing(names: Iterable[str], most: int = 12) -> str:
@@ -24,5 +28,5 @@ def unknown(kind: str, name: str, known: Iterable[str], where: str = "") -> Inpu
     by_folded = {choice.casefold(): choice for choice in known}
     nearest = get_close_matches(name.casefold(), by_folded, n=1)
     hint = f" Did you mean '{by_folded[nearest[0]]}'?" if nearest else ""
-    choices = listing(by_folded.values(), most=20)
-    return InputError(f"Unknown {kind} {name!r}{where}.{hint} Choose from: {choices}.")
+    choices = f" Choose from: {listing(by_folded.values(), 20)}." if by_folded else ""
+    return InputError(f"Unknown {kind} {name!r}{where}.{hint}{choices}")

@@ -1,6 +1,7 @@
 """Instants and durations. Inside the package both are whole seconds, and instants are UTC."""
 
 import re
+import time
 from datetime import UTC, datetime
 
 from funding_bt.errors import InputError
@@ -11,6 +12,10 @@ DAY = 86400
 HOURS_A_YEAR = 365 * 24
 
 _UNITS = {"w": 7 * DAY, "d": DAY, "h": HOUR, "m": MINUTE, "s": 1}
+
+
+def now() -> int:
+    return int(time.time())
 
 
 def parse_duration(text: str) -> int:

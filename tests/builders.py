@@ -3,9 +3,9 @@
 import numpy as np
 import polars as pl
 
-from funding_bt.adapters.interpret import Reading
-from funding_bt.adapters.sources import read_contracts
-from funding_bt.market.validate import validate
+from funding_bt.adapters.readers.reading import Reading
+from funding_bt.adapters.readers.sources import contracts_of, read_pieces
+from funding_bt.market.validate import vet
 from funding_bt.mechanism.transform import Transform
 from funding_bt.mechanism.venue import load_venue
 from funding_bt.times import parse_time
@@ -45,8 +45,9 @@ def read(*data, venue="binance", rules=(), notes=None, **options):
     """The validated series in some paths or frames."""
     notes = [] if notes is None else notes
     reading = Reading((load_venue(venue).overridden(rules),), **options)
-    contracts = read_contracts(data, reading, notes)
-    return [series for contract in contracts for series in validate(contract, notes)]
+    contracts = contracts_of(read_pieces(data, reading, notes), reading.venues)
+    declared = "unit" in options
+    return [series for each in contracts for series in vet(each, notes, unit_declared=declared)]
 
 
 def wander(random, size, phi=0.9, deviation=2.0):

@@ -1,8 +1,13 @@
+import os
+import socket
 from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
+from fakes.venues import FAKES
 
+from funding_bt import times
+from funding_bt.adapters.remote import client
 from funding_bt.cli.main import main
 
 REAL_DATA = Path(__file__).parents[2] / "shared" / "data"
@@ -15,6 +20,48 @@ def fresh_machine(tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path / "home"))
     monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path / "home" / "data"))
     monkeypatch.delenv("FUNDING_BT_STORE", raising=False)
+
+
+@pytest.fixture(autouse=True)
+def loopback_only(monkeypatch):
+    """No test can reach a venue.
+
+    Every venue is redirected, in child processes too, to a port that is held shut. This process
+    can also connect to nothing but the loopback address.
+    """
+    look_up = socket.getaddrinfo
+
+    def only_loopback(host, *arguments, **options):
+        assert host == "127.0.0.1", f"a test tried to reach {host}"
+        return look_up(host, *arguments, **options)
+
+    monkeypatch.setattr(socket, "getaddrinfo", only_loopback)
+    for name in [name for name in os.environ if name.lower().endswith("_proxy")]:
+        monkeypatch.delenv(name)
+    with socket.socket() as shut:
+        shut.bind(("127.0.0.1", 0))
+        for venue in FAKES:
+            url = f"http://127.0.0.1:{shut.getsockname()[1]}"
+            monkeypatch.setenv(f"FUNDING_BT_{venue.upper()}_URL", url)
+        yield
+
+
+@pytest.fixture
+def serve(monkeypatch):
+    """Start a venue's fake and point the product at it. The fake's `now` is the product's too."""
+    started = []
+    monkeypatch.setattr(client, "FIRST_PAUSE", 0.001)
+
+    def start(venue, **options):
+        fake = FAKES[venue](**options)
+        started.append(fake)
+        monkeypatch.setenv(f"FUNDING_BT_{venue.upper()}_URL", fake.url)
+        monkeypatch.setattr(times, "now", lambda: fake.now)
+        return fake
+
+    yield start
+    for fake in started:
+        fake.close()
 
 
 @pytest.fixture(scope="session")

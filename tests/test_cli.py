@@ -83,7 +83,7 @@ def test_users_text_stays_text(cli):
     [
         ("", "--venue"),
         ("--venue binanse --sample", "Did you mean 'binance'"),
-        ("--venue gate --sample --data rates.csv", "not both"),
+        ("--venue gate --sample --data rates.csv", "one source"),
         ("--venue gate --sample --out a --runs b", "not both"),
         ("--venue gate --sample --all --symbol btc", "not both"),
         ("--venue gate --sample --model uo", "Choose from: last"),

@@ -158,5 +158,5 @@ def test_the_simulator_is_seeded_and_settles_by_the_rule():
     ))  # fmt: skip
     assert not run(seed=1).forecasts.equals(run(seed=2).forecasts)
     for series in run(seed=1).manifest["series"]:
-        assert series["rebuild_error_bp"] <= 0.005
+        assert series["rebuild_rmse_bp"] <= 0.005
         assert list(series["bars"]) == ["1m" if series["venue"] == "gate" else "1h"]

@@ -173,8 +173,9 @@ def test_the_finest_bars_that_cover_the_window_are_used():
     def locs(*data):
         return backtest("binance", data=[rates, *data], models="ou").forecasts["loc"]
 
-    assert locs(hourly, fine)[:10].equals(locs(hourly)[:10])
-    assert locs(hourly, fine)[-10:].equals(locs(fine)[-10:])
+    # The fine bars start at hour 200, so they cover nine tenths of the last five windows only.
+    assert locs(hourly, fine)[:-5].equals(locs(hourly)[:-5])
+    assert locs(hourly, fine)[-5:].equals(locs(fine)[-5:])
 
 
 def test_options_force_the_input_and_the_kernel():

@@ -11,10 +11,11 @@ from zoneinfo import ZoneInfo
 import pandas as pd
 import polars as pl
 import pytest
+import xlsxwriter
 from builders import HOUR, read
 
 from funding_bt import InputError
-from funding_bt.adapters import files
+from funding_bt.adapters.readers import files
 
 FIRST = datetime(2025, 1, 12, tzinfo=UTC)
 TIMES = [FIRST + timedelta(hours=8 * i) for i in range(6)]
@@ -118,7 +119,7 @@ def test_a_blank_rate_is_missing_never_zero():
         ("time,rate\n01/02/2025 00:00,0\n01/02/2025 08:00,0\n", "day first or month first"),
         (table(time=lambda t: f"{t + timedelta(hours=3):%Y-%m-%d %H:%M}"), "--timezone"),
         (table(time=lambda t: f"{t + timedelta(hours=5.5):%Y-%m-%d %H:%M}"), "--timezone"),
-        ("time,symbol,rate\n1735718400,,0.0001\n", "row 2: .* is not a symbol"),
+        ("time,symbol,rate\n1735718400,B,0\n1735747200,,0\n", "row 3: .* is not a symbol"),
         ("time,venue,rate\n1735718400,okx,0.0001\n", "data of okx, not of binance"),
     ],
 )
@@ -128,7 +129,7 @@ def test_bad_files_are_named_with_the_place_and_the_cause(text, message):
 
 
 @pytest.mark.parametrize(
-    "suffix", [".csv", ".json", ".parquet", ".feather", ".csv.gz", ".zip", ".x"]
+    "suffix", [".csv", ".json", ".parquet", ".feather", ".csv.gz", ".zip", ".xlsx", ".x"]
 )
 def test_garbage_of_every_type_is_an_input_error(suffix):
     Path(f"BTCUSDT{suffix}").write_bytes(bytes(range(256)) * 4)
@@ -180,12 +181,82 @@ def test_known_layouts():
         with zipfile.ZipFile("archive.zip", "w") as archive:
             archive.writestr("BTCUSDT-fundingRate-2025-01.csv", header + lines)
         assert_clean("archive.zip")
-    Path("BTC_USDT-202501.csv.gz").write_bytes(gzip.compress(table("").lstrip().encode()))
-    with pytest.raises(InputError, match="no header"):
-        read("BTC_USDT-202501.csv.gz")
     bare = table("", time=lambda t: int(t.timestamp())).lstrip()
     Path("BTC_USDT-202501.csv.gz").write_bytes(gzip.compress(bare.encode()))
     assert_clean("BTC_USDT-202501.csv.gz")
+
+
+def test_saved_rest_replies_and_other_json_layouts():
+    ms = [1000 * epoch for epoch in EPOCHS]
+    records = [
+        {"symbol": "BTCUSDT", "fundingTime": t, "fundingRate": str(r)}
+        for t, r in zip(ms, RATES, strict=True)
+    ]
+    frame = pd.DataFrame(records)
+    for text in (
+        json.dumps([records[:2], records[2:]]),
+        json.dumps({"retCode": 0, "result": {"category": "linear", "list": records[::-1]}}),
+        json.dumps(
+            {
+                "code": "0",
+                "data": [
+                    r | {"realizedRate": r["fundingRate"], "fundingRate": "1"} for r in records
+                ],
+            }
+        ),
+        json.dumps([{"t": t, "r": str(r)} for t, r in zip(EPOCHS, RATES, strict=True)]),
+        json.dumps(frame.to_dict("list")),
+        frame.to_json(),
+        frame.to_json(orient="split"),
+        frame.to_json(orient="records", lines=True),
+    ):
+        assert_clean(write(text, "reply.json"), symbols=("btc",))
+
+
+@pytest.mark.parametrize(
+    ("venue", "bar", "lag"),
+    [
+        ("bybit", lambda t: [str(t * 1000), "0", "0", "0", "-0.0003"], 60),
+        ("gate", lambda t: {"t": t, **dict.fromkeys("ohlc", "-0.0003")}, 0),
+        ("gate", lambda t: {"t": t, "o": "0", "h": "0", "l": "-1", "c": "-0.0003"}, 60),
+        ("okx", lambda t: {"ts": str(t * 1000 + 43_000), "premium": "-0.0003"}, 60),
+    ],
+)
+def test_saved_premium_replies_are_known_when_their_venue_says(venue, bar, lag):
+    stamps = [EPOCHS[0] + 60 * minute for minute in range(4)]
+    reply = write(json.dumps({"data": list(map(bar, stamps))}), "BTCUSDT-premium.json")
+    (series,) = read(write(table()), reply, venue=venue)
+    assert series.bars[0].close.tolist() == [stamp + lag for stamp in stamps]
+
+
+def test_binances_web_export():
+    rows = [
+        f'"{t:%Y-%m-%d %H:%M:%S}","BTCUSDT Perpetual","8h","{r * 100:.6f}%"'
+        for t, r in zip(TIMES, RATES, strict=True)
+    ]
+    for header in ("Time,Contracts,Funding Interval,Funding Rate", "时间,合约,资金费间隔,资金费率"):
+        assert_clean(write("\n".join([header, *rows[::-1]]), "export.csv", "utf-8-sig"))
+
+
+def test_a_ticker_feed_is_not_taken_for_settlements():
+    with pytest.raises(InputError, match="running estimates"):
+        read(write("timestamp,local_timestamp,funding_rate\n1735718400000000,1,0.0001\n"))
+
+
+def test_a_workbook_with_a_title_and_a_sheet_of_notes():
+    with xlsxwriter.Workbook("book.xlsx", {"default_date_format": "dd/mm/yy hh:mm"}) as book:
+        book.add_worksheet("Notes").write(0, 0, "Exported for the desk")
+        sheet = book.add_worksheet("BTCUSDT")
+        sheet.write(0, 1, "Funding history")
+        sheet.write_row(2, 1, ["Date", "Funding rate"])
+        sheet.write_column(3, 1, [time.replace(tzinfo=None) for time in TIMES])
+        sheet.write_column(3, 2, RATES, book.add_format({"num_format": "0.00%"}))
+    assert_clean("book.xlsx")
+
+
+def test_a_named_column_must_exist():
+    with pytest.raises(InputError, match="Unknown column 'fundng_rate'"):
+        read(write(table()), columns={"rate": "fundng_rate"})
 
 
 def test_frames():

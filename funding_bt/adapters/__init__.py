@@ -1,1 +1,1 @@
-"""Readers that turn outside data into market tables."""
+"""Turning outside data into market tables: a module a venue, and readers for users' files."""

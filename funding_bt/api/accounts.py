@@ -1,21 +1,20 @@
 """A run's account of itself: `run.json`, and what was asked for and not delivered."""
 
 import hashlib
-import time
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
-from funding_bt.api.market import match_symbol
 from funding_bt.api.settings import Settings
 from funding_bt.engine.folder import FORMAT_VERSION
 from funding_bt.engine.plan import Schedule
 from funding_bt.engine.walk import Job, Outcome
 from funding_bt.errors import InputError, counted, listing
 from funding_bt.market.series import Series
-from funding_bt.times import format_time, iso_time
+from funding_bt.times import format_time, iso_time, now
 from funding_bt.version import __version__
 
 
@@ -68,9 +67,10 @@ def write_up(settings: Settings, job: Job, outcome: Outcome, notes: list[str]) -
     return {
         "format_version": FORMAT_VERSION,
         "package_version": __version__,
-        "created": iso_time(time.time()),
-        "simulated": not settings.data,
-        "settings": msgspec.json.decode(msgspec.json.encode(settings)),
+        "created": iso_time(now()),
+        "simulated": any(series["simulated"] for series in outcome.series),
+        # A URL can hold a password, and runs get passed around.
+        "settings": msgspec.json.decode(msgspec.json.encode(replace(settings, base_url=None))),
         "models": msgspec.to_builtins(job.models),
         "fingerprint": hashlib.sha256(prints.encode()).hexdigest(),
         "forecasts": made.total(),
@@ -95,7 +95,7 @@ def _failures(settings: Settings, made: Counter[tuple[str, str, str]]) -> list[s
         failures += [
             f"{venue.name} {text} has no forecast: it has no data, or too little."
             for text in settings.symbols
-            if not match_symbol(text, venue, held)
+            if not venue.symbols.match(text, held)
         ]
         failures += [
             f"Model {model} has no forecast on {venue.name}: no window holds enough for it."

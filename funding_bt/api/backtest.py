@@ -2,41 +2,40 @@
 
 import logging
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from contextlib import nullcontext
-from datetime import date
 from pathlib import Path
 from typing import Any
 
-from msgspec.structs import replace
-
 from funding_bt.api.accounts import check_history, write_up
+from funding_bt.api.common import Names, PathLike, When, announce, as_list
 from funding_bt.api.market import load_market
-from funding_bt.api.run import PathLike, Run, open_run
+from funding_bt.api.run import Run, open_run
 from funding_bt.api.settings import resolve_settings
 from funding_bt.engine.executor import Threads, usable_cores
 from funding_bt.engine.folder import Destination
 from funding_bt.engine.walk import Job, Progress, walk_forward
-from funding_bt.errors import counted
-from funding_bt.market.simulator import Simulation
+from funding_bt.errors import InputError
 from funding_bt.models.registry import build_model
-
-MOST_NOTES_LOGGED = 12
-
-log = logging.getLogger("funding_bt")
 
 
 def backtest(
-    venue: str | Sequence[str] | None = None,
+    venue: Names | None = None,
     *,
     data: Any = None,
-    symbols: str | Sequence[str] | None = None,
-    models: str | Sequence[str] | None = None,
+    symbols: Names | None = None,
+    all_symbols: bool | None = None,
+    models: Names | None = None,
     window: str | None = None,
-    start: str | date | None = None,
-    end: str | date | None = None,
+    start: When | None = None,
+    end: When | None = None,
     timezone: str | None = None,
     unit: str | None = None,
+    columns: Mapping[str, str] | None = None,
+    store: PathLike | None = None,
+    fetch: bool | None = None,
+    archive: bool | None = None,
+    base_url: str | None = None,
     rules: PathLike | Mapping[str, Any] | None = None,
     sample: bool | None = None,
     simulation: Mapping[str, Any] | None = None,
@@ -49,30 +48,33 @@ def backtest(
 ) -> Run:
     """Forecast every settlement from the one before it, with each model, and return the run.
 
-    `data` is a path (of a file or a folder), a polars or pandas frame, or a list of them.
-    Simulated data is used only if `sample` or `simulation` asks for it. Targets lie at or after
-    `start` and before `end`. Arguments that are not None override the `scenario`.
+    `data` is a path (of a file or a folder), a polars or pandas frame, or a list of them. Without
+    it the store is used, after a download if `fetch`. Simulated data is used only if `sample` or
+    `simulation` asks for it. Targets lie at or after `start` and before `end`. Arguments that are
+    not None override the `scenario`.
 
     The run is written into exactly `out`, or into a dated folder under `runs`. If neither the
     call nor the scenario names one, it goes under `default_runs`, or else stays in memory.
-    `progress` is called with the number of series done and their total.
+    `progress` is called with the number of contracts done and their total.
 
-    Raises `InputError` for bad settings or data, having written nothing.
+    Raises `InputError` for bad settings or data, having written no run.
     """
-    items = None if data is None else list(data) if isinstance(data, list | tuple) else [data]
-    labels = items and [
+    items = as_list(data)
+    labels = [
         item if isinstance(item, str | os.PathLike) else f"frame {number}"
         for number, item in enumerate(items, 1)
     ]
+    if data is not None and not items:
+        raise InputError("`data` is an empty list. Pass paths or frames, or None for the store.")
     options = {
-        "venue": venue, "data": labels, "symbols": symbols, "models": models, "window": window,
-        "start": start, "end": end, "timezone": timezone, "unit": unit, "sample": sample,
+        "venue": venue, "data": labels or None, "symbols": symbols, "all_symbols": all_symbols,
+        "models": models, "window": window, "start": start, "end": end,
+        "timezone": timezone, "unit": unit, "columns": columns,
+        "store": store, "fetch": fetch, "archive": archive, "base_url": base_url,
         "rules": Path(rules) if isinstance(rules, os.PathLike) else rules,
-        "simulation": simulation, "out": out, "runs": runs, "jobs": jobs,
+        "sample": sample, "simulation": simulation, "out": out, "runs": runs, "jobs": jobs,
     }  # fmt: skip
     settings = resolve_settings(None if scenario is None else os.fspath(scenario), options)
-    if settings.sample or settings.simulation:
-        settings = replace(settings, sample=True, simulation=settings.simulation or Simulation())
     schedule = settings.schedule()
     built = {text: build_model(text, settings.window) for text in settings.models}
     destination = None
@@ -80,26 +82,29 @@ def backtest(
         destination = Destination(Path(place).expanduser(), dated=not settings.out)
         destination.check()
 
+    refresh = None
+    if settings.fetch:
+        from funding_bt.api.refresh import Refresh
+
+        warm_up = max(schedule.window, *(model.span for model in built.values()))
+        refresh = Refresh(settings, warm_up, progress)
     executor = Threads(settings.jobs or usable_cores())
     notes: list[str] = []
-    market = load_market(settings, items or settings.data, executor, notes)
     try:
+        market = load_market(settings, items or settings.data, executor, notes)
         check_history(market, settings, schedule, notes)
     finally:
-        _log_notes(notes)
+        announce(notes)
+
     with destination.staging() if destination else nullcontext() as folder:
         job = Job(built, schedule, folder)
         outcome = walk_forward(market, job, executor, progress)
         manifest = write_up(settings, job, outcome, notes)
-        for failure in manifest["failures"]:
-            log.error(failure)
+        manifest["failures"] += refresh.stale(market) if refresh else []
+        announce(manifest["failures"], logging.ERROR)
+        if refresh:
+            manifest["notes"] += refresh.notes
+            manifest["failures"] += refresh.failures
         if destination and folder:
             return open_run(destination.publish(folder, manifest))
     return Run(manifest, [table.lazy() for table in outcome.tables])
-
-
-def _log_notes(notes: list[str]) -> None:
-    for note in notes[:MOST_NOTES_LOGGED]:
-        log.warning(note)
-    if more := len(notes[MOST_NOTES_LOGGED:]):
-        log.warning(f"See the run's manifest, run.json, for {counted(more, 'more note')}.")

@@ -1,6 +1,5 @@
 """A finished run, in memory or in its folder, and leaderboards over runs."""
 
-import os
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -10,6 +9,7 @@ from typing import Any
 
 import polars as pl
 
+from funding_bt.api.common import PathLike
 from funding_bt.engine.folder import part_files, read_manifest
 from funding_bt.errors import InputError, listing
 from funding_bt.evaluation import calibration
@@ -17,8 +17,6 @@ from funding_bt.evaluation import leaderboard as ranking
 from funding_bt.evaluation.scores import randomised_pit, score_rows
 from funding_bt.evaluation.sums import Part
 from funding_bt.mechanism.columns import FORECASTS
-
-PathLike = str | os.PathLike[str]
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,7 +38,7 @@ class Run:
 
     @property
     def failures(self) -> list[str]:
-        """The venues, symbols and models that were asked for and have no forecast."""
+        """What was asked for and not delivered: a venue, a symbol, a model or current data."""
         return list(self.manifest["failures"])
 
     @property

@@ -4,8 +4,10 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from msgspec import Meta
+from msgspec import Meta, field
+from msgspec.structs import replace
 
+from funding_bt.api.common import named_venues, period
 from funding_bt.config import Strict, convert, read_toml, shipped
 from funding_bt.engine.plan import Schedule
 from funding_bt.errors import InputError, unknown
@@ -13,11 +15,19 @@ from funding_bt.market.simulator import Simulation
 from funding_bt.mechanism.venue import Rule, Venue, load_venue
 from funding_bt.models.interface import DEFAULT_WINDOW, window_seconds
 from funding_bt.models.registry import MODELS
-from funding_bt.times import parse_time
 
 Rules = dict[str, tuple[Rule, ...]]
 
 _LISTS = ("venue", "symbols", "models", "data")
+
+# Ways that exclude each other, by their keys. An option replaces a scenario's way as a whole.
+_CHOICES = {
+    "Give one source of data: --data, --sample or --fetch.": (
+        {"data"}, {"sample", "simulation"}, {"fetch", "archive", "base_url"},
+    ),
+    "Give --out for one exact folder or --runs for dated ones, not both.": ({"out"}, {"runs"}),
+    "Give --symbol or --all, not both.": ({"symbols"}, {"all_symbols"}),
+}  # fmt: skip
 
 
 class Settings(Strict, frozen=True):
@@ -26,6 +36,7 @@ class Settings(Strict, frozen=True):
     description: str = ""
     venue: tuple[str, ...] = ()
     symbols: tuple[str, ...] = ()
+    all_symbols: bool = False
     models: tuple[str, ...] = tuple(MODELS)
     window: str = DEFAULT_WINDOW
     start: str | None = None
@@ -33,7 +44,12 @@ class Settings(Strict, frozen=True):
     data: tuple[str, ...] = ()
     timezone: str | None = None
     unit: Literal["fraction", "percent", "bp"] | None = None
-    rules: Rules = {}  # noqa: RUF012 (msgspec copies an empty default)
+    columns: dict[str, str] = field(default_factory=dict)
+    store: str | None = None
+    fetch: bool = False
+    archive: bool = False
+    base_url: str | None = None
+    rules: Rules = field(default_factory=dict)
     sample: bool = False
     simulation: Simulation | None = None
     out: str | None = None
@@ -41,19 +57,11 @@ class Settings(Strict, frozen=True):
     jobs: Annotated[int, Meta(ge=1, le=1024)] | None = None
 
     def venues(self) -> tuple[Venue, ...]:
-        if not self.venue:
-            raise InputError(f"Name a venue with --venue: {', '.join(shipped('venues'))}.")
         overrides = {load_venue(name).name: rules for name, rules in self.rules.items()}
-        chosen = dict.fromkeys(map(load_venue, self.venue))
-        return tuple(venue.overridden(overrides.get(venue.name, ())) for venue in chosen)
+        return tuple(v.overridden(overrides.get(v.name, ())) for v in named_venues(self.venue))
 
     def schedule(self) -> Schedule:
-        bounds = {"start": self.start, "end": self.end}
-        given = {key: parse_time(text) for key, text in bounds.items() if text is not None}
-        schedule = Schedule(window_seconds(self.window), **given)
-        if schedule.start >= schedule.end:
-            raise InputError(f"The end, {self.end}, must come after the start, {self.start}.")
-        return schedule
+        return Schedule(window_seconds(self.window), *period(self.start, self.end))
 
 
 def resolve_settings(scenario: str | Path | None, options: Mapping[str, Any]) -> Settings:
@@ -63,16 +71,20 @@ def resolve_settings(scenario: str | Path | None, options: Mapping[str, Any]) ->
         given["rules"] = _read_rules(Path(given["rules"]))
     stored = {} if scenario is None else _read_scenario(scenario)
 
-    # An option replaces the scenario's choice of source or of destination as a whole.
-    for choices in ((("data",), ("sample", "simulation")), (("out",), ("runs",))):
-        for one, other in (choices, choices[::-1]):
-            if any(given.get(key) for key in one):
-                stored = {key: value for key, value in stored.items() if key not in other}
+    for complaint, ways in _CHOICES.items():
+        for layer in (stored, given):
+            if sum(any(layer.get(key) for key in way) for way in ways) > 1:
+                raise InputError(complaint)
+        for way in (way for way in ways if any(given.get(key) for key in way)):
+            others = set[str]().union(*ways) - way
+            stored = {key: value for key, value in stored.items() if key not in others}
+    if "store" in given and not (given.get("sample") or given.get("simulation")):
+        stored |= {"sample": False, "simulation": None}
     settings = convert(stored | given, Settings, "the options")
-    if settings.data and (settings.sample or settings.simulation):
-        raise InputError("Simulated and real data do not mix. Give --sample or --data, not both.")
-    if settings.out and settings.runs:
-        raise InputError("Give --out for one exact folder or --runs for dated ones, not both.")
+    if (settings.archive or settings.base_url) and not settings.fetch:
+        raise InputError("--archive and --base-url say how to fetch. Add --fetch.")
+    if settings.sample or settings.simulation:
+        settings = replace(settings, sample=True, simulation=settings.simulation or Simulation())
     if not settings.models:
         raise InputError(f"Name at least one model: {', '.join(MODELS)}.")
     return settings
@@ -105,4 +117,4 @@ def _read_scenario(scenario: str | Path) -> dict[str, Any]:
         raw["rules"] = _read_rules(Path(beside(raw["rules"])))
     checked = convert(raw, Settings, str(path))
     raw["data"] = list(map(beside, checked.data))
-    return raw | {key: beside(raw[key]) for key in ("out", "runs") if key in raw}
+    return raw | {key: beside(raw[key]) for key in ("out", "runs", "store") if key in raw}

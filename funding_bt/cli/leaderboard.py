@@ -2,7 +2,8 @@
 
 import click
 
-from funding_bt.cli.output import format_option, print_leaderboard
+from funding_bt.cli import options
+from funding_bt.cli.output import print_leaderboard
 
 
 @click.command()
@@ -22,7 +23,7 @@ from funding_bt.cli.output import format_option, print_leaderboard
     metavar="NAME",
     help="Rank by skill, skill_rmse, crps, rmse or mae.",
 )
-@format_option
+@options.form
 def leaderboard(runs: tuple[str, ...], by: tuple[str, ...], metric: str, form: str) -> None:
     """Rank the models of one or more runs on common targets.
 

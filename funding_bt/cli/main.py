@@ -6,9 +6,12 @@ from typing import Any
 import click
 
 from funding_bt.cli.backtest import backtest
+from funding_bt.cli.data import data
+from funding_bt.cli.fetch import fetch
+from funding_bt.cli.importing import import_
 from funding_bt.cli.leaderboard import leaderboard
 from funding_bt.cli.models import models
-from funding_bt.errors import InputError
+from funding_bt.errors import FetchError, InputError
 from funding_bt.version import __version__
 
 
@@ -25,6 +28,8 @@ class Commands(click.Group):
             return super().invoke(ctx)
         except InputError as error:
             raise BadInput(str(error)) from None
+        except FetchError as error:
+            raise click.ClickException(str(error)) from None
         except BrokenPipeError:
             raise  # click ends quietly on a closed pipe
         except OSError as error:
@@ -44,5 +49,5 @@ def main() -> None:
     """
 
 
-for command in (backtest, leaderboard, models):
+for command in (backtest, data, fetch, import_, leaderboard, models):
     main.add_command(command)

@@ -1,32 +1,46 @@
 """Printing results, shared by the commands."""
 
+import sys
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 import click
 
 if TYPE_CHECKING:
+    import polars as pl
+
     from funding_bt.api.run import Run
 
-format_option = click.option(
-    "--format",
-    "form",
-    type=click.Choice(["table", "json", "csv", "markdown"], case_sensitive=False),
-    default="table",
-    show_default=True,
-    help="How to print the result.",
-)
+PARTLY_FAILED = 3
+_BAR = 30
+
+
+def progress_bar() -> Callable[[int, int], None] | None:
+    """A bar on stderr that clears itself when full, or None if that is no terminal."""
+
+    def draw(done: int, total: int) -> None:
+        bar = "#" * (_BAR * done // max(total, 1))
+        line = f"[{bar:<{_BAR}}] {done:,} of {total:,} contracts" if done < total else ""
+        click.echo(f"\r\033[K{line}", err=True, nl=False)
+
+    return draw if sys.stderr.isatty() else None
+
+
+def print_table(table: "pl.DataFrame", form: str) -> None:
+    from funding_bt.report.tables import render
+
+    click.echo(render(table, form))
 
 
 def print_leaderboard(
     runs: "list[Run]", form: str, by: str = "venue", metric: str = "skill"
 ) -> None:
     from funding_bt.api.run import label_runs, leaderboard
-    from funding_bt.report.formats import to_csv, to_json
     from funding_bt.report.leaderboard import markdown_table, terminal_table
 
     board = leaderboard(*runs, by=by, metric=metric)
     if form in ("json", "csv"):
-        click.echo(to_json(board) if form == "json" else to_csv(board))
+        print_table(board, form)
         return
     skips = {
         f"{model} ({label})" if "run" in board.columns else model: reasons

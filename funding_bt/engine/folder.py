@@ -4,7 +4,7 @@ import json
 import re
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from itertools import count
@@ -50,6 +50,7 @@ class Destination:
         """A hidden folder beside the final one, removed unless it was published."""
         parent = self.path if self.dated else self.path.resolve().parent
         folder = parent / f".partial-{uuid4().hex}"
+        created = [path for path in folder.parents if not path.exists()]
         try:
             (folder / FORECASTS).mkdir(parents=True)
         except OSError as error:
@@ -60,6 +61,9 @@ class Destination:
             yield folder
         finally:
             shutil.rmtree(folder, ignore_errors=True)
+            with suppress(OSError):  # they are not empty if a run went into them
+                for path in created:
+                    path.rmdir()
 
     def publish(self, staged: Path, manifest: dict[str, Any]) -> Path:
         text = json.dumps(manifest, indent=1, ensure_ascii=False, allow_nan=False)

@@ -115,11 +115,12 @@ def _predict(
 
 
 def _describe(series: Series) -> dict[str, Any]:
-    error = series.rebuild_error
+    error = series.rebuild_rmse()
     return {
         "venue": series.venue.name,
         "symbol": series.symbol,
         "asset": asset_of(series.symbol),
+        "simulated": series.simulated,
         "first": iso_time(series.time[0]),
         "last": iso_time(series.time[-1]),
         "settlements": len(series.time),
@@ -127,6 +128,6 @@ def _describe(series: Series) -> dict[str, Any]:
         "hours": np.flatnonzero(np.bincount(series.hours)).tolist(),
         "hours_inferred": series.hours_inferred,
         "bars": {format_duration(bars.width): len(bars.close) for bars in series.bars},
-        "rebuild_error_bp": None if error is None else error * 1e4,
+        "rebuild_rmse_bp": None if error is None else error * 1e4,
         "fingerprint": series.fingerprint(),
     }

@@ -66,8 +66,9 @@ def check_rates(series: Series, table: pl.DataFrame, *, unit_declared: bool) -> 
 
 def check_premiums(series: Series, source: str) -> None:
     """Refuse premiums that are nowhere near explaining the rates."""
-    error = series.rebuild_error
-    if error and error > max(_MOST_REBUILD_ERROR, 5 * float(np.median(np.abs(series.rate)))):
+    errors = series.rebuild_errors[~np.isnan(series.rebuild_errors)]
+    error = np.median(np.abs(errors)) if len(errors) else 0
+    if error > max(_MOST_REBUILD_ERROR, 5 * float(np.median(np.abs(series.rate)))):
         raise InputError(
             f"{source}: the premiums of {series.symbol} miss its settled rates by a median of "
             f"{error * 1e4:,.0f} bp under the rules of {series.venue.name}. "

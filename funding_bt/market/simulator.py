@@ -10,7 +10,7 @@ from msgspec import Meta
 from funding_bt.arrays import Floats, compiled
 from funding_bt.config import Strict
 from funding_bt.errors import InputError
-from funding_bt.market.tables import PREMIUMS, SETTLEMENTS, Contract, conform
+from funding_bt.market.tables import Contract
 from funding_bt.mechanism.kernel import Bars
 from funding_bt.mechanism.reconstruct import reconstruct
 from funding_bt.mechanism.symbols import SIMULATED_PREFIX
@@ -68,18 +68,9 @@ def simulate(venue: Venue, symbol: str, simulation: Simulation) -> Contract:
     terms = Timetable(venue, symbol, time).terms(hours)
     rate = reconstruct(Bars(width, close, premium), time, hours, terms, venue.sample_seconds)
 
-    source = pl.lit("the simulator", pl.Categorical)
-    settlements = pl.DataFrame(
-        {"stamp": time * 1000, "rate": rate.round(venue.decimals), "hours": hours}
-    )
-    premiums = pl.DataFrame({"stamp": close * 1000, "premium": premium})
-    return Contract(
-        venue,
-        symbol,
-        conform(settlements.with_columns(source=source), SETTLEMENTS),
-        conform(premiums.with_columns(source=source, width=width), PREMIUMS),
-        simulated=True,
-    )
+    settlements = {"stamp": time * 1000, "rate": rate.round(venue.decimals), "hours": hours}
+    premiums = {"stamp": close * 1000, "premium": premium, "width": width}
+    return Contract.of(venue, symbol, pl.DataFrame(settlements), pl.DataFrame(premiums))
 
 
 def _gaussian_ou(simulation: Simulation, venue: Venue, symbol: str, bars: int) -> Floats:

@@ -1,5 +1,6 @@
 """Putting rows on their time grid: late stamps, order, duplicates and conflicts."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,10 +8,13 @@ import polars as pl
 
 from funding_bt.arrays import Ints
 from funding_bt.errors import InputError, counted
-from funding_bt.market.tables import place
-from funding_bt.times import format_duration, format_time
+from funding_bt.market.tables import Contract, place
+from funding_bt.mechanism.venue import Venue
+from funding_bt.times import HOUR, MINUTE, format_duration, format_time
 
 EARLY_MS = 1000  # spreadsheets store times as floats, which can fall just short of the hour
+BAR_LATE_SECONDS = 5
+SAMPLE_LEAD_MS = 1000 * (MINUTE - BAR_LATE_SECONDS)  # a later sample is the next minute's
 MOST_SHARE_LEFT_OUT = 0.2  # beyond this the fault is the file's, not a few rows'
 
 
@@ -24,7 +28,31 @@ class Grid:
     same_within: float
 
 
-def align(
+def same_within(venue: Venue) -> float:
+    """Values this close agree: the venue rounds them, and files often keep 8 decimals."""
+    return 0.51 * max(venue.rounding, 1e-8)
+
+
+def align_settlements(contract: Contract, notes: list[str]) -> tuple[pl.DataFrame, Ints]:
+    grid = Grid(HOUR, contract.venue.late_seconds, "rate", same_within(contract.venue))
+    return _align(contract.settlements, grid, contract.symbol, notes)
+
+
+def align_premiums(
+    contract: Contract, notes: list[str]
+) -> Iterator[tuple[int, pl.DataFrame, Ints]]:
+    """The bars of each width, finest first, with their closes."""
+    premiums = contract.premiums
+    widths = premiums["width"].unique().sort().to_list()
+    for width in widths:
+        rows = premiums if len(widths) == 1 else premiums.filter(pl.col("width") == width)
+        grid = Grid(width, BAR_LATE_SECONDS, "premium", same_within(contract.venue))
+        rows, close = _align(rows, grid, contract.symbol, notes)
+        if len(close):
+            yield width, rows, close
+
+
+def _align(
     table: pl.DataFrame, grid: Grid, symbol: str, notes: list[str]
 ) -> tuple[pl.DataFrame, Ints]:
     """One row for each grid time, ascending, and those times in seconds.
@@ -48,10 +76,10 @@ def align(
         return table, time
 
     # Among equal times the fullest row comes first, so the order of the files does not matter.
-    blanks = table.select(pl.sum_horizontal(pl.all().is_null())).to_series().to_numpy()
-    order = np.lexsort((table[grid.column].to_numpy(), blanks, time))
-    table, time = table[order], time[order]
     value = table[grid.column].to_numpy()
+    blanks = table.select(pl.sum_horizontal(pl.all().is_null())).to_series().to_numpy()
+    order = np.lexsort((value, blanks, value == value.round(8), time))
+    table, time, value = table[order], time[order], value[order]
     repeat = np.append(False, time[1:] == time[:-1])
     clash = np.flatnonzero(repeat[1:] & (np.abs(np.diff(value)) > grid.same_within))
     disputed = np.unique(time[clash])

@@ -1,20 +1,19 @@
-"""The two tables that every source of data gives, as they stand before validation."""
+"""The tables that every source of data gives, as they stand before validation."""
 
 from dataclasses import dataclass
 
 import polars as pl
 
+from funding_bt.mechanism.symbols import is_simulated
 from funding_bt.mechanism.venue import Venue
 
 TIMESTAMP = pl.Datetime("ms", "UTC")
 
 _PROVENANCE: dict[str, pl.DataType] = {"source": pl.Categorical(), "row": pl.UInt32()}
 
-# `stamp` is as the source gave it. `hours` is the interval that the source declares, and `premium`
-# the interval's average where the venue publishes it with the rate. Both may be null.
+# `stamp` is as the source gave it. `hours` is the interval that the source declares, or null.
 SETTLEMENTS = pl.Schema(
-    {"stamp": TIMESTAMP, "rate": pl.Float64(), "hours": pl.Float64(), "premium": pl.Float64()}
-    | _PROVENANCE
+    {"stamp": TIMESTAMP, "rate": pl.Float64(), "hours": pl.Float64()} | _PROVENANCE
 )
 
 # `stamp` is the bar's close, whatever the source stamped, and `width` is in seconds.
@@ -25,14 +24,39 @@ PREMIUMS = pl.Schema(
 
 @dataclass(frozen=True)
 class Contract:
-    """All rows held for one symbol on one venue, in any order and possibly repeated."""
+    """Rows of one symbol on one venue, in any order and possibly repeated."""
 
     venue: Venue
     symbol: str
     settlements: pl.DataFrame
     premiums: pl.DataFrame
-    simulated: bool = False
-    unit_declared: bool = False
+
+    @classmethod
+    def of(
+        cls,
+        venue: Venue,
+        symbol: str,
+        settlements: pl.DataFrame | None = None,
+        premiums: pl.DataFrame | None = None,
+    ) -> "Contract":
+        """A contract from tables that may lack some columns, or be absent."""
+        return cls(
+            venue,
+            symbol,
+            SETTLEMENTS.to_frame() if settlements is None else conform(settlements, SETTLEMENTS),
+            PREMIUMS.to_frame() if premiums is None else conform(premiums, PREMIUMS),
+        )
+
+    @property
+    def simulated(self) -> bool:
+        return is_simulated(self.symbol)
+
+
+def combine(pieces: list[Contract]) -> Contract:
+    """All the rows of one contract's pieces."""
+    settlements = pl.concat(piece.settlements for piece in pieces)
+    premiums = pl.concat(piece.premiums for piece in pieces)
+    return Contract(pieces[0].venue, pieces[0].symbol, settlements, premiums)
 
 
 def conform(table: pl.DataFrame, schema: pl.Schema) -> pl.DataFrame:
@@ -45,4 +69,5 @@ def conform(table: pl.DataFrame, schema: pl.Schema) -> pl.DataFrame:
 
 def place(table: pl.DataFrame, index: int) -> str:
     """Where a row came from, for a message."""
-    return f"{table['source'][int(index)]}, row {table['row'][int(index)]}"
+    source, row = table["source"][int(index)], table["row"][int(index)]
+    return str(source) if row is None else f"{source}, row {row}"

@@ -1,5 +1,6 @@
 """From a contract's raw tables to the series that can be backtested."""
 
+from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
@@ -10,7 +11,7 @@ from funding_bt.errors import counted
 from funding_bt.market.intervals import find_intervals
 from funding_bt.market.plausibility import check_premiums, check_rates
 from funding_bt.market.series import Series
-from funding_bt.market.stamps import Grid, align
+from funding_bt.market.stamps import align_premiums, align_settlements
 from funding_bt.market.tables import Contract
 from funding_bt.mechanism.kernel import Bars
 from funding_bt.mechanism.terms import Timetable
@@ -18,7 +19,6 @@ from funding_bt.times import DAY, HOUR, format_duration
 
 RELISTING_SILENCE = 90 * DAY
 DEAD_ZEROS = 24
-BAR_LATE_SECONDS = 5
 
 
 def validate(contract: Contract, notes: list[str]) -> list[Series]:
@@ -27,82 +27,76 @@ def validate(contract: Contract, notes: list[str]) -> list[Series]:
     A ticker that returns after a delisting or 90 silent days may be another asset, so it starts
     a new series.
     """
+    return [series for series, _ in _lives(contract, notes)]
+
+
+def vet(contract: Contract, notes: list[str], *, unit_declared: bool) -> list[Series]:
+    """`validate` for a user's own data, which must also be plausible."""
+    lives = _lives(contract, notes)
+    for series, table in lives:
+        check_rates(series, table, unit_declared=unit_declared)
+        if series.bars:
+            check_premiums(series, contract.premiums["source"][0])
+    return [series for series, _ in lives]
+
+
+def _lives(contract: Contract, notes: list[str]) -> list[tuple[Series, pl.DataFrame]]:
     venue, symbol = contract.venue, contract.symbol
-    grid = Grid(HOUR, venue.late_seconds, "rate", same_within=venue.rounding / 2)
-    table, time = align(contract.settlements, grid, symbol, notes)
-    dead = ~Timetable(venue, symbol, time).holds("listed")
+    table, time = align_settlements(contract, notes)
+    bars = [
+        Bars(width, close, _floats(rows["premium"]))
+        for width, rows, close in align_premiums(contract, notes)
+    ]
+    timetable = Timetable(venue, symbol, time)
+    dead = ~timetable.holds("listed")
     if venue.zero_when_delisted:
-        dead |= _all_zero(_floats(table["rate"]), _floats(table["premium"]))
+        dead |= _all_zero(time, _floats(table["rate"]), bars)
     if dead.any():
         left_out = counted(int(dead.sum()), "settlement")
         notes.append(f"{venue.name} {symbol}: left out {left_out} made while it was delisted.")
 
-    bars = _bars(contract, notes)
     breaks = np.flatnonzero((np.diff(time) > RELISTING_SILENCE) | np.diff(dead)) + 1
+    edges = sorted({0, *breaks.tolist(), *timetable.relistings(), len(time)})
     lives = []
-    for start, stop in pairwise([0, *breaks.tolist(), len(time)]):
-        if start < stop and not dead[start]:
-            born = int(time[start - 1]) if start else 0
-            lives.append(_life(contract, table[start:stop], time[start:stop], bars, born))
-    for life in lives:
-        for held in life.bars:
-            if (life.hours * HOUR % held.width).all():
-                notes.append(
-                    f"{venue.name} {symbol}: {format_duration(held.width)} premium bars do not "
-                    "divide its funding interval, so no model uses them."
-                )
+    for start, stop in pairwise(edges):
+        if not dead[start]:
+            rows, born = table[start:stop], int(time[start - 1]) if start else 0
+            series = _life(replace(timetable, time=time[start:stop]), rows, bars, born)
+            lives.append((series, rows))
+    for held in bars:
+        if lives and all((series.hours * HOUR % held.width).all() for series, _ in lives):
+            notes.append(
+                f"{venue.name} {symbol}: {format_duration(held.width)} premium bars do not "
+                "divide its funding interval, so no model uses them."
+            )
     return lives
 
 
-def _life(
-    contract: Contract, table: pl.DataFrame, time: Ints, bars: list[Bars], born: int
-) -> Series:
-    venue, timetable = contract.venue, Timetable(contract.venue, contract.symbol, time)
-    declared, premium = _floats(table["hours"]), _floats(table["premium"])
+def _life(timetable: Timetable, table: pl.DataFrame, bars: list[Bars], born: int) -> Series:
+    declared = _floats(table["hours"])
     hours, follows = find_intervals(timetable, declared)
-    published = ~np.isnan(premium)
-    by_width = {}
-    for held in bars:
-        first = int(np.searchsorted(held.close, born, side="right"))
-        by_width[held.width] = Bars(held.width, held.close[first:], held.premium[first:])
-    for interval in venue.intervals:
-        if (rows := published & (hours == interval)).any():
-            by_width[interval * HOUR] = Bars(interval * HOUR, time[rows], premium[rows])
-    series = Series(
-        venue=venue,
-        symbol=contract.symbol,
-        time=time,
+    own = (held.between(born, int(timetable.time[-1]) + RELISTING_SILENCE) for held in bars)
+    return Series(
+        venue=timetable.venue,
+        symbol=timetable.symbol,
+        time=timetable.time,
         rate=_floats(table["rate"]),
         hours=hours,
         follows=follows,
-        bars=tuple(by_width[width] for width in sorted(by_width)),
-        simulated=contract.simulated,
+        bars=tuple(held for held in own if len(held.close)),
         hours_inferred=bool((np.isnan(timetable.values("hours")) & (declared != hours)).any()),
     )
-    if not contract.simulated:
-        check_rates(series, table, unit_declared=contract.unit_declared)
-        check_premiums(series, (contract.premiums if bars else table)["source"][0])
-    return series
 
 
-def _bars(contract: Contract, notes: list[str]) -> list[Bars]:
-    premiums, bars = contract.premiums, []
-    widths = premiums["width"].unique().sort().to_list()
-    for width in widths:
-        rows = premiums if len(widths) == 1 else premiums.filter(pl.col("width") == width)
-        grid = Grid(width, BAR_LATE_SECONDS, "premium", same_within=1e-8)
-        rows, close = align(rows, grid, contract.symbol, notes)
-        bars.append(Bars(width, close, _floats(rows["premium"])))
-    return bars
-
-
-def _all_zero(rate: Floats, premium: Floats) -> Bools:
+def _all_zero(time: Ints, rate: Floats, bars: list[Bars]) -> Bools:
     """Rows that show a delisted coin: a zero rate with a zero premium, or a day of bare zeros."""
-    bare = (rate == 0) & np.isnan(premium)
+    zero = np.flatnonzero(rate == 0)
+    dead, bare = np.zeros(len(rate), bool), rate == 0
+    for held in bars if len(zero) else ():
+        dead[zero] |= np.isin(time[zero], held.close[held.premium == 0])
+        bare[zero] &= ~np.isin(time[zero], held.close)
     spell = np.cumsum(~bare)
-    return np.asarray(
-        ((rate == 0) & (premium == 0)) | (bare & (np.bincount(spell, bare)[spell] >= DEAD_ZEROS))
-    )
+    return np.asarray(dead | (bare & (np.bincount(spell, bare)[spell] >= DEAD_ZEROS)))
 
 
 def _floats(column: pl.Series) -> Floats:

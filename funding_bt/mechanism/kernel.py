@@ -15,6 +15,10 @@ class Bars(NamedTuple):
     close: Ints
     premium: Floats
 
+    def between(self, after: int, until: int) -> "Bars":
+        first, stop = np.searchsorted(self.close, (after, until), side="right")
+        return Bars(self.width, self.close[first:stop], self.premium[first:stop])
+
 
 class Weights(NamedTuple):
     """One kernel a row, over `bars` bars. The one `age` before the last weighs last − age·step."""

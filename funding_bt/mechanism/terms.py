@@ -1,12 +1,13 @@
 """The terms on which each settlement of a contract is made, as far as they could be known."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 from funding_bt.arrays import Bools, Floats, Ints, Rows
 from funding_bt.mechanism.transform import Transform
-from funding_bt.mechanism.venue import Venue
+from funding_bt.mechanism.venue import Authority, Rule, Venue
 
 ZEROS_TO_DROP_INTEREST = 3
 LEAST_LEARNT_CAP = 0.001
@@ -22,27 +23,46 @@ class Timetable:
     symbol: str
     time: Ints
 
-    def values(self, key: str, default: float = np.nan, *, user_only: bool = False) -> Floats:
+    @cached_property
+    def _rules(self) -> list[tuple[Rule, Authority, int]]:
+        """Each rule with the first row that it governs."""
+        rules = []
+        for rule, authority in self.venue.rules_for(self.symbol):
+            first = int(np.searchsorted(self.time, rule.start))
+            # A snapshot counts only if it precedes the origin, which is the row before.
+            late = authority == Authority.SNAPSHOT and rule.listed is None
+            rules.append((rule, authority, first + late))
+        return rules
+
+    def values(
+        self, key: str, default: float = np.nan, least: Authority = Authority.FILE
+    ) -> Floats:
         """One key of the rules at each time. `scaled`, `linear` and true are 1; the others 0."""
         values = np.full(len(self.time), default, np.float64)
-        for rule, by_user in self.venue.rules_for(self.symbol):
+        for rule, authority, first in self._rules:
             value = getattr(rule, key)
-            if value is not None and (by_user or not user_only):
-                values[np.searchsorted(self.time, rule.start) :] = _CODES.get(value, value)
+            if key == "floor" and value is None and rule.cap is not None:
+                value = -rule.cap
+            if value is not None and authority >= least:
+                values[first:] = _CODES.get(value, value)
         return values
+
+    def relistings(self) -> list[int]:
+        """The rows at which a rule lists the contract anew."""
+        return [first for rule, _, first in self._rules if rule.listed]
 
     def holds(self, key: str) -> Bools:
         """A switch that is on unless a rule turns it off."""
         return self.values(key, 1.0) > 0
 
     def overridden(self, key: str) -> Bools:
-        return ~np.isnan(self.values(key, user_only=True))
+        """Where the user or a snapshot sets `key`."""
+        return ~np.isnan(self.values(key, least=Authority.SNAPSHOT))
 
     def terms(self, hours: Ints) -> "Terms":
         """The stated terms for settlements that cover `hours`."""
         share = hours / 8
         scaled = self.values("formula") > 0
-        cap, floor = self.values("cap"), self.values("floor")
         kernel, hourly = self.values("kernel"), self.values("hourly_kernel")
         hourly_differs = (hours == 1) & ~np.isnan(hourly)
         hourly_differs &= self.overridden("hourly_kernel") | ~self.overridden("kernel")
@@ -50,8 +70,8 @@ class Timetable:
             slope=np.where(scaled, share, 1.0) * self.values("multiplier", 1.0),
             interest=np.where(scaled, 1.0, share) * self.values("interest"),
             dead_zone=self.values("dead_zone"),
-            floor=np.where(np.isnan(floor), -cap, floor),
-            cap=cap,
+            floor=self.values("floor"),
+            cap=self.values("cap"),
             rounding=np.full(len(hours), self.venue.rounding),
         )
         linear = np.where(hourly_differs, hourly, kernel) > 0
@@ -62,7 +82,7 @@ class Timetable:
 
         Venues publish only today's caps and interest. The interest becomes zero once exact zeros
         number three and outnumber the stated flat. The cap widens to the largest rate seen, and
-        tightens only to a record of 10 bp or more that repeats. A user's values are left alone.
+        tightens only to a record of 10 bp or more that repeats. Overridden values stay.
         """
         stated = self.terms(hours)
         g = stated.transform
@@ -75,15 +95,15 @@ class Timetable:
         repeats = (size == _before(record)) & (size >= LEAST_LEARNT_CAP)
         repeated = _before(np.maximum.accumulate(np.where(repeats, size, -1.0)) == record) > 0
         record = _before(record)
-        user_cap = self.overridden("cap")
 
-        def learnt(limit: Floats, by_user: Bools) -> Floats:
-            return np.where(by_user, limit, np.where(repeated, record, np.maximum(limit, record)))
+        def learnt(limit: Floats, key: str) -> Floats:
+            corrected = np.where(repeated, record, np.maximum(limit, record))
+            return np.where(self.overridden(key), limit, corrected)
 
         corrected = g._replace(
             interest=np.where(interest_free & ~self.overridden("interest"), 0.0, g.interest),
-            floor=-learnt(-g.floor, user_cap | self.overridden("floor")),
-            cap=learnt(g.cap, user_cap),
+            floor=-learnt(-g.floor, "floor"),
+            cap=learnt(g.cap, "cap"),
         )
         return replace(stated, transform=corrected)
 

@@ -1,6 +1,7 @@
 """Venues and their dated rules, as `venues/*.toml` and users' overrides state them."""
 
 from collections.abc import Iterator, Sequence
+from enum import IntEnum
 from fnmatch import fnmatchcase
 from functools import cache
 from typing import Annotated, Literal
@@ -45,8 +46,25 @@ class Rule(Strict, frozen=True, omit_defaults=True):
         return not self.symbols or any(fnmatchcase(symbol, pattern) for pattern in self.symbols)
 
 
+class Endpoints(Strict, frozen=True):
+    """REST requests may weigh `budget` in all in any `budget_seconds`."""
+
+    rest: str
+    budget: int
+    budget_seconds: int
+    archive: str | None = None
+
+
+class Authority(IntEnum):
+    """Who stated a rule, weakest first."""
+
+    FILE = 0
+    SNAPSHOT = 1
+    USER = 2
+
+
 class Venue(Strict, frozen=True):
-    """One venue file, with the user's overrides if there are any."""
+    """One venue file, with the user's overrides and a contract's snapshots if there are any."""
 
     name: str
     decimals: int
@@ -55,10 +73,13 @@ class Venue(Strict, frozen=True):
     late_seconds: int
     intervals: tuple[int, ...]
     symbols: SymbolForm
+    endpoints: Endpoints
     rules: tuple[Rule, ...]
+    snapshots: tuple[Rule, ...] = ()
     overrides: tuple[Rule, ...] = ()
     hourly_returns_to: int = 0
     premium_with_rate: bool = False
+    premium_known_at_stamp: bool = False
     zero_when_delisted: bool = False
 
     @property
@@ -74,15 +95,16 @@ class Venue(Strict, frozen=True):
         respelt = (replace(rule, symbols=tuple(map(respell, rule.symbols))) for rule in rules)
         return replace(self, overrides=tuple(respelt))
 
-    def rules_for(self, symbol: str) -> Iterator[tuple[Rule, bool]]:
-        """A contract's rules, weakest first, each with whether the user set it.
+    def rules_for(self, symbol: str) -> Iterator[tuple[Rule, Authority]]:
+        """A contract's rules, weakest first.
 
-        The user's beat the file's, a contract's beat the venue's, and later beat earlier.
+        Within one authority, a contract's beat the venue's, and later beat earlier.
         """
-        for layer, by_user in ((self.rules, False), (self.overrides, True)):
+        layers = (self.rules, self.snapshots, self.overrides)
+        for layer, authority in zip(layers, Authority, strict=True):
             covering = (rule for rule in layer if rule.covers(symbol))
             for rule in sorted(covering, key=lambda rule: (bool(rule.symbols), rule.start)):
-                yield rule, by_user
+                yield rule, authority
 
 
 @cache

@@ -7,13 +7,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from funding_bt.arrays import Bools, Floats, Ints, Rows, count_until
+from funding_bt.arrays import Bools, Floats, Ints, Rows, count_until, tally
 from funding_bt.market.series import Series
 from funding_bt.mechanism.kernel import Bars, kernel_weights, observed_integral
 from funding_bt.models.interface import Targets
 from funding_bt.times import HOUR
 
-LEAST_COVER = 0.5
+GOOD_COVER, LEAST_COVER = 0.9, 0.5
 
 
 @dataclass(frozen=True)
@@ -75,18 +75,25 @@ class Ahead(NamedTuple):
 def choose_tracks(
     series: Series, origins: Ints, hours: Ints, use_premium: Bools, span: int, *, hourly: bool
 ) -> Iterator[tuple[Track, Rows]]:
-    """Each track that is needed, with the origins that it serves."""
-    left = np.ones(len(origins), bool)
+    """Each track that is needed, with the origins that it serves.
+
+    The finest bars that cover nine tenths of the window come first, then the finest with half.
+    """
+    choice = np.full(len(origins), -1)
+    covers = []
     for bars in series.bars:
         held = count_until(bars.close, origins) - count_until(bars.close, origins - span)
-        chosen = left & use_premium & (held * bars.width >= LEAST_COVER * span)
-        if HOUR % bars.width:
-            chosen &= hours * HOUR % bars.width == 0
-        if chosen.any():
-            yield Track.of_bars(bars, hourly=hourly), _as_rows(chosen)
-            left &= ~chosen
-    if left.any():
-        yield Track.of_rates(series), _as_rows(left)
+        usable = use_premium & (hours * HOUR % bars.width == 0 if HOUR % bars.width else True)
+        covers.append(held * usable * (bars.width / span))
+    for least in (LEAST_COVER, GOOD_COVER):
+        for number, cover in reversed(list(enumerate(covers))):
+            choice[cover >= least - 1e-9] = number
+    for number in tally(choice + 1):
+        rows = _as_rows(choice == number - 1)
+        if number:
+            yield Track.of_bars(series.bars[number - 1], hourly=hourly), rows
+        else:
+            yield Track.of_rates(series), rows
 
 
 def _as_rows(chosen: Bools) -> Rows:

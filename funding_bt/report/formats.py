@@ -17,9 +17,10 @@ def to_csv(table: pl.DataFrame) -> str:
     return table.with_columns(defused).write_csv().rstrip("\n")
 
 
-def to_markdown(header: Sequence[str], rows: Sequence[Sequence[str]], text_columns: int) -> str:
-    """The first `text_columns` columns are text, aligned left. The others are numbers."""
-    rule = ["---" if column < text_columns else "---:" for column in range(len(header))]
+def to_markdown(
+    header: Sequence[str], rows: Sequence[Sequence[str]], numeric: Sequence[bool]
+) -> str:
+    rule = ["---:" if right else "---" for right in numeric]
     escaped = [[escape_markdown(cell) for cell in row] for row in rows]
     return "\n".join(f"| {' | '.join(row)} |" for row in [header, rule, *escaped])
 

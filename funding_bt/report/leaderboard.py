@@ -80,7 +80,8 @@ def markdown_table(board: pl.DataFrame, skips: Skips) -> str:
         for row in rows
     ]
     notes = map(escape_markdown, _accounts(rows, skips))
-    return "\n\n".join([to_markdown(header, body, text_columns=len(keys) + 1), *notes])
+    numeric = [column > len(keys) for column in range(len(header))]
+    return "\n\n".join([to_markdown(header, body, numeric), *notes])
 
 
 def _name(row: Row) -> str:

@@ -12,7 +12,8 @@ _PAIR = re.compile(
 )
 _GENERIC = re.compile(
     r"(?i)\d+[mhd]?|funding|rates?|fundingrates?|premiums?|index|history|historical|data|export|"
-    r"perps?|perpetual|swap|futures|bars|klines|raw|all|utc|csv|binance|gate|gateio|hyperliquid|hl"
+    r"perps?|perpetual|swap|futures|bars|klines|raw|all|utc|csv|binance|gate|gateio|hyperliquid|hl|"
+    r"aster|bybit|okx"
 )
 _MAJORS = {"BTC", "ETH", "SOL", "BNB", "XRP", "DOGE", "HYPE"}
 
@@ -23,6 +24,10 @@ def symbol_in_name(name: str, venue: Venue, requested: Collection[str]) -> str |
     A pair counts anywhere in the name. A bare word counts if it is the only one and looks like a
     ticker: in capitals, a major coin, or one that was asked for.
     """
+    if "/" in name:  # a sheet, then its workbook
+        sheet, book = name.rsplit("/", 1)
+        own = symbol_in_name(f"{sheet.replace('/', '_')}.xlsx", venue, requested)
+        return own or symbol_in_name(book, venue, requested)
     stem = PurePath(name).stem
     pair = _PAIR.search(stem)
     if pair and not _GENERIC.fullmatch(pair["base"].lstrip("0123456789") or "x"):

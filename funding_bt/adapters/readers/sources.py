@@ -10,11 +10,14 @@ from typing import Any
 
 import polars as pl
 
-from funding_bt.adapters.cells import check_zone
-from funding_bt.adapters.files import SUFFIXES, RawTable, open_tables
-from funding_bt.adapters.interpret import Piece, PriceBars, Reading, interpret
-from funding_bt.errors import InputError, listing
-from funding_bt.market.tables import PREMIUMS, SETTLEMENTS, Contract
+from funding_bt.adapters.readers.cells import check_zone
+from funding_bt.adapters.readers.columns import NAMEABLE
+from funding_bt.adapters.readers.files import SUFFIXES, open_tables
+from funding_bt.adapters.readers.interpret import Piece, PriceBars, interpret
+from funding_bt.adapters.readers.reading import RawTable, Reading
+from funding_bt.errors import InputError, listing, unknown
+from funding_bt.market.tables import Contract, combine
+from funding_bt.mechanism.venue import Venue
 
 Map = Callable[..., Iterable[Any]]
 
@@ -25,40 +28,40 @@ class _File:
     in_folder: bool
 
 
-def read_contracts(
+def read_pieces(
     data: Sequence[Any], reading: Reading, notes: list[str], each: Map = map
-) -> list[Contract]:
-    """Every contract that has settlements, by venue and symbol. `each` may read in parallel."""
+) -> list[Piece]:
+    """What the paths and frames in `data` hold. `each` may read them in parallel."""
     if reading.timezone is not None:
         check_zone(reading.timezone)
+    for role in reading.columns.keys() - NAMEABLE:
+        raise unknown("role for a column", role, NAMEABLE)
     sources = [source for n, item in enumerate(data, 1) for source in _expand(item, n, notes)]
-    pieces: dict[tuple[int, str], list[Piece]] = defaultdict(list)
-    for found, own_notes in each(partial(_read, reading), sources):
+    pieces, seen = [], set()
+    for found, own_notes, columns in each(partial(_read, reading), sources):
+        pieces += found
         notes += own_notes
-        for piece in found:
-            pieces[reading.venues.index(piece.venue), piece.symbol].append(piece)
-
-    contracts = []
-    for (position, symbol), held in sorted(pieces.items()):
-        venue = reading.venues[position]
-        settlements, premiums = (_stack(held, schema) for schema in (SETTLEMENTS, PREMIUMS))
-        if settlements.is_empty():
-            notes.append(f"{venue.name} {symbol}: there are premiums but no settled rates.")
-        else:
-            declared = reading.unit is not None
-            contracts.append(Contract(venue, symbol, settlements, premiums, unit_declared=declared))
-    return contracts
+        seen |= set(columns)
+    for name in reading.columns.values():
+        if name.strip().casefold() not in {column.strip().casefold() for column in seen}:
+            raise unknown("column", name, sorted(seen), " in the data")
+    return pieces
 
 
-def _stack(pieces: list[Piece], schema: pl.Schema) -> pl.DataFrame:
-    tables = [piece.table for piece in pieces if piece.table.columns == schema.names()]
-    return pl.concat(tables) if tables else schema.to_frame()
+def contracts_of(pieces: Iterable[Piece], venues: Sequence[Venue]) -> list[Contract]:
+    """One contract for each venue and symbol, in that order."""
+    parts = defaultdict(list)
+    for piece in pieces:
+        parts[venues.index(piece.contract.venue), piece.contract.symbol].append(piece.contract)
+    return [combine(parts[key]) for key in sorted(parts)]
 
 
 def _expand(item: Any, number: int, notes: list[str]) -> Iterator[_File | RawTable]:
     if not isinstance(item, str | os.PathLike):
         yield RawTable(_as_polars(item, number), f"frame {number}", first_row=0)
         return
+    if not item:
+        raise InputError("A data path is empty. Is a variable unset?")
     path = Path(item).expanduser()
     if not path.is_dir():
         yield _File(path, in_folder=False)
@@ -96,14 +99,17 @@ def _as_polars(frame: Any, number: int) -> pl.DataFrame:
         raise InputError(f"Cannot read frame {number}: {error}") from None
 
 
-def _read(reading: Reading, source: _File | RawTable) -> tuple[list[Piece], list[str]]:
+def _read(reading: Reading, source: _File | RawTable) -> tuple[list[Piece], list[str], list[str]]:
+    """The pieces of one source, the notes on it, and the names of its columns."""
     pieces: list[Piece] = []
     notes: list[str] = []
-    for raw in open_tables(source.path) if isinstance(source, _File) else [source]:
+    columns: list[str] = []
+    for raw in open_tables(source.path, reading.columns) if isinstance(source, _File) else [source]:
+        columns += raw.table.columns
         try:
             pieces += interpret(raw, reading, notes)
         except PriceBars:
             if not (isinstance(source, _File) and source.in_folder):
                 raise
             notes.append(f"{raw.source}: passed over, as it holds prices.")
-    return pieces, list(dict.fromkeys(notes))
+    return pieces, list(dict.fromkeys(notes)), columns

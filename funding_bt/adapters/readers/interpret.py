@@ -6,13 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from funding_bt.adapters.bars import closing_stamps, looks_like_prices
-from funding_bt.adapters.cells import Cells, clean_text, parse_numbers, parse_times
-from funding_bt.adapters.columns import EXPECTED, find_roles, unit_in
-from funding_bt.adapters.files import RawTable
-from funding_bt.adapters.names import symbol_in_name, venue_name, venues_in_path
+from funding_bt.adapters.readers.bars import closing_stamps, looks_like_prices, published_premiums
+from funding_bt.adapters.readers.cells import Cells, clean_text, parse_numbers, parse_times
+from funding_bt.adapters.readers.columns import EXPECTED, VALUE_ROLES, find_roles, unit_in
+from funding_bt.adapters.readers.names import symbol_in_name, venue_name, venues_in_path
+from funding_bt.adapters.readers.reading import RawTable, Reading
 from funding_bt.errors import InputError, counted, listing
-from funding_bt.market.tables import PREMIUMS, SETTLEMENTS, conform
+from funding_bt.market.tables import Contract
 from funding_bt.mechanism.venue import Venue
 from funding_bt.times import HOUR, format_time
 
@@ -24,99 +24,122 @@ class PriceBars(InputError):
 
 
 @dataclass(frozen=True)
-class Reading:
-    """What the user said about the data."""
-
-    venues: tuple[Venue, ...]
-    symbols: tuple[str, ...] = ()
-    timezone: str | None = None
-    unit: str | None = None
-
-
-@dataclass(frozen=True)
 class Piece:
-    """One contract's rows from one source, as a `SETTLEMENTS` or a `PREMIUMS` table."""
+    """One contract's rows from one source, and how its columns were understood."""
 
-    venue: Venue
-    symbol: str
-    table: pl.DataFrame
+    contract: Contract
+    source: str
+    understood: str
 
 
 def interpret(raw: RawTable, reading: Reading, notes: list[str]) -> Iterator[Piece]:
     """The pieces that a table holds. Rows that are left out are reported in `notes`."""
-    names = _column_names(raw)
-    table = _rows_with_data(raw, names)
+    names = _column_names(raw, reading)
+    table, value = _with_values(raw, names, reading, notes)
+    settled = value in ("rate", "open")
 
     def cells(role: str) -> Cells:
         return Cells(table[role].alias(names[role]), table["row"], raw.source)
 
-    def numbers(role: str, unit: str | None = None) -> pl.Series:
-        return parse_numbers(cells(role), unit_in(names[role]) or unit or "fraction")
-
-    value = "rate" if "rate" in names else "premium" if "premium" in names else "close"
-    if "open" in names and value == "close" and _rate_in_open(raw.name, numbers("close")):
-        value = "open"
-    settled = value in ("rate", "open")
-    table = table.with_columns(value=numbers(value, reading.unit if settled else None))
-    if blanks := table["value"].null_count():
-        notes.append(f"{raw.source}: left out {counted(blanks, 'row')} with no {names[value]}.")
-        table = table.drop_nulls("value")
-    if table.is_empty():
-        raise InputError(f"{raw.source} has no rows of data. Save it again, or leave it out.")
-    if value == "close":
-        volume = numbers("volume") if "volume" in names else None
-        if looks_like_prices(table["value"], volume, raw.source):
-            raise PriceBars(
-                f"{raw.source} holds prices, not premiums. Pass the premium index, whose "
-                "values are small fractions such as -0.0003, or leave the file out."
-            )
-
     stamp, utc_assumed = parse_times(cells("time"), reading.timezone)
-    table = table.with_columns(stamp=stamp, source=pl.lit(raw.source, pl.Categorical))
-    if settled:
-        table = table.with_columns(
-            rate="value",
-            premium=numbers("premium") if "premium" in names else None,
-            hours=_hours(table["hours"]) if "hours" in names else None,
-        )
-    elif "close_time" in names:
-        table = table.with_columns(close_time=parse_times(cells("close_time"), reading.timezone)[0])
+    parsed = {"stamp": stamp, "rate" if settled else "premium": table["value"], "row": table["row"]}
+    if settled and "premium" in names:
+        parsed["premium"] = parse_numbers(cells("premium"))
+    if settled and "hours" in names:
+        parsed["hours"] = _hours(table["hours"])
+    if not settled and "close_time" in names:
+        parsed["close_time"] = parse_times(cells("close_time"), reading.timezone)[0]
     if "symbol" in names:
-        table = table.with_columns(symbol=_symbols(cells("symbol")))
+        parsed["symbol"] = _symbols(cells("symbol"))
+    if "venue" in names:
+        parsed["venue"] = table["venue"]
+    # Real bars have an open of their own. Without one, these are single samples.
+    samples = "open" not in names["time"].lower() and (
+        "open" not in names or value != "close" or table["open"].equals(table["close"])
+    )
 
-    for venue, symbol, rows in _contracts(table, raw, reading):
+    zone = "no zone, taken as UTC" if utc_assumed else reading.timezone or "epoch, or with its zone"
+    unit = unit_in(names[value]) or (settled and reading.unit) or "fractions, unless marked %"
+    said = f"symbol = {names['symbol']!r}, " if "symbol" in names else ""
+    said += f"time = {names['time']!r} ({zone}), "
+    said += f"{'rate' if settled else 'premium'} = {names[value]!r} ({unit})"
+    rows = pl.DataFrame(parsed).with_columns(source=pl.lit(raw.source, pl.Categorical))
+    for venue, symbol, own in _contracts(rows, raw, reading):
         if not settled:
-            at_close = value == "premium" and venue.premium_with_rate
-            bars = closing_stamps(rows.with_columns(premium="value"), at_close=at_close)
-            yield Piece(venue, symbol, conform(bars, PREMIUMS))
+            bars, stamped = closing_stamps(own, venue, samples=samples)
+            yield Piece(
+                Contract.of(venue, symbol, premiums=bars),
+                raw.source,
+                f"{said}, stamped at the {stamped}",
+            )
             continue
         if utc_assumed:
-            _check_clock(rows, venue, raw.source)
-        if "premium" in names and not venue.premium_with_rate:
+            _check_clock(own, venue, raw.source)
+        if "premium" in names and venue.premium_with_rate:
+            contract = Contract.of(venue, symbol, own, published_premiums(venue, symbol, own))
+            yield Piece(contract, raw.source, f"{said}, premium = {names['premium']!r}")
+            continue
+        if "premium" in names:
             notes.append(
                 f"{raw.source}: ignored the column {names['premium']!r}, as {venue.name} publishes "
                 "no premium with its rates. Pass premium bars as a table of their own."
             )
-            rows = rows.drop("premium")
-        yield Piece(venue, symbol, conform(rows, SETTLEMENTS))
+        yield Piece(Contract.of(venue, symbol, own), raw.source, said)
 
 
-def _column_names(raw: RawTable) -> dict[str, str]:
-    roles = find_roles(raw.table.columns)
+def _column_names(raw: RawTable, reading: Reading) -> dict[str, str]:
+    roles = find_roles(raw.table.columns, reading.columns)
     if not roles.complete:
         raise InputError(f"{raw.source} has the columns {listing(raw.table.columns)}. {EXPECTED}")
     if twice := {"time", "rate", "premium", "symbol"}.intersection(roles.twice):
         raise InputError(f"{raw.source} has two columns for the {min(twice)}. Keep only one.")
+    if "received" in roles.columns and "rate" in roles.columns:
+        raise InputError(
+            f"{raw.source} is a ticker feed: its rates are running estimates, not what was paid. "
+            "Fetch or export the settled rates."
+        )
     if "symbol" in roles.columns and raw.table[roles.columns["symbol"]].count() == 0:
         del roles.columns["symbol"]
     return roles.columns
+
+
+def _with_values(
+    raw: RawTable, names: dict[str, str], reading: Reading, notes: list[str]
+) -> tuple[pl.DataFrame, str]:
+    """The rows that have a rate or a premium, with it as `value`, and the role that gave it."""
+    table = _rows_with_data(raw, names)
+
+    def numbers(role: str, unit: str | None = None) -> pl.Series:
+        if role not in names:
+            raise InputError(f"{raw.source} has no column {role}. {EXPECTED}")
+        return parse_numbers(Cells(table[role].alias(names[role]), table["row"], raw.source), unit)
+
+    role = next(role for role in VALUE_ROLES if role in names)
+    value = numbers(role, reading.unit if role == "rate" else None)
+    if role == "bid_difference":  # Gate's funding_updates archive
+        value = ((value - numbers("ask_difference")) / numbers("index_price")).round(12)
+        value = value.set(~value.is_finite().fill_null(False), None)
+    elif role == "close" and "open" in names and _rate_in_open(raw.name, value):
+        role, value = "open", numbers("open", reading.unit)
+    elif role == "close" and value.count():
+        volume = numbers("volume") if "volume" in names else None
+        if looks_like_prices(value.drop_nulls(), volume, raw.source):
+            raise PriceBars(
+                f"{raw.source} holds prices, not premiums. Pass the premium index, whose "
+                "values are small fractions such as -0.0003, or leave the file out."
+            )
+    if not value.count():
+        raise InputError(f"{raw.source} has no rows of data. Save it again, or leave it out.")
+    if blanks := value.null_count():
+        notes.append(f"{raw.source}: left out {counted(blanks, 'row')} with no {names[role]}.")
+    return table.with_columns(value=value).drop_nulls("value"), role
 
 
 def _rows_with_data(raw: RawTable, names: dict[str, str]) -> pl.DataFrame:
     """The table by role, less empty rows, repeated headers and rates that were never paid."""
     table = pl.DataFrame({role: raw.table[name] for role, name in names.items()})
     table = table.with_row_index("row", raw.first_row)
-    values = [role for role in ("rate", "premium", "close") if role in names]
+    values = [role for role in VALUE_ROLES if role in names]
     if table.schema["time"] == pl.String:
         time = pl.col("time").str.strip_chars().fill_null("")
         empty = pl.all_horizontal(
@@ -159,7 +182,9 @@ def _contracts(
     table: pl.DataFrame, raw: RawTable, reading: Reading
 ) -> Iterator[tuple[Venue, str, pl.DataFrame]]:
     for venue, rows in _by_venue(table, raw.source, reading.venues):
-        if "symbol" in rows.columns:
+        if raw.symbol:
+            yield venue, raw.symbol, rows
+        elif "symbol" in rows.columns:
             for (text,), part in rows.partition_by("symbol", as_dict=True).items():
                 yield venue, venue.symbols.native(text), part
         elif symbol := symbol_in_name(raw.name, venue, reading.symbols):

@@ -1,16 +1,16 @@
 """What each column of a table is, going by its name."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 # Names without case or punctuation. Where a table has several for a role, the first wins.
 _ALIASES = {
     "time": "fundingtime fundingratetimestamp calctime settlementts settlementtime settletime "
-    "opentime timestamp datetime date time ts t closetime",
+    "opentime timestamp datetime date time ts t closetime 时间",
     "clock": "time",
     "close_time": "closetime",
-    "rate": "realizedrate fundingrate lastfundingrate settledrate rateraw rate funding r",
+    "rate": "realizedrate fundingrate lastfundingrate settledrate rateraw rate funding r 资金费率",
     "premium": "premium premiumindex averagepremium",
     "open": "open o",
     "high": "high h",
@@ -18,21 +18,29 @@ _ALIASES = {
     "close": "close c",
     "volume": "volume",
     "symbol": "venuesymbol symbol coin contract contracts instid instrumentname instrument pair "
-    "ticker market asset",
+    "ticker market asset 合约",
     "venue": "venue exchange",
     "hours": "fundingintervalhours intervalhours fundinginterval interval hours",
     "predicted": "ispredicted",
     "kind": "ratetype",
+    "bid_difference": "biddifference",
+    "ask_difference": "askdifference",
+    "index_price": "indexprice",
+    "received": "localtimestamp",
 }
+VALUE_ROLES = ("rate", "premium", "close", "bid_difference")
+NAMEABLE = ("time", "rate", "premium", "symbol", "venue", "hours", "close_time")
 _ZONE = re.compile(r"(?:UTC|GMT) ?([+-]\d{1,2})(?::?(\d\d))?", re.IGNORECASE)
 _UNITS = {"%": "percent", "pct": "percent", "percent": "percent", "bp": "bp", "bps": "bp"}
 _QUALIFIERS = {*_UNITS, "utc", "gmt", "ms"}
 
 _KLINE = "open_time open high low close volume close_time quote_volume count base quote ignore"
 
+_GATE_UPDATE = "time estimate interest bid_difference ask_difference mark index_price samples"
+
 EXPECTED = (
     "A table needs a time column (such as timestamp or date) and a funding_rate, premium or "
-    "close column. Rename the columns, or see docs/data.md."
+    "close column. Name them, as in --column time=When --column rate=Paid."
 )
 
 
@@ -45,14 +53,24 @@ class Roles:
 
     @property
     def complete(self) -> bool:
-        return "time" in self.columns and bool({"rate", "premium", "close"} & self.columns.keys())
+        return "time" in self.columns and not self.columns.keys().isdisjoint(VALUE_ROLES)
 
 
-def find_roles(names: Sequence[str]) -> Roles:
-    keys = [_key(name) for name in names]
-    columns, twice = {}, []
+def find_roles(names: Sequence[str], named: Mapping[str, str]) -> Roles:
+    """`named` gives the user's own column for some roles. It applies to tables that have it."""
+    by_folded = {name.strip().casefold(): name for name in names}
+    columns = {
+        role: by_folded[name.strip().casefold()]
+        for role, name in named.items()
+        if name.strip().casefold() in by_folded
+    }
+    if "close_time" in columns:
+        columns.setdefault("time", columns["close_time"])
+    keys = [None if name in columns.values() else _key(name) for name in names]
+    twice = []
     for role, aliases in _ALIASES.items():
-        if alias := next((alias for alias in aliases.split() if alias in keys), None):
+        alias = next((alias for alias in aliases.split() if alias in keys), None)
+        if alias and role not in columns:
             columns[role] = names[keys.index(alias)]
             if keys.count(alias) > 1:
                 twice.append(role)
@@ -73,7 +91,7 @@ def offset_in(text: str) -> int | None:
 
 
 def headerless_names(first_row: Sequence[str], file_name: str) -> list[str]:
-    """The columns of the layouts that Binance, Gate and freqtrade write without a header."""
+    """The columns of the layouts that Binance, Bybit, Gate and freqtrade write without a header."""
     if not first_row or not re.fullmatch(r"\d{10,19}(\.\d+)?", first_row[0]):
         return []
     width = len(first_row)
@@ -81,7 +99,9 @@ def headerless_names(first_row: Sequence[str], file_name: str) -> list[str]:
         return ["time", "rate"]
     if width == 3 and first_row[1] in ("1", "2", "4", "8"):
         return ["time", "hours", "rate"]
-    return _KLINE.split()[:width] if width in (6, 12) else []
+    if width == 8:
+        return _GATE_UPDATE.split()
+    return _KLINE.split()[:width] if width in (5, 6, 12) else []
 
 
 def _words(name: str) -> list[str]:

@@ -6,7 +6,7 @@ from zoneinfo import ZoneInfo
 
 import polars as pl
 
-from funding_bt.adapters.columns import offset_in
+from funding_bt.adapters.readers.columns import offset_in, unit_in
 from funding_bt.errors import InputError
 from funding_bt.market.tables import TIMESTAMP
 from funding_bt.times import DAY, parse_time
@@ -52,15 +52,15 @@ def clean_text(values: pl.Series) -> pl.Series:
     return text.set(text.str.to_lowercase().is_in(_BLANKS), None)
 
 
-def parse_numbers(cells: Cells, unit: str = "fraction") -> pl.Series:
-    """Fractions, with null for a blank. A cell's own `%` decides its unit."""
+def parse_numbers(cells: Cells, unit: str | None = None) -> pl.Series:
+    """Fractions, with null for a blank. The unit is the cell's, else the column's, else `unit`."""
     values = cells.values
     if values.dtype == pl.Float32:
         values = values.cast(pl.String)  # the shortest decimal is the number that was saved
     if not (values.dtype.is_numeric() or values.dtype in (pl.String, pl.Null)):
         cells.refuse(values.is_not_null(), "is not a number. Store it as one.")
     numbers = values.cast(pl.Float64, strict=False)
-    divisor: pl.Series | float = UNITS[unit]
+    divisor: pl.Series | float = UNITS[unit_in(values.name) or unit or "fraction"]
     if numbers.null_count() > values.null_count():
         text = clean_text(values).str.replace_all(r"\s", "").str.replace_all("[−–]", "-")
         text = text.str.replace(r"^\((.*)\)$", "-$1").str.replace(r"^(.*\d)-$", "-$1")

@@ -1,0 +1,1 @@
+"""Reading the files and frames that users hold."""

@@ -1,0 +1,1 @@
+"""What all venue adapters share: requests, budgets, retries, paging and archives."""

@@ -1,0 +1,206 @@
+"""Requests to one host: within its budget, retried where that can help, and explained if not."""
+
+import json
+import time
+from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass
+from http import HTTPStatus
+from threading import Event, Lock
+from typing import Any, TypeVar
+
+import httpx
+from tenacity import RetryCallState, Retrying, retry_if_exception_type
+
+from funding_bt.errors import FetchError, InputError
+from funding_bt.version import __version__
+
+ATTEMPTS = 5
+FIRST_PAUSE = 0.5
+LONGEST_PAUSE = 120
+MOST_REPLY_BYTES = 512 << 20
+FAILURES_TO_GIVE_UP = 3
+
+_TIMEOUT = httpx.Timeout(15, connect=4)
+_REFUSALS = {
+    451: "is blocked in this region (HTTP 451). Fetch from where it is allowed, or import files",
+    403: "refuses this address (HTTP 403): a regional block or a firewall. Try later or elsewhere",
+    418: "has banned this address for too many requests (HTTP 418). Wait before trying again",
+    407: "is behind a proxy that wants a login (HTTP 407). Check HTTPS_PROXY",
+}
+
+Value = TypeVar("Value")
+
+
+class Refused(FetchError):
+    """The host will answer nothing more this time."""
+
+
+class NotFound(FetchError):
+    pass
+
+
+class TooOld(FetchError):
+    """The venue keeps no history that far back."""
+
+
+class Transient(FetchError):
+    """Worth trying again, after `pause` seconds at least, up to `attempts` times in all."""
+
+    def __init__(self, message: str, pause: float = 0, attempts: int = ATTEMPTS) -> None:
+        super().__init__(message)
+        self.pause, self.attempts = pause, attempts
+
+
+class Unreachable(Transient):
+    pass
+
+
+@dataclass(frozen=True)
+class Reply:
+    status: int
+    content: bytes
+
+    def json(self) -> Any:
+        """The body as JSON, or None if it is not."""
+        try:
+            return json.loads(self.content)
+        except ValueError:
+            return None
+
+
+class Budget:
+    """At most `weight` in any `seconds`, shared by all threads."""
+
+    def __init__(self, weight: float, seconds: float) -> None:
+        # The venue's clock and ours differ by the time that a request takes.
+        self.weight, self.seconds = weight, 1.1 * seconds
+        self._spent: deque[tuple[float, float]] = deque()
+        self._lock, self._resume = Lock(), 0.0
+
+    def book(self, weight: float) -> float:
+        """Reserve the earliest moment with room, and return the seconds until then."""
+        with self._lock:
+            now = time.monotonic()
+            start = max(now, self._resume)
+            while self._spent and (
+                self._spent[0][0] + self.seconds <= start
+                or sum(cost for _, cost in self._spent) + weight > self.weight
+            ):
+                start = max(start, self._spent.popleft()[0] + self.seconds)
+            self._spent.append((start, weight))
+            self._resume = start
+            return start - now
+
+    def hold(self, seconds: float) -> None:
+        with self._lock:
+            self._resume = max(self._resume, time.monotonic() + seconds)
+
+
+class Client:
+    """Safe to share between threads. Once the host refuses, every later request fails at once."""
+
+    def __init__(self, url: str, budget: Budget, stop: Event) -> None:
+        try:
+            self._http = httpx.Client(
+                base_url=url, timeout=_TIMEOUT, headers={"User-Agent": f"funding-bt/{__version__}"}
+            )
+        except (ValueError, httpx.InvalidURL):
+            raise InputError(
+                "The base URL or a proxy variable is not a URL. Write it as http://host:port."
+            ) from None
+        if self._http.base_url.scheme not in ("http", "https") or not self._http.base_url.host:
+            raise InputError("A base URL starts with http:// or https:// and names a host.")
+        self.host = self._http.base_url.netloc.decode()  # never the password
+        self._budget, self._stop = budget, stop
+        self._refusal: str | None = None
+        self._failures = 0
+
+    def close(self) -> None:
+        self._http.close()
+
+    def request(
+        self, path: str, read: Callable[[Reply], Value], *, weight: float = 1, **options: Any
+    ) -> Value:
+        """GET, or POST if `json` is given. `read` may raise `Transient` to ask again."""
+        retrying = Retrying(
+            retry=retry_if_exception_type(Transient),
+            stop=lambda state: state.attempt_number >= _problem(state).attempts,
+            wait=lambda state: FIRST_PAUSE * 2 ** (state.attempt_number - 1),
+            sleep=self._sleep,
+            reraise=True,
+        )
+        try:
+            value: Value = retrying(self._attempt, path, read, weight, options)
+        except Transient as error:
+            self._failures += 1
+            if isinstance(error, Unreachable) or self._failures >= FAILURES_TO_GIVE_UP:
+                raise self._refuse(str(error)) from None
+            raise FetchError(f"{error}, on each of {error.attempts} tries") from None
+        self._failures = 0
+        return value
+
+    def _attempt(
+        self, path: str, read: Callable[[Reply], Value], weight: float, options: dict[str, Any]
+    ) -> Value:
+        self._sleep(0)
+        self._sleep(self._budget.book(weight))
+        try:
+            return read(self._send(path, options))
+        except Transient as error:
+            if error.pause > LONGEST_PAUSE:
+                raise self._refuse(f"{error}, and asks for a wait of {error.pause:.0f} s") from None
+            self._budget.hold(error.pause)
+            raise
+
+    def _send(self, path: str, options: dict[str, Any]) -> Reply:
+        try:
+            with self._http.stream("POST" if "json" in options else "GET", path, **options) as got:
+                content = bytearray()
+                for chunk in got.iter_bytes():
+                    content += chunk
+                    if len(content) > MOST_REPLY_BYTES:
+                        raise FetchError(f"{self.host} sent over {MOST_REPLY_BYTES >> 20} MiB")
+        except (httpx.ConnectError, httpx.ConnectTimeout, httpx.ProxyError) as error:
+            raise Unreachable(
+                f"cannot reach {self.host} ({error}). Check the network and any proxy", attempts=2
+            ) from None
+        except httpx.TimeoutException:
+            raise Unreachable(f"{self.host} does not answer. Try later", attempts=2) from None
+        except httpx.RequestError as error:
+            raise Transient(f"{self.host} cut its reply short ({error})") from None
+        if got.status_code in _REFUSALS:
+            raise self._refuse(f"{self.host} {_REFUSALS[got.status_code]}")
+        if got.status_code == HTTPStatus.TOO_MANY_REQUESTS:
+            raise Transient(f"{self.host} limits the rate (HTTP 429)", self._asked_pause(got))
+        return Reply(got.status_code, bytes(content))
+
+    def _asked_pause(self, response: httpx.Response) -> float:
+        stated = response.headers.get("Retry-After", "")
+        return float(stated) if stated.isdecimal() else self._budget.seconds / 4
+
+    def _sleep(self, seconds: float) -> None:
+        if self._refusal is None and self._stop.wait(seconds):
+            self._refuse("the fetch was interrupted")
+        if self._refusal is not None:
+            raise Refused(self._refusal)
+
+    def _refuse(self, reason: str) -> Refused:
+        self._refusal = self._refusal or reason
+        return Refused(self._refusal)
+
+
+def require_success(reply: Reply) -> None:
+    """Raise for any status but 200, as its kind deserves."""
+    if reply.status != HTTPStatus.OK:
+        said = " ".join(reply.content[:200].decode(errors="replace").split())
+        message = f"HTTP {reply.status} {said!r}" if said else f"HTTP {reply.status}"
+        if reply.status >= HTTPStatus.INTERNAL_SERVER_ERROR:
+            raise Transient(message)
+        raise NotFound(message) if reply.status == HTTPStatus.NOT_FOUND else FetchError(message)
+
+
+def _problem(state: RetryCallState) -> Transient:
+    error = state.outcome and state.outcome.exception()
+    assert isinstance(error, Transient)
+    return error

@@ -1,0 +1,34 @@
+"""`funding-bt fetch`."""
+
+import sys
+from typing import Any
+
+import click
+
+from funding_bt.cli import options
+from funding_bt.cli.output import PARTLY_FAILED, print_table, progress_bar
+
+
+@click.command()
+@options.contracts
+@options.dates
+@options.network
+@options.store
+@options.form
+def fetch(venue: tuple[str, ...], form: str, **settings: Any) -> None:
+    """Download what the store lacks.
+
+    By default that is BTC, ETH and SOL for the last 60 days. Binance's archive may not be used
+    commercially.
+
+    \b
+    Examples:
+      funding-bt fetch --venue gate --venue hyperliquid
+      funding-bt fetch --venue binance --symbol btc --start 2021-01-01 --archive
+    """
+    from funding_bt.api.fetch import fetch as run_fetch
+
+    transfer = run_fetch(venue, **options.given(settings), progress=progress_bar())
+    print_table(transfer.table, form)
+    if transfer.failures:
+        sys.exit(PARTLY_FAILED)

@@ -1,0 +1,1 @@
+"""The store: Parquet files that only ever gain rows, unless told otherwise."""

@@ -1,0 +1,188 @@
+"""Reading, merging and removing a contract's settlements and premiums."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from uuid import uuid4
+
+import numpy as np
+import polars as pl
+
+from funding_bt.arrays import Ints
+from funding_bt.market.spans import Span
+from funding_bt.market.stamps import align_premiums, align_settlements, same_within
+from funding_bt.market.store.folder import TABLES, Store, Writer, file_name
+from funding_bt.market.store.ledger import ledger_path
+from funding_bt.market.tables import PREMIUMS, SETTLEMENTS, TIMESTAMP, Contract, conform
+from funding_bt.mechanism.venue import Venue
+from funding_bt.times import format_time
+
+_WHO = {"venue": pl.String(), "symbol": pl.String()}
+
+# The third column of each is its key, and the fourth its value.
+SCHEMAS = {
+    "settlements": pl.Schema(
+        _WHO
+        | {"time": TIMESTAMP, "rate": pl.Float64(), "hours": pl.Float64(), "stamp": TIMESTAMP}
+        | {"source": pl.String()}
+    ),
+    "premiums": pl.Schema(
+        _WHO
+        | {"close_time": TIMESTAMP, "premium": pl.Float64(), "open_time": TIMESTAMP}
+        | {"source": pl.String()}
+    ),
+}
+
+
+@dataclass
+class Merged:
+    """What became of the rows offered to one table."""
+
+    added: int = 0
+    unchanged: int = 0
+    conflicts: int = 0
+    examples: list[str] = field(default_factory=list)
+
+    def __iadd__(self, other: "Merged") -> "Merged":
+        self.added += other.added
+        self.unchanged += other.unchanged
+        self.conflicts += other.conflicts
+        self.examples = (self.examples + other.examples)[:3]
+        return self
+
+
+def load(store: Store, venue: Venue, symbol: str, premiums: bool = True) -> Contract:
+    name = file_name(venue.name, symbol)
+    rates = pl.Schema({key: SETTLEMENTS[key] for key in ("stamp", "rate", "hours")})
+    settled = [store.read_table(path, rates) for path in store.files("settlements", name)]
+    values = pl.Schema({"close_time": TIMESTAMP, "premium": PREMIUMS["premium"]})
+    bars = [
+        store.read_table(path, values).select(
+            "premium", stamp="close_time", width=int(path.name.partition("s-")[0])
+        )
+        for path in (store.files("premiums", name) if premiums else ())
+    ]
+    tables = (pl.concat(each) if each else None for each in (settled, bars))
+    return Contract.of(venue, symbol, *tables)
+
+
+def merge(
+    store: Store, contract: Contract, notes: list[str], *, replace: bool = False
+) -> dict[str, Merged]:
+    """Add the rows that the store lacks. A conflicting value changes nothing unless `replace`."""
+    name = file_name(contract.venue.name, contract.symbol)
+    outcome = {table: Merged() for table in TABLES}
+    tolerance = same_within(contract.venue)
+    for table, part, rows in list(_partitions(contract, notes)):
+        path = store.root / table / name / f"{part}.parquet"
+        with store.writing(name) as writer:
+            outcome[table] += _merge_file(store, writer, path, rows, tolerance, replace)
+    return outcome
+
+
+def remove(
+    store: Store, venue: str, symbol: str, span: Span, origins: Sequence[str]
+) -> dict[str, int]:
+    """Move the rows in `span` to `removed/`: all, or if `origins` names sources, only theirs.
+
+    In that case the rows that they had replaced come back.
+    """
+    name, removed = file_name(venue, symbol), dict.fromkeys(TABLES, 0)
+    for table, schema in SCHEMAS.items():
+        key = schema.names()[2]
+        chosen = pl.col(key).dt.epoch("s").is_between(*span, closed="left")
+        if origins:
+            chosen &= pl.any_horizontal(map(_comes_from, origins))
+        for path in store.files(table, name):
+            with store.writing(name) as writer:
+                held = store.read_table(path, schema)
+                gone = held.filter(chosen)
+                if gone.is_empty():
+                    continue
+                writer.table(store.root / "removed" / f"{name}-{uuid4().hex[:8]}.parquet", gone)
+                ledger_path(store, name).unlink(missing_ok=True)
+                earlier = store.read_table(_replaced(store, path), schema)
+                vacant = pl.col(key).is_in(gone[key].implode()) & ~chosen & bool(origins)
+                back = vacant & pl.struct(key, vacant.alias("vacant")).is_last_distinct()
+                writer.table(
+                    path, pl.concat([held.filter(~chosen), earlier.filter(back)]).sort(key)
+                )
+                writer.table(_replaced(store, path), earlier.filter(~back))
+                removed[table] += len(gone)
+    return removed
+
+
+def sources(store: Store, venue: str, symbol: str) -> dict[str, int]:
+    """How many rows came from each source."""
+    schema, name = pl.Schema({"source": pl.String()}), file_name(venue, symbol)
+    counts: Counter[str] = Counter()
+    for path in (path for table in TABLES for path in store.files(table, name)):
+        counts.update(dict(store.read_table(path, schema)["source"].value_counts().rows()))
+    return dict(sorted(counts.items()))
+
+
+def _comes_from(source: str) -> pl.Expr:
+    """Rows from `source`, or from any file inside it if it is a folder or a zip."""
+    inside = (pl.col("source").str.starts_with(source + mark) for mark in ("/", "\\", " ("))
+    return pl.any_horizontal(pl.col("source") == source, *inside)
+
+
+def _partitions(contract: Contract, notes: list[str]) -> Iterator[tuple[str, str, pl.DataFrame]]:
+    """Settlements are one file. Premiums are one for each width and year, to keep updates small."""
+    who = {"venue": pl.lit(contract.venue.name), "symbol": pl.lit(contract.symbol)}
+    rows, time = align_settlements(contract, notes)
+    if len(time):
+        rows = rows.with_columns(**who, time=pl.Series(time * 1000))
+        yield "settlements", "all", conform(rows, SCHEMAS["settlements"])
+    for width, rows, close in align_premiums(contract, notes):
+        for year, part in _years(close):
+            closes = pl.Series(close[part] * 1000)
+            bars = rows[part].with_columns(
+                **who, close_time=closes, open_time=closes - 1000 * width
+            )
+            yield "premiums", f"{width}s-{year}", conform(bars, SCHEMAS["premiums"])
+
+
+def _years(time: Ints) -> Iterator[tuple[str, slice]]:
+    first, last = time[[0, -1]].astype("datetime64[s]").astype("datetime64[Y]")
+    years = np.arange(first, last + np.timedelta64(2, "Y"))
+    edges = np.searchsorted(time, years.astype("datetime64[s]").astype(np.int64))
+    for year, start, stop in zip(years, edges, edges[1:], strict=False):
+        if start < stop:
+            yield str(year), slice(start, stop)
+
+
+def _merge_file(
+    store: Store, writer: Writer, path: Path, new: pl.DataFrame, tolerance: float, replace: bool
+) -> Merged:
+    key, value = new.columns[2:4]
+    held = store.read_table(path, new.schema)
+    if held.is_empty():
+        writer.table(path, new)
+        return Merged(added=len(new))
+    at = held[key].search_sorted(new[key]).clip(upper_bound=len(held) - 1)
+    known = held[key].gather(at) == new[key]
+    clash = known & ((held[value].gather(at) - new[value]).abs() > tolerance)
+    examples = [
+        f"{format_time(ours[key].timestamp())}: {ours[value]:.10g} stored from {ours['source']}, "
+        f"{theirs[value]:.10g} in {theirs['source']}"
+        for ours, theirs in zip(
+            held[at.filter(clash)[:3]].to_dicts(), new.filter(clash)[:3].to_dicts(), strict=True
+        )
+    ]
+    entering = new.filter(~known | clash if replace else ~known)
+    if replace and clash.any():
+        aside = _replaced(store, path)
+        writer.table(
+            aside, pl.concat([store.read_table(aside, new.schema), held[at.filter(clash)]])
+        )
+        held = held.join(entering, on=key, how="anti")
+    if not entering.is_empty():
+        writer.table(path, pl.concat([held, entering]).sort(key))
+    conflicts, present = int(clash.sum()), int(known.sum())
+    return Merged(len(new) - present, present - conflicts, conflicts, examples)
+
+
+def _replaced(store: Store, path: Path) -> Path:
+    return store.root / "replaced" / path.relative_to(store.root)

@@ -1,0 +1,1 @@
+"""Loopback stand-ins for the venues, with their documented quirks."""

@@ -1,0 +1,439 @@
+import gzip
+import json
+import time
+from itertools import count, pairwise
+from pathlib import Path
+
+import polars as pl
+import pytest
+from builders import BP, HOUR
+from fakes.server import DAY, Book, Response
+from fakes.venues import FAKES
+from stores import by_time, snapshot, stored
+
+from funding_bt import FetchError, InputError, backtest, fetch, import_data, list_data
+from funding_bt.adapters.registry import ADAPTERS
+from funding_bt.adapters.remote.client import Budget
+from funding_bt.config import shipped
+from funding_bt.market.store.location import store_path
+from funding_bt.times import iso_time
+
+BOOK = Budget.book
+
+
+@pytest.fixture(autouse=True)
+def no_waiting(monkeypatch):
+    monkeypatch.setattr(Budget, "book", lambda self, weight: 0)
+
+
+def since(fake, rows, first=0):
+    return {
+        time: value for time, value in rows.items() if max(first, fake.start) <= time <= fake.now
+    }
+
+
+def get(fake, symbols="btc", **options):
+    return fetch(fake.venue, symbols=symbols, **{"start": iso_time(fake.start)} | options)
+
+
+def once(fake, fragment, response, times=1):
+    """Answer the next requests for `fragment` with `response`."""
+    calls = count()
+    fake.fault = lambda path, query: response if fragment in path and next(calls) < times else None
+
+
+def test_every_venue_has_an_adapter_and_a_fake():
+    assert shipped("venues").keys() == ADAPTERS.keys() == FAKES.keys()
+
+
+@pytest.mark.parametrize("venue", FAKES)
+def test_a_fetched_market_gives_the_same_forecasts_as_the_market_itself(serve, venue):
+    fake = serve(venue, days=9)
+    fetched = backtest(venue, fetch=True)
+    direct = backtest(venue, simulation=fake.simulation)
+    assert (fetched.failures, set(fetched.forecasts["input"])) == ([], {"premium", "rates"})
+    names = ("symbol", "simulated", "g_floor", "g_cap")  # BTC has a cap of its own
+    assert fetched.forecasts.drop(names).equals(direct.forecasts.drop(names))
+
+
+@pytest.mark.parametrize("venue", FAKES)
+@pytest.mark.parametrize("cap", [None, 90])
+def test_every_row_arrives_whatever_the_page_size_and_a_repeat_is_cheap(serve, venue, cap):
+    fake = serve(venue, days=51 if venue == "hyperliquid" else 2, cap=cap)
+    row = get(fake).table.row(0, named=True)
+    book = fake.books[row["symbol"]]
+    assert by_time() == since(fake, book.rates)
+    assert by_time("premiums") == since(fake, book.premiums)
+    assert row["rebuild_rmse_bp"] < 0.005
+
+    before, fake.requests = snapshot(), []
+    assert get(fake).table["new_settlements"].item() == 0
+    assert len(fake.requests) <= 3
+    assert snapshot() == before
+
+
+def test_short_pages_and_an_empty_stretch_are_not_the_end(serve):
+    fake = serve("gate", days=140, contracts=1, cap=7)
+    book = fake.books["BTC_USDT"]
+    book.premiums = {}
+    book.rates = {t: r for t, r in book.rates.items() if not 30 < (t - fake.start) / DAY < 100}
+    get(fake, start=iso_time(fake.start - 35 * DAY))
+    assert by_time() == book.rates
+    assert stored()["time"].is_sorted()
+    assert not any("limit" in query for query in fake.asked("premium_index"))
+
+
+def test_raw_stamps_and_sources_are_kept(serve):
+    fake = serve("binance", days=1)
+    get(fake)
+    rows = stored()
+    assert set((rows["stamp"] - rows["time"]).dt.total_milliseconds()) == {4}
+    assert set(rows["source"]) == {f"binance rest (via {fake.url.removeprefix('http://')})"}
+
+
+@pytest.mark.parametrize("venue", ["binance", "bybit"])
+def test_an_ignored_cursor_is_an_error_not_a_loop(serve, venue):
+    fake = serve(venue, days=4, cap=3)
+    whole = {"startTime": "1", "endTime": "9" * 13}
+    fake.fault = lambda path, query: "startTime" in query and fake.answer(path, query | whole)
+    assert "ignores the times" in get(fake).failures[0]
+    assert 0 < len(by_time()) <= 3
+    fake.fault = lambda path, query: None
+    fake.cap = None
+    assert not get(fake).failures
+    assert len(by_time()) == 12
+
+
+@pytest.mark.parametrize("venue", ["gate", "okx"])
+def test_a_history_limit_stores_what_there_is_and_reports_the_rest(serve, venue):
+    fake = serve(venue, days=10, depth=4, contracts=1)
+    transfer = get(fake)
+    (book,) = fake.books.values()
+    assert by_time() == since(fake, book.rates, fake.now - 4 * DAY)
+    assert min(by_time("premiums")) <= fake.now - 4 * DAY + 120
+    assert not transfer.failures
+    assert (
+        "settlements from 2026-09-24 00:00 to 2026-09-30 00:00 are unavailable" in transfer.notes[0]
+    )
+    fake.requests = []
+    get(fake)
+    assert len(fake.requests) <= 3
+
+
+def test_a_regional_block_is_one_request_and_other_venues_finish(serve, cli):
+    blocked, _ = serve("binance", days=1), serve("gate", days=1)
+    once(blocked, "", Response({"code": 0, "msg": "restricted location"}, 451), times=99)
+    message = cli("fetch --venue binance", status=1).stderr
+    assert (len(blocked.requests), store_path().exists()) == (1, False)
+    assert "binance" in message
+    assert "blocked in this region" in message
+    result = cli("fetch --venue binance --venue gate --start 2026-09-24", status=3)
+    assert "blocked in this region" in result.stderr
+    assert set(stored()["venue"]) == {"gate"}
+
+
+@pytest.mark.parametrize("command", ["fetch", "backtest --fetch"])
+def test_with_no_network_the_message_names_the_venue_and_nothing_is_written(cli, command):
+    assert "gate: cannot reach 127.0.0.1" in cli(f"{command} --venue gate", status=1).stderr
+    assert not list(Path().iterdir())
+
+
+@pytest.mark.parametrize(
+    ("venue", "fragment", "response"),
+    [
+        ("binance", "fundingRate", Response({"code": -1003}, 429, {"Retry-After": 1})),
+        ("binance", "Klines", Response([[1] * 12] * 50, cut=True)),
+        ("binance", "Klines", Response(b'[[1790208000000,"-0.0')),
+        ("gate", "funding_rate", Response(b"<html>Bad Gateway</html>", 502)),
+        ("hyperliquid", "info", Response(None, 429)),
+        ("bybit", "history", Response({"retCode": 10006, "retMsg": "Too many visits"})),
+        ("okx", "history", Response({"code": "50011", "msg": "Rate limit", "data": []})),
+    ],
+)
+def test_passing_faults_are_retried(serve, venue, fragment, response):
+    fake = serve(venue, days=1)
+    once(fake, fragment, response, times=2)
+    transfer = get(fake)
+    assert not transfer.failures
+    assert by_time() == fake.books[transfer.table["symbol"].item()].rates
+
+
+@pytest.mark.parametrize(
+    ("venue", "response", "cause", "tries"),
+    [
+        ("bybit", Response({"retCode": 10001, "retMsg": "params error"}), "params error", 1),
+        ("bybit", Response({"retCode": 0, "result": {}}), "known form", 1),
+        ("bybit", Response(b"<html>", 403), "regional block or a firewall", 1),
+        ("okx", Response({"code": "51000", "msg": "Parameter error"}), "Parameter error", 1),
+        ("okx", Response(b"", 503), "HTTP 503, on each of 5 tries", 5),
+        ("okx", Response(b"", 429, {"Retry-After": 3600}), "a wait of 3600 s", 1),
+    ],
+)
+def test_lasting_faults_are_never_an_empty_success(serve, cli, venue, response, cause, tries):
+    fake = serve(venue, days=1)
+    once(fake, "history", response, times=99)
+    status = 3 if "params" in cause or "form" in cause else 1
+    assert (
+        cause in cli(f"fetch --venue {venue} --symbol btc --start 2026-09-24", status=status).stderr
+    )
+    assert len(fake.asked("/funding/history") + fake.asked("rate-history")) == tries
+
+
+def test_retry_after_is_obeyed(serve, monkeypatch):
+    monkeypatch.setattr(Budget, "book", BOOK)
+    fake, arrivals = serve("binance", days=1), []
+
+    def limited(path, query):
+        arrivals.append(time.monotonic())
+        return len(arrivals) == 1 and Response({}, 429, {"Retry-After": 1})
+
+    fake.fault = limited
+    get(fake)
+    assert arrivals[1] - arrivals[0] >= 1
+
+
+def test_the_budget_holds_in_every_window(monkeypatch):
+    monkeypatch.setattr(time, "monotonic", lambda: 1000.0)
+    budget, weights = Budget(1200, 60), [45, 20, 45, 33, 45] * 40
+    starts = [BOOK(budget, weight) for weight in weights]
+    assert starts[30] == 0
+    assert all(a <= b for a, b in pairwise(starts))
+    for edge in starts:
+        assert (
+            sum(w for w, s in zip(weights, starts, strict=True) if edge <= s <= edge + 60) <= 1200
+        )
+
+
+def test_an_interrupted_fetch_resumes_where_it_stopped(serve):
+    fake, calls = serve("binance", days=6), count()
+    fake.fault = lambda path, _: "Klines" in path and next(calls) >= 5 and Response({}, 418)
+    assert "banned" in get(fake).failures[0]
+    assert len(by_time("premiums")) == 5000
+    fake.fault, fake.requests = lambda *_: None, []
+    get(fake)
+    assert len(fake.asked("Klines")) == 4
+    assert by_time("premiums") == since(fake, fake.books["BTCUSDT"].premiums)
+
+
+def test_a_refresh_only_adds_and_picks_up_a_late_row(serve):
+    fake = serve("hyperliquid", days=6)
+    book, end = fake.books["BTC"], fake.now
+    everything = dict(book.rates)
+    fake.now -= DAY
+    del book.rates[fake.start + 4 * DAY]
+    get(fake)
+    fake.now, book.rates = end, {}
+    get(fake)
+    assert len(by_time()) == 119
+    book.rates = since(fake, everything, fake.start + 3 * DAY)
+    get(fake)
+    assert by_time() == everything
+
+
+def test_the_newest_settlement_is_kept_and_the_forming_bar_is_not(serve):
+    fake = serve("binance", days=1)
+    fake.now = fake.start + 13 * HOUR + 40
+    get(fake)
+    assert list(by_time()) == [fake.start, fake.start + 8 * HOUR]
+    assert max(by_time("premiums")) == fake.start + 13 * HOUR
+    assert 0.0123 not in by_time("premiums").values()
+
+
+def test_rates_imported_without_premiums_get_them_from_a_fetch(serve):
+    fake = serve("hyperliquid", days=5)
+    rates = fake.books["BTC"].rates
+    import_data(
+        pl.DataFrame({"time": list(rates), "rate": list(rates.values())}),
+        "hyperliquid",
+        symbols="btc",
+    )
+    row = get(fake).table.row(0, named=True)
+    assert (row["new_settlements"], row["new_premiums"], row["conflicts"]) == (0, 120, 0)
+
+
+def test_a_typo_is_caught_before_it_is_retried_as_a_server_fault(serve):
+    fake = serve("hyperliquid", days=1)
+    with pytest.raises(InputError, match="Did you mean 'BTC'"):
+        get(fake, "BTCC")
+    assert [query["type"] for _, query in fake.requests] == ["meta"]
+    assert "BTCC" in get(fake, ["eth", "BTCC"]).failures[0]
+
+
+def test_all_takes_every_contract_and_odd_names_keep_their_form(serve):
+    fake = serve("hyperliquid", days=1, contracts=1)
+    fake.books |= dict.fromkeys(("kPEPE", "xyz:TSLA"), fake.books["BTC"])
+    assert get(fake, ["pepe", "XYZ-TSLA/USDC:USDC"]).table["symbol"].to_list() == [
+        "kPEPE",
+        "xyz:TSLA",
+    ]
+    get(fake, None, all_symbols=True)
+    assert list_data()["symbol"].to_list() == ["BTC", "kPEPE", "xyz:TSLA"]
+    assert stored("contracts", "xyz:TSLA")["multiplier"].item() == 0.5
+
+
+@pytest.mark.parametrize("venue", ["binance", "bybit", "gate"])
+def test_rows_after_a_delisting_are_no_targets_even_if_already_stored(serve, venue):
+    fake = serve(venue, days=3, contracts=1)
+    fake.now -= 7 * HOUR
+    get(fake)
+    (book,) = fake.books.values()
+    book.delisted, fake.now = fake.start + DAY + 9 * HOUR, fake.now + 7 * HOUR
+    run = backtest(
+        venue, fetch=True, all_symbols=True, start="2026-09-24", window="8h", models="last"
+    )
+    assert run.forecasts["target"].dt.epoch("s").max() == fake.start + DAY + 8 * HOUR
+    assert (run.failures, list_data()["status"].item()) == ([], "ended")
+
+
+def test_a_relisted_ticker_is_a_new_series(serve):
+    fake = serve("binance", days=6, contracts=1)
+    book, end = fake.books["BTCUSDT"], fake.now
+    book.delisted, fake.now = fake.start + DAY, fake.start + 2 * DAY
+    get(fake)
+    book.delisted, fake.now = None, fake.start + 4 * DAY
+    get(fake)
+    fake.now = end
+    get(fake)
+    assert list_data().select("first", "status").rows() == [
+        ("2026-09-24T00:00:00Z", "ended"),
+        ("2026-09-28T00:00:00Z", "current"),
+    ]
+
+
+@pytest.mark.parametrize("venue", ["aster", "binance", "bybit", "gate", "okx"])
+def test_a_snapshot_governs_only_origins_after_it_and_yields_to_the_user(serve, venue):
+    fake = serve(venue, days=2, contracts=1)
+    (book,), end = fake.books.values(), fake.now
+    book.cap, book.premiums, fake.now = 0.0077, {}, fake.start + 17 * HOUR
+    get(fake)
+    fake.now = end
+    get(fake)
+    assert stored("contracts").height == 1
+
+    def caps(**options):
+        return backtest(venue, window="8h", models="last", **options).forecasts["g_cap"].to_list()
+
+    assert [cap == 0.0077 for cap in caps()] == [False, False, True, True]
+    assert caps(rules={venue: [{"cap": 0.001}]}) == [0.001] * 4
+
+
+def test_a_wrong_assumption_shows_in_the_rebuilt_rates(serve):
+    fake = serve("gate", days=3)
+    book = fake.books["BTC_USDT"]
+    book.premiums = {time: premium - 3 * BP for time, premium in book.premiums.items()}
+    transfer = get(fake)
+    assert transfer.table["rebuild_rmse_bp"].item() > 2
+    assert "miss the settled ones" in transfer.notes[0]
+
+
+def test_backtest_fetches_the_warm_up_too(serve, cli):
+    fake = serve("hyperliquid", days=30)
+    rows = json.loads(
+        cli("backtest --venue hyperliquid --fetch --start 2026-10-20 --format json").stdout
+    )
+    assert rows[0]["n"] == 3 * 4 * 24
+    assert min(by_time(symbol="BTC")) == fake.start + 18 * DAY
+
+
+def test_stale_data_and_outages_give_results_with_status_3(serve, cli):
+    fake = serve("hyperliquid", days=9)
+    command = "backtest --venue hyperliquid --fetch --model last"
+    cli(command)
+    fake.now += 2 * HOUR
+    assert "BTC is stale" in cli(command, status=3).stderr
+    cli(f"{command} --end 2026-10-02T12:00")
+    once(fake, "", Response(b"", 451), times=99)
+    assert "targets scored" in cli(command, status=3).stdout
+
+
+def test_base_url_beats_the_variable_and_its_password_is_never_kept(serve, cli):
+    chosen, other = serve("hyperliquid", days=9), serve("hyperliquid", days=9)
+    url = chosen.url.replace("//", "//me:hunter2@")
+    result = cli("backtest --venue hyperliquid --fetch --model last --out run --base-url", url)
+    assert (bool(chosen.requests), other.requests) == (True, [])
+    assert "hunter2" not in result.output + Path("run/run.json").read_text() + stored()["source"][0]
+    assert "http://" in cli("fetch --venue gate --base-url 127.0.0.1", status=2).stderr
+
+
+def test_proxy_variables_work(serve, monkeypatch):
+    proxy, origin = serve("gate", days=1), serve("gate", days=1)
+    monkeypatch.setenv("HTTP_PROXY", proxy.url)
+    get(origin)
+    assert (bool(proxy.requests), origin.requests) == (True, [])
+
+
+def test_a_contract_with_no_rows_is_a_failure(serve):
+    fake = serve("binance", days=1)
+    fake.books["BTCUSDT"] = Book({}, {})
+    with pytest.raises(FetchError, match="no rows"):
+        get(fake)
+
+
+class TestArchives:
+    def deep(self, serve, venue, **options):
+        """A market that REST serves for its last two days only."""
+        options = {"start": "2026-08-29", "days": 5, "depth": 2.5, "contracts": 1} | options
+        fake = serve(venue, **options)
+        return fake, next(iter(fake.books.values()))
+
+    @pytest.mark.parametrize(("venue", "header"), [("binance", 1), ("binance", 0), ("gate", 0)])
+    def test_they_reach_further_and_rows_record_their_source(self, serve, cli, venue, header):
+        fake, book = self.deep(serve, venue)
+        fake.header = header
+        command = f"fetch --venue {venue} --symbol btc --start 2026-08-29 --archive"
+        messages = cli(command).stderr
+        assert by_time() == book.rates
+        assert by_time("premiums") == pytest.approx(since(fake, book.premiums), abs=1e-12)
+        assert [text.split()[1] for text in stored()["source"]] == ["archive"] * 9 + ["rest"] * 6
+        assert ("forbids commercial use" in messages) == (venue == "binance")
+        assert "2026-09 are not available yet" in messages
+        fake.requests = []
+        cli(command)
+        assert len(fake.requests) <= 3
+
+    def test_a_day_missing_from_a_month_comes_from_its_daily_file_or_is_a_gap(self, serve):
+        fake, book = self.deep(serve, "binance", start="2026-08-25", days=9)
+        fake.lost_from_monthly = ("2026-08-27", "2026-08-29")
+        once(fake, "2026-08-29.zip", Response(b"", 404), times=99)
+        notes = get(fake, archive=True).notes
+        lacking = since(fake, book.premiums).keys() - by_time("premiums").keys()
+        assert sorted(lacking) == list(
+            range(fake.start + 4 * DAY + 60, fake.start + 5 * DAY + 60, 60)
+        )
+        assert any("2026-08-29 are missing: a gap" in note for note in notes)
+
+    def test_a_month_missing_between_two_good_ones_is_a_gap(self, serve):
+        fake, book = self.deep(serve, "gate", start="2026-06-29", days=75)
+        book.premiums = {}
+        once(fake, "202607.csv", Response(b"", 404), times=99)
+        assert any("2026-07 are missing: a gap" in note for note in get(fake, archive=True).notes)
+
+    def test_a_bad_checksum_rejects_the_file_after_a_few_tries(self, serve):
+        fake, _ = self.deep(serve, "binance")
+
+        def flipped(path, query):
+            if path.endswith("fundingRate-2026-08.zip"):
+                return fake.answer(path, query).replace(b",8,", b",4,", 1)
+            return None
+
+        fake.fault = flipped
+        assert "does not match its checksum" in get(fake, archive=True).failures[0]
+        assert len(fake.asked("fundingRate-2026-08.zip")) == 6
+        assert not stored()["source"].str.contains("archive").any()
+        fake.fault = lambda *_: None
+        assert not get(fake, archive=True).failures
+        assert len(by_time()) == 15
+
+    def test_a_cut_last_line_is_not_stored(self, serve):
+        fake, _ = self.deep(serve, "gate")
+        lines = f"{fake.start},0.0001\n{fake.start + 8 * HOUR},0.00".encode()
+        once(fake, "funding_applies", gzip.compress(lines))
+        get(fake, archive=True)
+        assert fake.start in by_time()
+        assert fake.start + 8 * HOUR not in by_time()
+
+    def test_they_work_where_rest_is_blocked(self, serve):
+        fake, _ = self.deep(serve, "binance")
+        once(fake, "/fapi/", Response({}, 451), times=99)
+        assert "blocked" in get(fake, archive=True).failures[0]
+        assert len(by_time()) == 9
