@@ -122,9 +122,7 @@ def test_bars_of_different_widths_and_years_live_side_by_side():
     new_year = 184 * 24 * HOUR
     for width in (60, HOUR):
         import_data(bars(new_year + np.arange(-3, 3) * width, [-1.0] * 6), "binance")
-    rows = stored("premiums")
-    widths = (rows["close_time"] - rows["open_time"]).dt.total_seconds()
-    assert sorted(widths) == [60] * 6 + [HOUR] * 6
+    assert sorted(stored("premiums")["width_seconds"]) == [60] * 6 + [HOUR] * 6
     assert list_data()["status"].item() == "no rates"
 
 

@@ -149,6 +149,8 @@ def _as_numbers(values: pl.Series) -> pl.Series | None:
 def _from_numbers(numbers: pl.Series) -> tuple[pl.Series, pl.Series]:
     """Epoch seconds, ms, µs or ns by their size, or a spreadsheet's days, which have no zone."""
     value = pl.first()
+    if not numbers.has_nulls() and numbers.is_between(1e11, 1e14, closed="left").all():
+        return numbers.cast(pl.Int64), pl.zeros(len(numbers), pl.Int64, eager=True)
     days = value < 1e5
     ms = (
         pl.when(days).then(((value - _SPREADSHEET_EPOCH_DAY) * DAY).round() * 1e3)

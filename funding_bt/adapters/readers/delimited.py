@@ -1,7 +1,8 @@
 """Delimited text: finding its header and separator, and reading the rows below."""
 
 import csv
-from collections.abc import Mapping
+import re
+from collections.abc import Container, Mapping
 
 import polars as pl
 
@@ -12,48 +13,63 @@ from funding_bt.errors import InputError
 _SEPARATORS = (",", ";", "\t", "|")
 _MOST_TITLE_LINES = 50
 _HEAD = 1 << 16
+_SPARE = "#spare"
+_NUMBER = re.compile(r"-?\d+(\.\d+)?([eE][-+]?\d+)?")
 
 
 class NoHeader(InputError):
     pass
 
 
-def parse_delimited(text: str, source: str, name: str, columns: Mapping[str, str]) -> RawTable:
-    """Every cell stays text, so that a bad one can be reported with its row."""
-    if "\n" not in text[:_HEAD]:
-        text = text.replace("\r", "\n")
-    skip, separator, names = _find_header(text[:_HEAD], source, name, columns)
+def parse_delimited(content: bytes, source: str, name: str, columns: Mapping[str, str]) -> RawTable:
+    """A table from UTF-8. Columns that are not plain numbers throughout stay text."""
+    if b"\n" not in content[:_HEAD]:
+        content = content.replace(b"\r", b"\n")
+    head = content[:_HEAD].decode(errors="replace")
+    lines = [line.replace("\r", "") for line in head.split("\n")[: _MOST_TITLE_LINES + 1]]
+    skip, separator, names = _find_header(lines, source, name, columns)
     labels = [label if label not in names[:i] else f"{label}#{i}" for i, label in enumerate(names)]
-    body = text.split("\n", skip)[skip:]
-    try:
+
+    def read(numeric: Container[str]) -> pl.DataFrame:
         # The spare column catches a row with a field too many, as an unquoted decimal comma gives.
-        table = pl.read_csv(
-            "".join([separator * len(names), "\n", *body]).encode(),
+        schema = {
+            label: pl.Float64 if label in numeric else pl.String for label in [*labels, _SPARE]
+        }
+        return pl.read_csv(
+            content,
             has_header=False,
+            skip_lines=skip,
             separator=separator,
-            infer_schema=False,
+            schema=schema,
+            encoding="utf8-lossy",
+            missing_columns="insert",
+            extra_columns="ignore",
             truncate_ragged_lines=True,
-        )[1:]
+            raise_if_empty=False,
+        )
+
+    first = dict(zip(labels, "".join(lines[skip : skip + 1]).split(separator), strict=False))
+    symbol = find_roles(labels, columns).columns.get("symbol")
+    try:
+        table = read({key for key, cell in first.items() if _NUMBER.fullmatch(cell)} - {symbol})
     except pl.exceptions.ComputeError:
-        line = next((n for n, row in enumerate(text.split("\n"), 1) if row.count('"') % 2), None)
-        if line is None:
-            raise
-        raise InputError(f"{source}, row {line}: a quote is not closed. Correct it.") from None
-    spare = table.to_series(-1)
+        rows = enumerate(content.split(b"\n")[skip:], skip + 1)
+        if unclosed := next((number for number, row in rows if row.count(b'"') % 2), None):
+            raise InputError(f"{source}, row {unclosed}: a quote is open. Close it.") from None
+        table = read(())
+    spare = table[_SPARE]
     if spare.count() and (extra := spare.str.strip_chars() != "").any():
         raise InputError(
             f"{source}, row {skip + 1 + extra.arg_true()[0]}: more fields than the "
             f"{len(names)} columns. Correct the row, and quote any value that holds {separator!r}."
         )
-    table = table.select(pl.nth(i).alias(label) for i, label in enumerate(labels))
-    return RawTable(table, source, name, first_row=skip + 1)
+    return RawTable(table.drop(_SPARE), source, name, first_row=skip + 1)
 
 
 def _find_header(
-    head: str, source: str, name: str, columns: Mapping[str, str]
+    lines: list[str], source: str, name: str, columns: Mapping[str, str]
 ) -> tuple[int, str, list[str]]:
     """The lines before the data, the separator and the column names."""
-    lines = [line.replace("\r", "") for line in head.split("\n")[:_MOST_TITLE_LINES]]
     for number, line in enumerate(lines):
         for separator in _SEPARATORS:
             fields = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])

@@ -95,29 +95,36 @@ def _parse(content: bytes, source: str, name: str, columns: Columns) -> Iterator
         yield RawTable(_BINARY[suffix](io.BytesIO(content)), source, name)
     elif suffix == ".xlsx":
         yield from _sheets(content, source, name, columns)
+    elif suffix in _RECORDS:
+        yield parse_records(content.decode(json.detect_encoding(content), "replace"), source, name)
     else:
-        text = content.decode(json.detect_encoding(content), errors="replace")
-        if suffix in _RECORDS:
-            yield parse_records(text, source, name)
-        else:
-            yield parse_delimited(text, source, name, columns)
+        yield parse_delimited(_as_utf8(content), source, name, columns)
+
+
+def _as_utf8(content: bytes) -> bytes:
+    encoding = json.detect_encoding(content)
+    return content if encoding == "utf-8" else content.decode(encoding, "replace").encode()
 
 
 def _sheets(content: bytes, source: str, name: str, columns: Columns) -> Iterator[RawTable]:
     """Each sheet that has a header. Others, such as notes and charts, are not data."""
-    from python_calamine import CalamineError, load_workbook
+    from python_calamine import CalamineError, CalamineWorkbook
 
     _open_zip(content, source).close()
     tables, refusals = [], []
     try:
-        workbook = load_workbook(io.BytesIO(content), load_merged_cells=False)
+        workbook = CalamineWorkbook.from_filelike(io.BytesIO(content))
         for sheet in workbook.sheet_names:
             text = io.StringIO()
-            csv.writer(text).writerows(workbook.get_sheet_by_name(sheet).to_python(False))
+            csv.writer(text).writerows(
+                workbook.get_sheet_by_name(sheet, load_merged_cells=False).to_python(False)
+            )
             own_name = name if len(workbook.sheet_names) == 1 else f"{sheet}/{name}"
             try:
                 tables.append(
-                    parse_delimited(text.getvalue(), f"{source} ({sheet})", own_name, columns)
+                    parse_delimited(
+                        text.getvalue().encode(), f"{source} ({sheet})", own_name, columns
+                    )
                 )
             except NoHeader as error:
                 refusals.append(error)

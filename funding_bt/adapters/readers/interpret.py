@@ -9,14 +9,12 @@ import polars as pl
 from funding_bt.adapters.readers.bars import closing_stamps, looks_like_prices, published_premiums
 from funding_bt.adapters.readers.cells import Cells, clean_text, parse_numbers, parse_times
 from funding_bt.adapters.readers.columns import EXPECTED, VALUE_ROLES, find_roles, unit_in
-from funding_bt.adapters.readers.names import symbol_in_name, venue_name, venues_in_path
+from funding_bt.adapters.readers.owners import by_contract, checked_symbols
 from funding_bt.adapters.readers.reading import RawTable, Reading
 from funding_bt.errors import InputError, counted, listing
 from funding_bt.market.tables import Contract
 from funding_bt.mechanism.venue import Venue
 from funding_bt.times import HOUR, format_time
-
-_LONGEST_SYMBOL = 64
 
 
 class PriceBars(InputError):
@@ -50,7 +48,7 @@ def interpret(raw: RawTable, reading: Reading, notes: list[str]) -> Iterator[Pie
     if not settled and "close_time" in names:
         parsed["close_time"] = parse_times(cells("close_time"), reading.timezone)[0]
     if "symbol" in names:
-        parsed["symbol"] = _symbols(cells("symbol"))
+        parsed["symbol"] = checked_symbols(cells("symbol"))
     if "venue" in names:
         parsed["venue"] = table["venue"]
     # Real bars have an open of their own. Without one, these are single samples.
@@ -64,7 +62,7 @@ def interpret(raw: RawTable, reading: Reading, notes: list[str]) -> Iterator[Pie
     said += f"time = {names['time']!r} ({zone}), "
     said += f"{'rate' if settled else 'premium'} = {names[value]!r} ({unit})"
     rows = pl.DataFrame(parsed).with_columns(source=pl.lit(raw.source, pl.Categorical))
-    for venue, symbol, own in _contracts(rows, raw, reading):
+    for venue, symbol, own in by_contract(rows, raw, reading):
         if not settled:
             bars, stamped = closing_stamps(own, venue, samples=samples)
             yield Piece(
@@ -140,12 +138,19 @@ def _rows_with_data(raw: RawTable, names: dict[str, str]) -> pl.DataFrame:
     table = pl.DataFrame({role: raw.table[name] for role, name in names.items()})
     table = table.with_row_index("row", raw.first_row)
     values = [role for role in VALUE_ROLES if role in names]
+    blanks = (
+        pl.col(role).str.contains(r"^\s*$").fill_null(True)
+        if table.schema[role] == pl.String
+        else pl.col(role).is_null()
+        for role in values
+    )
+    time = pl.col("time")
+    untimed = time.is_null()
     if table.schema["time"] == pl.String:
-        time = pl.col("time").str.strip_chars().fill_null("")
-        empty = pl.all_horizontal(
-            pl.col(values).cast(pl.String).str.strip_chars().fill_null("") == ""
-        )
-        table = table.filter(time != names["time"], ~(empty & ~time.str.contains(r"^\W*\d")))
+        table = table.filter(time.ne_missing(names["time"]))
+        untimed |= ~time.str.contains(r"^\W*\d")
+    if table.select((empty := pl.all_horizontal(blanks)).any()).item():
+        table = table.filter(~(empty & untimed))
     if "clock" in names and names["clock"] != names["time"] and not table.is_empty():
         clock = pl.col("clock").cast(pl.String)
         if table.select(clock.str.contains(r"^\s*\d\d?:\d\d").any()).item():
@@ -167,57 +172,6 @@ def _rate_in_open(file_name: str, close: pl.Series) -> bool:
 def _hours(declared: pl.Series) -> pl.Series:
     text = declared.cast(pl.String).str.extract(r"(?i)^\s*(\d+)(?:[.,]0*)?\s*(?:h|hours?)?\s*$")
     return text.cast(pl.Float64)
-
-
-def _symbols(cells: Cells) -> pl.Series:
-    # Not `clean_text`: NA and NULL can be tickers.
-    text = cells.values.cast(pl.String).str.strip_chars(" \t\"'")
-    spellings = text.unique().drop_nulls()
-    sound = spellings.filter(spellings.str.contains(rf"^\P{{C}}{{1,{_LONGEST_SYMBOL}}}$"))
-    cells.refuse(~text.is_in(sound.implode()).fill_null(False), "is not a symbol. Fill it in.")
-    return text
-
-
-def _contracts(
-    table: pl.DataFrame, raw: RawTable, reading: Reading
-) -> Iterator[tuple[Venue, str, pl.DataFrame]]:
-    for venue, rows in _by_venue(table, raw.source, reading.venues):
-        if raw.symbol:
-            yield venue, raw.symbol, rows
-        elif "symbol" in rows.columns:
-            for (text,), part in rows.partition_by("symbol", as_dict=True).items():
-                yield venue, venue.symbols.native(text), part
-        elif symbol := symbol_in_name(raw.name, venue, reading.symbols):
-            yield venue, symbol, rows
-        elif len(reading.symbols) == 1:
-            yield venue, venue.symbols.native(reading.symbols[0]), rows
-        else:
-            raise InputError(
-                f"{raw.source} does not say which contract it holds. Add a symbol column, name "
-                f"the file after it ({venue.symbols.native('btc')}.csv), or give one --symbol."
-            )
-
-
-def _by_venue(
-    table: pl.DataFrame, source: str, venues: tuple[Venue, ...]
-) -> list[tuple[Venue, pl.DataFrame]]:
-    asked = {venue.name: venue for venue in venues}
-    if "venue" in table.columns and not table["venue"].has_nulls():
-        parts = table.partition_by("venue", as_dict=True)
-        held = [(venue_name(str(text)), part) for (text,), part in parts.items()]
-        if chosen := [(asked[name], part) for name, part in held if name in asked]:
-            return chosen
-        raise InputError(
-            f"{source} holds data of {listing(name for name, _ in held)}, not of "
-            f"{listing(asked)}. Change --venue, or pass another file."
-        )
-    named = list(asked) if len(asked) == 1 else venues_in_path(source, asked)
-    if len(named) != 1:
-        raise InputError(
-            f"{source} does not say which of {listing(asked)} it is from. Add a venue column, "
-            "keep it in a folder named after the venue, or run one venue at a time."
-        )
-    return [(asked[named[0]], table)]
 
 
 def _check_clock(rows: pl.DataFrame, venue: Venue, source: str) -> None:

@@ -97,7 +97,7 @@ class Writer:
             path.unlink(missing_ok=True)
             return
         content = BytesIO()
-        table.write_parquet(content, compression_level=1)
+        table.write_parquet(content, compression_level=1, statistics=False)
         self._put(path, content.getbuffer())
 
     def json(self, path: Path, value: object) -> None:

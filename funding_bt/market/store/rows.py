@@ -29,7 +29,7 @@ SCHEMAS = {
     ),
     "premiums": pl.Schema(
         _WHO
-        | {"close_time": TIMESTAMP, "premium": pl.Float64(), "open_time": TIMESTAMP}
+        | {"close_time": TIMESTAMP, "premium": pl.Float64(), "width_seconds": pl.Int32()}
         | {"source": pl.String()}
     ),
 }
@@ -138,9 +138,7 @@ def _partitions(contract: Contract, notes: list[str]) -> Iterator[tuple[str, str
     for width, rows, close in align_premiums(contract, notes):
         for year, part in _years(close):
             closes = pl.Series(close[part] * 1000)
-            bars = rows[part].with_columns(
-                **who, close_time=closes, open_time=closes - 1000 * width
-            )
+            bars = rows[part].with_columns(**who, close_time=closes, width_seconds=width)
             yield "premiums", f"{width}s-{year}", conform(bars, SCHEMAS["premiums"])
 
 
