@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: backtest test lint bench
+.PHONY: backtest test lint bench accuracy clean
 
 backtest: $(VENV)/.installed
 	$(BIN)/funding-bt backtest --venue gate --sample
@@ -17,6 +17,12 @@ lint: $(VENV)/.installed-dev
 
 bench: $(VENV)/.installed-dev
 	$(BIN)/python benchmarks/run.py
+
+accuracy: $(VENV)/.installed
+	$(BIN)/python benchmarks/run.py accuracy
+
+clean:
+	find funding_bt -name __pycache__ -prune -exec rm -r {} +
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and \

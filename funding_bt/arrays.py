@@ -21,8 +21,8 @@ _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "fastmath": {
 def compiled(function: Function) -> Function:
     """Compile on first use, cache on disk and release the GIL.
 
-    numba refreshes a cache only when the function's own file changes, so compiled functions
-    call each other within one file only.
+    numba refreshes a cache only when the function's own file changes. After editing a helper that
+    other files compile in, run `make clean`.
     """
     return cast(Function, numba.njit(cache=True, **_OPTIONS)(function))
 

@@ -68,7 +68,7 @@ def test_a_bar_is_known_only_at_its_close():
     assert track.value[track.time <= origin][-1] == pytest.approx(2 * BP)
 
     def predict(series):
-        targets = Targets(origin, series.time[1:], series.hours[1:], series.terms().take([1]))
+        targets = Targets(origin, series.time[1:], series.hours[1:], series.terms.take([1]))
         return Ou(window="8h").predict(series, targets, Pool()).law.loc[0]
 
     (other,) = read(settlements([0, 8]), bars(np.arange(8) * HOUR, [1, 4, 0, 3, 1, 5, 2, -70]))

@@ -2,9 +2,9 @@ import numpy as np
 import polars as pl
 import pytest
 from builders import read
+from funding_bt.mechanism.reconstruct import reconstruct
 
 from funding_bt import InputError, backtest
-from funding_bt.mechanism.reconstruct import reconstruct
 
 MODELS = ["last", "ewma", "ou:shrink=false", "recurrent:guard=false"]
 
@@ -37,9 +37,7 @@ def test_the_guard_tames_attention_on_gate(real_data):
 def test_hyperliquids_rules_reproduce_every_rate(real_data):
     errors = []
     for series in read(real_data / "hyperliquid/btc-eth.csv", venue="hyperliquid"):
-        rebuilt = [
-            reconstruct(b, series.time, series.hours, series.terms(), 5) for b in series.bars
-        ]
+        rebuilt = [reconstruct(b, series.time, series.hours, series.terms, 5) for b in series.bars]
         errors.extend(np.fmax(*rebuilt) - series.rate)
     assert len(errors) == 47_096
     assert np.abs(errors).max() < 1e-8
@@ -57,7 +55,7 @@ def test_binances_switches_are_not_gaps_and_its_declared_gaps_are(real_data):
 
     year = {series.symbol: series for series in read(real_data / "binance/year.parquet")}
     assert (set(year["WIFUSDT"].hours), (~year["WIFUSDT"].follows[1:]).sum()) == ({4}, 1)
-    free = {symbol for symbol, series in year.items() if series.terms().transform.interest[-1] == 0}
+    free = {symbol for symbol, series in year.items() if series.terms.transform.interest[-1] == 0}
     assert free == {"BNBUSDT", "BNBUSDC"}
 
 

@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 from builders import BP, HOUR, START
+from funding_bt.mechanism.reconstruct import reconstruct
 
 from funding_bt.config import shipped
 from funding_bt.mechanism.kernel import Bars, kernel_weights
-from funding_bt.mechanism.reconstruct import reconstruct
 from funding_bt.mechanism.symbols import asset_of
 from funding_bt.mechanism.terms import Timetable
 from funding_bt.mechanism.venue import Rule, load_venue

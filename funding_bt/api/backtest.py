@@ -15,7 +15,6 @@ from funding_bt.api.settings import resolve_settings
 from funding_bt.engine.executor import Threads, usable_cores
 from funding_bt.engine.folder import Destination
 from funding_bt.engine.walk import Job, Progress, walk_forward
-from funding_bt.errors import InputError
 from funding_bt.models.registry import build_model
 
 
@@ -26,6 +25,8 @@ def backtest(
     symbols: Names | None = None,
     all_symbols: bool | None = None,
     models: Names | None = None,
+    leads: Names | None = None,
+    horizons: Names | None = None,
     window: str | None = None,
     start: When | None = None,
     end: When | None = None,
@@ -48,6 +49,9 @@ def backtest(
 ) -> Run:
     """Forecast every settlement from the one before it, with each model, and return the run.
 
+    `leads` move the origin to that long before the settlement. `horizons` ask for the sum of the
+    rates over that long after the origin. Both are durations, such as `1h` or `7d`.
+
     `data` is a path (of a file or a folder), a polars or pandas frame, or a list of them. Without
     it the store is used, after a download if `fetch`. Simulated data is used only if `sample` or
     `simulation` asks for it. Targets lie at or after `start` and before `end`. Arguments that are
@@ -59,24 +63,18 @@ def backtest(
 
     Raises `InputError` for bad settings or data, having written no run.
     """
-    items = as_list(data)
-    labels = [
-        item if isinstance(item, str | os.PathLike) else f"frame {number}"
-        for number, item in enumerate(items, 1)
-    ]
-    if data is not None and not items:
-        raise InputError("`data` is an empty list. Pass paths or frames, or None for the store.")
     options = {
-        "venue": venue, "data": labels or None, "symbols": symbols, "all_symbols": all_symbols,
-        "models": models, "window": window, "start": start, "end": end,
+        "venue": venue, "data": data, "symbols": symbols, "all_symbols": all_symbols,
+        "models": models, "leads": leads, "horizons": horizons,
+        "window": window, "start": start, "end": end,
         "timezone": timezone, "unit": unit, "columns": columns,
         "store": store, "fetch": fetch, "archive": archive, "base_url": base_url,
-        "rules": Path(rules) if isinstance(rules, os.PathLike) else rules,
+        "rules": rules,
         "sample": sample, "simulation": simulation, "out": out, "runs": runs, "jobs": jobs,
     }  # fmt: skip
     settings = resolve_settings(None if scenario is None else os.fspath(scenario), options)
     schedule = settings.schedule()
-    built = {text: build_model(text, settings.window) for text in settings.models}
+    built = {text: build_model(text, settings.window) for text in settings.model_names()}
     destination = None
     if place := settings.out or settings.runs or default_runs:
         destination = Destination(Path(place).expanduser(), dated=not settings.out)
@@ -87,17 +85,18 @@ def backtest(
         from funding_bt.api.refresh import Refresh
 
         warm_up = max(schedule.window, *(model.span for model in built.values()))
+        warm_up += max(question.horizon or 0 for question in settings.questions())
         refresh = Refresh(settings, warm_up, progress)
     executor = Threads(settings.jobs or usable_cores())
     notes: list[str] = []
     try:
-        market = load_market(settings, items or settings.data, executor, notes)
+        market = load_market(settings, as_list(data) or settings.data, executor, notes)
         check_history(market, settings, schedule, notes)
     finally:
         announce(notes)
 
     with destination.staging() if destination else nullcontext() as folder:
-        job = Job(built, schedule, folder)
+        job = Job(built, schedule, settings.questions(), folder)
         outcome = walk_forward(market, job, executor, progress)
         manifest = write_up(settings, job, outcome, notes)
         manifest["failures"] += refresh.stale(market) if refresh else []

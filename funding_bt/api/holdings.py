@@ -51,7 +51,7 @@ def list_data(
         lives = offer[venue, symbol]([])
         past = seen[venue.name].get(symbol)
         for series in lives:
-            ended = series is not lives[-1] or (past and not past[-1][1].live)
+            ended = series is not lives[-1] or series.delisted or (past and not past[-1][1].live)
             status = "ended" if ended else "stale" if series.is_stale(now) else "current"
             yield _summary(series, now) | {
                 "status": "simulated" if is_simulated(symbol) else status

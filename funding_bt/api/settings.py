@@ -1,5 +1,6 @@
 """The settings of a run, from a scenario file, the caller's options, or both."""
 
+import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -7,18 +8,19 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta, field
 from msgspec.structs import replace
 
-from funding_bt.api.common import named_venues, period
+from funding_bt.api.common import as_list, named_venues, period
 from funding_bt.config import Strict, convert, read_toml, shipped
-from funding_bt.engine.plan import Schedule
+from funding_bt.engine.plan import Question, Schedule
 from funding_bt.errors import InputError, unknown
 from funding_bt.market.simulator import Simulation
 from funding_bt.mechanism.venue import Rule, Venue, load_venue
 from funding_bt.models.interface import DEFAULT_WINDOW, window_seconds
-from funding_bt.models.registry import MODELS
+from funding_bt.models.registry import DEFAULT_MODELS
+from funding_bt.times import parse_duration
 
 Rules = dict[str, tuple[Rule, ...]]
 
-_LISTS = ("venue", "symbols", "models", "data")
+_LISTS = ("venue", "symbols", "models", "leads", "horizons", "data")
 
 # Ways that exclude each other, by their keys. An option replaces a scenario's way as a whole.
 _CHOICES = {
@@ -37,7 +39,9 @@ class Settings(Strict, frozen=True):
     venue: tuple[str, ...] = ()
     symbols: tuple[str, ...] = ()
     all_symbols: bool = False
-    models: tuple[str, ...] = tuple(MODELS)
+    models: tuple[str, ...] = ()
+    leads: tuple[str, ...] = ()
+    horizons: tuple[str, ...] = ()
     window: str = DEFAULT_WINDOW
     start: str | None = None
     end: str | None = None
@@ -60,6 +64,17 @@ class Settings(Strict, frozen=True):
         overrides = {load_venue(name).name: rules for name, rules in self.rules.items()}
         return tuple(v.overridden(overrides.get(v.name, ())) for v in named_venues(self.venue))
 
+    def model_names(self) -> tuple[str, ...]:
+        return self.models or (*DEFAULT_MODELS, *["running"] * bool(self.leads))
+
+    def questions(self) -> tuple[Question, ...]:
+        """Every lead with every horizon."""
+        leads, horizons = (
+            dict.fromkeys(map(parse_duration, texts)) or [None]
+            for texts in (self.leads, self.horizons)
+        )
+        return tuple(Question(lead, horizon) for lead in leads for horizon in horizons)
+
     def schedule(self) -> Schedule:
         return Schedule(window_seconds(self.window), *period(self.start, self.end))
 
@@ -67,7 +82,16 @@ class Settings(Strict, frozen=True):
 def resolve_settings(scenario: str | Path | None, options: Mapping[str, Any]) -> Settings:
     """The scenario's settings, with those `options` that are not None laid over them."""
     given = _with_lists({key: value for key, value in options.items() if value is not None})
-    if isinstance(given.get("rules"), str | Path):
+    if "data" in given:
+        given["data"] = [
+            item if isinstance(item, str | os.PathLike) else f"frame {number}"
+            for number, item in enumerate(as_list(given["data"]), 1)
+        ]
+        if not given["data"]:
+            raise InputError(
+                "`data` is an empty list. Pass paths or frames, or None for the store."
+            )
+    if isinstance(given.get("rules"), str | os.PathLike):
         given["rules"] = _read_rules(Path(given["rules"]))
     stored = {} if scenario is None else _read_scenario(scenario)
 
@@ -85,8 +109,7 @@ def resolve_settings(scenario: str | Path | None, options: Mapping[str, Any]) ->
         raise InputError("--archive and --base-url say how to fetch. Add --fetch.")
     if settings.sample or settings.simulation:
         settings = replace(settings, sample=True, simulation=settings.simulation or Simulation())
-    if not settings.models:
-        raise InputError(f"Name at least one model: {', '.join(MODELS)}.")
+    settings.questions()
     return settings
 
 

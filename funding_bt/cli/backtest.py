@@ -1,17 +1,16 @@
 """`funding-bt backtest`."""
 
 import os
-import sys
 from typing import Any
 
 import click
 
 from funding_bt.cli import options
-from funding_bt.cli.output import PARTLY_FAILED, print_leaderboard, progress_bar
+from funding_bt.cli.output import finish, print_leaderboard, progress_bar
 from funding_bt.market.store.location import has_default_store
 
 # With nothing but these, the caller is a newcomer looking around rather than a script.
-_HARMLESS = {"venue", "models", "window", "jobs"}
+_HARMLESS = {"venue", "models", "leads", "horizons", "window", "jobs"}
 
 
 @click.command()
@@ -23,15 +22,17 @@ _HARMLESS = {"venue", "models", "window", "jobs"}
     metavar="M",
     help="As in ou or ou:shrink=false,window=72h. Repeats. Default: all of `funding-bt models`.",
 )
-@click.option("--window", metavar="SPAN", help="The rolling window.  [default: 168h]")
+@click.option(
+    "--lead",
+    "leads",
+    multiple=True,
+    metavar="SPAN",
+    help="Forecast this long before each settlement, 1m to 8h. Repeats.",
+)
+@options.horizons
+@options.window
 @options.dates
-@click.option("--data", multiple=True, metavar="PATH", help="Use this file or folder. Repeats.")
-@options.reading
-@options.store
-@click.option("--fetch", is_flag=True, help="First download what the store lacks.")
-@options.network
-@click.option("--sample", is_flag=True, help="Use the built-in simulated market.")
-@click.option("--rules", metavar="FILE", help="A TOML file of your own caps, interest and so on.")
+@options.source
 @click.option("--scenario", metavar="NAME|FILE", help="Stored settings. Other options beat them.")
 @click.option("--out", metavar="RUN", help="Write the run into exactly this folder.")
 @click.option("--runs", metavar="DIR", help="Write it into a dated folder here.  [default: runs]")
@@ -68,5 +69,4 @@ def backtest(form: str, **settings: Any) -> None:
             f"  funding-bt backtest --venue {given['venue'][0]} --fetch",
             err=True,
         )
-    if run.failures:
-        sys.exit(PARTLY_FAILED)
+    finish(run.failures)

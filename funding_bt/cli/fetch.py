@@ -1,12 +1,11 @@
 """`funding-bt fetch`."""
 
-import sys
 from typing import Any
 
 import click
 
 from funding_bt.cli import options
-from funding_bt.cli.output import PARTLY_FAILED, print_table, progress_bar
+from funding_bt.cli.output import finish, print_table, progress_bar
 
 
 @click.command()
@@ -30,5 +29,4 @@ def fetch(venue: tuple[str, ...], form: str, **settings: Any) -> None:
 
     transfer = run_fetch(venue, **options.given(settings), progress=progress_bar())
     print_table(transfer.table, form)
-    if transfer.failures:
-        sys.exit(PARTLY_FAILED)
+    finish(transfer.failures)

@@ -6,8 +6,10 @@ from typing import Any
 import click
 
 from funding_bt.cli.backtest import backtest
+from funding_bt.cli.carry import carry
 from funding_bt.cli.data import data
 from funding_bt.cli.fetch import fetch
+from funding_bt.cli.forecast import forecast
 from funding_bt.cli.importing import import_
 from funding_bt.cli.leaderboard import leaderboard
 from funding_bt.cli.models import models
@@ -49,5 +51,5 @@ def main() -> None:
     """
 
 
-for command in (backtest, data, fetch, import_, leaderboard, models):
+for command in (backtest, carry, data, fetch, forecast, import_, leaderboard, models):
     main.add_command(command)

@@ -67,6 +67,14 @@ network = _together(
     click.option("--archive", is_flag=True, help="Also fetch Binance's and Gate's bulk archives."),
     click.option("--base-url", metavar="URL", help="Fetch from here instead of the venue's hosts."),
 )
+horizons = click.option(
+    "--horizon",
+    "horizons",
+    multiple=True,
+    metavar="SPAN",
+    help="Forecast the sum of the rates over this long, 8h to 30d. Repeats.",
+)
+window = click.option("--window", metavar="SPAN", help="The rolling window.  [default: 168h]")
 store = click.option(
     "--store", metavar="DIR", help="The store.  [default: $FUNDING_BT_STORE, or your data folder]"
 )
@@ -77,4 +85,20 @@ form = click.option(
     default="table",
     show_default=True,
     help="How to print the result.",
+)
+source = _together(
+    click.option("--data", multiple=True, metavar="PATH", help="Use this file or folder. Repeats."),
+    reading,
+    store,
+    click.option("--fetch", is_flag=True, help="First download what the store lacks."),
+    network,
+    click.option("--sample", is_flag=True, help="Use the built-in simulated market."),
+    click.option(
+        "--rules", metavar="FILE", help="A TOML file of your own caps, interest and so on."
+    ),
+)
+live = _together(
+    click.option("--at", metavar="T", help="Use only what was known at this UTC time."),
+    window,
+    source,
 )

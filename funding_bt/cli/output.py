@@ -11,6 +11,8 @@ if TYPE_CHECKING:
 
     from funding_bt.api.run import Run
 
+    View = Callable[[pl.DataFrame], tuple[pl.DataFrame, list[str]]]
+
 PARTLY_FAILED = 3
 _BAR = 30
 
@@ -26,10 +28,19 @@ def progress_bar() -> Callable[[int, int], None] | None:
     return draw if sys.stderr.isatty() else None
 
 
-def print_table(table: "pl.DataFrame", form: str) -> None:
+def finish(failures: list[str]) -> None:
+    if failures:
+        sys.exit(PARTLY_FAILED)
+
+
+def print_table(table: "pl.DataFrame", form: str, view: "View | None" = None) -> None:
+    """`view` gives what people see instead: another table, and lines to go under it."""
     from funding_bt.report.tables import render
 
-    click.echo(render(table, form))
+    notes: list[str] = []
+    if view is not None and form in ("table", "markdown"):
+        table, notes = view(table)
+    click.echo("\n".join([render(table, form), *[""] * bool(notes), *notes]))
 
 
 def print_leaderboard(

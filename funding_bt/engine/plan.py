@@ -1,14 +1,42 @@
 """Which settlements of a series are targets, and from which origins."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
-from funding_bt.arrays import Bools, Floats, Ints
+from funding_bt.arrays import Bools, Floats, Ints, compiled, count_until, tally
+from funding_bt.errors import InputError
 from funding_bt.market.intervals import missing_settlements
 from funding_bt.market.series import Series
 from funding_bt.models.interface import Skip, Targets
+from funding_bt.times import DAY, HOUR, MINUTE, format_duration
+
+
+@dataclass(frozen=True)
+class Question:
+    """The origin lies `lead` seconds before a settlement, or else at the previous one.
+
+    What is forecast is the sum of the rates within `horizon` seconds, or else that settlement.
+    """
+
+    lead: int | None = None
+    horizon: int | None = None
+
+    def __post_init__(self) -> None:
+        if self.lead is not None and not MINUTE <= self.lead <= 8 * HOUR:
+            raise InputError(f"A lead of {format_duration(self.lead)} is not from 1m to 8h.")
+        if self.horizon is not None and (
+            not 8 * HOUR <= self.horizon <= 30 * DAY or self.horizon % HOUR
+        ):
+            raise InputError(
+                f"A horizon of {format_duration(self.horizon)} is not whole hours from 8h to 30d."
+            )
+
+    def pairs(self, previous: Ints, settlement: Ints) -> tuple[Ints, Ints]:
+        """The origins and targets for some settlements, given the time of the one before each."""
+        origin = previous if self.lead is None else settlement - self.lead
+        return origin, settlement if self.horizon is None else origin + self.horizon
 
 
 @dataclass(frozen=True)
@@ -21,16 +49,29 @@ class Schedule:
 
     def selects(self, series: Series, origin: Ints, target: Ints) -> Bools:
         warmed = origin >= series.time[0] + self.window
-        return np.asarray(warmed & (target >= self.start) & (target < self.end))
+        return np.asarray(
+            warmed & (target >= self.start) & (target < min(self.end, series.time[-1] + 1))
+        )
 
-    def due(self, series: Series) -> Ints:
-        """The settlements that are expected to be forecast, by index, gaps or no gaps."""
-        return np.flatnonzero(self.selects(series, series.time[:-1], series.time[1:])) + 1
+    def due(self, series: Series, question: Question) -> tuple[Ints, Ints]:
+        """The settlements that are expected to be asked about, by index, and the `Skip` of each."""
+        origin, target = question.pairs(series.time[:-1], series.time[1:])
+        rows = np.flatnonzero(self.selects(series, origin, target))
+        origin, target = origin[rows], target[rows]
+        skip = np.zeros(len(rows), np.int64)
+        if question.horizon is not None:
+            # The sum is whole only if no gap comes before the first settlement at or past its end.
+            gaps = np.cumsum(~series.follows)
+            skip[gaps[count_until(series.time, target - 1)] > gaps[rows]] = Skip.GAP_IN_HORIZON
+        skip[origin < series.time[rows]] = Skip.LEAD_BEYOND_INTERVAL
+        skip[~series.follows[rows + 1]] = Skip.AFTER_GAP
+        return rows + 1, skip
 
-    def askable(self, series: Series) -> Ints:
-        """Those that can be: the previous settlement, their origin, is there."""
-        due = self.due(series)
-        return due[series.follows[due]]
+    def origins(self, series: Series, question: Question) -> Ints:
+        """The origins at which models are asked."""
+        rows, skip = self.due(series, question)
+        rows = rows[skip == Skip.NONE]
+        return question.pairs(series.time[rows - 1], series.time[rows])[0]
 
 
 @dataclass(frozen=True)
@@ -39,19 +80,32 @@ class Plan:
 
     targets: Targets
     actual: Floats
-    skipped: Counter[Skip]
+    skipped: Counter[Skip] = field(default_factory=Counter)
 
 
-def plan_series(series: Series, schedule: Schedule) -> Plan:
-    rows = schedule.askable(series)
-    missing, their_origins = missing_settlements(series.time, series.hours, series.follows)
-    skipped = Counter(
-        {
-            Skip.MISSING_SETTLEMENT: int(schedule.selects(series, their_origins, missing).sum()),
-            Skip.AFTER_GAP: len(schedule.due(series)) - len(rows),
-        }
-    )
-    targets = Targets(
-        series.time[rows - 1], series.time[rows], series.hours[rows], series.terms().take(rows)
-    )
-    return Plan(targets, series.rate[rows], skipped)
+def plan_series(series: Series, schedule: Schedule, question: Question) -> Plan:
+    rows, skip = schedule.due(series, question)
+    skipped = count_skips(skip)
+    missing, before = missing_settlements(series.time, series.hours, series.follows)
+    lost = schedule.selects(series, *question.pairs(before, missing))
+    skipped[Skip.MISSING_SETTLEMENT] = int(lost.sum())
+
+    rows = rows[skip == Skip.NONE]
+    origin, target = question.pairs(series.time[rows - 1], series.time[rows])
+    announced = (series.time[rows], series.hours[rows], series.terms.take(rows))
+    targets = Targets(origin, *announced, question.lead, question.horizon)
+    return Plan(targets, _sums(series.rate, rows, count_until(series.time, target)), skipped)
+
+
+def count_skips(skip: Ints) -> Counter[Skip]:
+    return Counter({Skip(code): count for code, count in tally(skip[skip > 0]).items()})
+
+
+@compiled
+def _sums(values: Floats, start: Ints, stop: Ints) -> Floats:
+    """Added one by one, so that an outcome is the same to the bit whatever came before it."""
+    sums = np.zeros(len(start))
+    for i in range(len(start)):
+        for point in range(start[i], stop[i]):
+            sums[i] += values[point]
+    return sums

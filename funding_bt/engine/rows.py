@@ -1,6 +1,5 @@
 """Asking one model about one series, and laying the answers out as the forecast table."""
 
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -9,20 +8,19 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from funding_bt.arrays import tally
-from funding_bt.engine.plan import Plan
+from funding_bt.engine.plan import Plan, count_skips
 from funding_bt.errors import InputError
 from funding_bt.market.series import Series
 from funding_bt.mechanism.columns import FORECASTS, family_of, law_columns
 from funding_bt.models.interface import Model, Pool, Skip
-from funding_bt.times import format_time
+from funding_bt.times import HOUR, format_time
 
 
 @dataclass(frozen=True)
 class Answer:
     """One model on one series: what all its rows share, what they do not, and the accounts."""
 
-    labels: dict[str, str | bool]
+    labels: dict[str, Any]
     columns: dict[str, NDArray[Any]]
     record: dict[str, Any]
 
@@ -32,26 +30,29 @@ def ask(series: Series, plan: Plan, name: str, model: Model, pool: Pool) -> Answ
     forecast = model.predict(series, targets, pool)
     # A model may have a longer window than the run's.
     skip = np.where(targets.origin < series.time[0] + model.span, Skip.WARM_UP, forecast.skip)
+    g, of_integral, horizon = targets.terms.transform, forecast.of_integral, targets.horizon
+    if horizon is not None:
+        g, of_integral = g.of_sums(targets.settlements), np.zeros(len(targets), bool)
     columns: dict[str, NDArray[Any]] = {
-        "origin": targets.origin * 1000,
-        "target": targets.time * 1000,
-        "hours": targets.hours,
+        "origin": 1000 * targets.origin,
+        "target": 1000 * (targets.time if horizon is None else targets.origin + horizon),
+        "hours": targets.hours if horizon is None else np.full(len(targets), horizon // HOUR),
         "actual": plan.actual,
         "input": forecast.from_premium,
-        **law_columns(forecast.law, targets.terms.transform, forecast.of_integral),
+        **law_columns(forecast.law, g, of_integral),
     }
     if skip.any():
         made = np.flatnonzero(skip == Skip.NONE)
         columns = {key: column[made] for key, column in columns.items()}
     for parameter in vars(forecast.law):
         if not (finite := np.isfinite(columns[parameter])).all():
-            when = format_time(columns["target"][finite.argmin()] / 1000)
+            when = format_time(columns["target"][np.nonzero(~finite)[0][0]] / 1000)
             raise InputError(
                 f"Model {name!r} gives no finite {parameter} for {series.symbol} at {when}. "
                 "Run it with its default options."
             )
 
-    skipped = plan.skipped + Counter({Skip(code): n for code, n in tally(skip[skip > 0]).items()})
+    skipped = plan.skipped + count_skips(skip)
     count, from_premium = len(columns["actual"]), int(columns["input"].sum())
     record = {
         "expected": count + skipped.total(),
@@ -60,10 +61,12 @@ def ask(series: Series, plan: Plan, name: str, model: Model, pool: Pool) -> Answ
         "input": {"premium": from_premium, "rates": count - from_premium},
         **forecast.details,
     }
-    labels: dict[str, str | bool] = {
+    labels = {
         "venue": series.venue.name,
         "symbol": series.symbol,
         "model": name,
+        "lead_hours": targets.lead and targets.lead / HOUR,
+        "horizon_hours": horizon and horizon / HOUR,
         "simulated": series.simulated,
         "family": family_of(forecast.law),
     }
@@ -77,7 +80,10 @@ def to_table(answers: Sequence[Answer]) -> pl.DataFrame:
 
     def column(name: str) -> pl.Series:
         if name in answers[0].labels:
-            return pl.Series([answer.labels[name] for answer in answers]).gather(owner)
+            labels = [answer.labels[name] for answer in answers]
+            return pl.Series(labels, dtype=FORECASTS[name]).gather(owner)
+        if name == "samples":
+            return pl.concat(map(_samples, answers))
         pieces = [
             answer.columns[name] if name in answer.columns else np.broadcast_to(np.nan, size)
             for answer, size in zip(answers, sizes, strict=True)
@@ -88,3 +94,9 @@ def to_table(answers: Sequence[Answer]) -> pl.DataFrame:
         return values
 
     return pl.DataFrame({name: column(name).cast(kind) for name, kind in FORECASTS.items()})
+
+
+def _samples(answer: Answer) -> pl.Series:
+    if "samples" in answer.columns and answer.record["forecast"]:
+        return pl.Series(answer.columns["samples"].astype(np.float32)).arr.to_list()
+    return pl.Series(dtype=FORECASTS["samples"]).clear(answer.record["forecast"])

@@ -10,18 +10,21 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from funding_bt.arrays import Ints
 from funding_bt.engine.executor import Threads
 from funding_bt.engine.folder import write_part
-from funding_bt.engine.plan import Schedule, plan_series
+from funding_bt.engine.plan import Question, Schedule, plan_series
 from funding_bt.engine.rows import Answer, ask, to_table
 from funding_bt.market.series import Series
 from funding_bt.mechanism.symbols import asset_of
 from funding_bt.models.interface import Model, Pool
+from funding_bt.models.tracks import running_average
 from funding_bt.times import format_duration, iso_time
 
 PART_ROWS = 200_000
 
 Progress = Callable[[int, int], None]
+Pools = dict[tuple[str, str], Pool]
 
 
 @dataclass(frozen=True)
@@ -30,6 +33,7 @@ class Job:
 
     models: Mapping[str, Model]
     schedule: Schedule
+    questions: Sequence[Question] = (Question(),)
     folder: Path | None = None
 
 
@@ -45,17 +49,21 @@ class Outcome:
 def walk_forward(
     market: Sequence[Series], job: Job, executor: Threads, progress: Progress | None = None
 ) -> Outcome:
-    """Forecast every target. `market` is ordered by venue; `progress` gets (done, all) series."""
+    """Forecast every target. `progress` gets (done, all) series."""
+    origins = [
+        np.concatenate([job.schedule.origins(series, question) for question in job.questions])
+        for series in market
+    ]
+    pools = pool_venues(market, origins, job.models, executor)
     outcome = Outcome()
-    pools: dict[tuple[str, str], Pool] = {}
-    for venue, members in groupby(market, lambda series: series.venue.name):
-        for name, pool in _pool(list(members), job, executor):
-            pools[venue, name] = pool
-            outcome.pools += [
-                {"venue": venue, "model": name, "grid": grid, "symbols": symbols}
-                for grid, symbols in pool.members.items()
-            ]
-    batches = enumerate(_batches(market, len(job.models), executor.jobs))
+    outcome.pools = [
+        {"venue": venue, "model": name, "grid": grid, "symbols": symbols}
+        for (venue, name), pool in pools.items()
+        for grid, symbols in pool.members.items()
+    ]
+    # A row with samples is several times the size of one without.
+    size = len(job.models) * sum(4 if question.horizon else 1 for question in job.questions)
+    batches = enumerate(_batches(market, size, executor.jobs))
     for records, table in executor.map(partial(_predict, job, pools), batches):
         outcome.series += records
         if table is not None:
@@ -65,27 +73,34 @@ def walk_forward(
     return outcome
 
 
-def _pool(members: list[Series], job: Job, executor: Threads) -> Iterator[tuple[str, Pool]]:
-    origins = np.unique(
-        np.concatenate([series.time[job.schedule.askable(series) - 1] for series in members])
-    )
-    for name, model in job.models.items():
-        if model.pools:
-            summaries = list(executor.map(partial(model.summarise, origins=origins), members))
-            yield name, model.pool(origins, summaries)
-        else:
-            yield name, Pool()
+def pool_venues(
+    market: Sequence[Series],
+    origins: Sequence[Ints],
+    models: Mapping[str, Model],
+    executor: Threads,
+) -> Pools:
+    """Each model's pool on each venue, at every origin that any of its series has."""
+    pools = {}
+    for venue in dict.fromkeys(series.venue.name for series in market):
+        own = [number for number, series in enumerate(market) if series.venue.name == venue]
+        shared = pl.Series(np.concatenate([origins[number] for number in own])).unique().sort()
+        moments = shared.to_numpy(writable=True)
+        for name, model in models.items():
+            members = [market[number] for number in own] if model.pools else []
+            summaries = list(executor.map(partial(model.summarise, origins=moments), members))
+            pools[venue, name] = model.pool(moments, summaries) if model.pools else Pool()
+    return pools
 
 
-def _batches(market: Sequence[Series], models: int, jobs: int) -> Iterator[list[Series]]:
+def _batches(market: Sequence[Series], size: int, jobs: int) -> Iterator[list[Series]]:
     """Whole contracts, in parts small enough to bound memory and to keep every core busy."""
-    most = min(PART_ROWS, models * sum(len(series.time) for series in market) / (2 * jobs))
+    most = min(PART_ROWS, size * sum(len(series.time) for series in market) / (2 * jobs))
     batch: list[Series] = []
     rows = 0
     for _, lives in groupby(market, lambda series: (series.venue.name, series.symbol)):
         for series in lives:
             batch.append(series)
-            rows += models * len(series.time)
+            rows += size * len(series.time)
         if rows >= most:
             yield batch
             batch, rows = [], 0
@@ -94,24 +109,36 @@ def _batches(market: Sequence[Series], models: int, jobs: int) -> Iterator[list[
 
 
 def _predict(
-    job: Job, pools: Mapping[tuple[str, str], Pool], batch: tuple[int, list[Series]]
+    job: Job, pools: Pools, batch: tuple[int, list[Series]]
 ) -> tuple[list[dict[str, Any]], pl.DataFrame | None]:
     number, members = batch
     records = []
     answers: list[Answer] = []
     for series in members:
-        plan = plan_series(series, job.schedule)
-        own = {
-            name: ask(series, plan, name, model, pools[series.venue.name, name])
-            for name, model in job.models.items()
-        }
-        records.append(_describe(series) | {"models": {name: own[name].record for name in own}})
-        answers += own.values()
+        accounts: dict[str, Any] = {}
+        for question in job.questions:
+            plan = plan_series(series, job.schedule, question)
+            for name, model in job.models.items():
+                answers.append(ask(series, plan, name, model, pools[series.venue.name, name]))
+                _add(accounts, {"models": {name: answers[-1].record}})
+            if question.lead is not None:
+                blind = int(np.isnan(running_average(series, plan.targets)).sum())
+                _add(accounts, {"origins_without_bars": {format_duration(question.lead): blind}})
+        records.append(_describe(series) | accounts)
     table = to_table(answers)
     if job.folder is None:
         return records, table
     write_part(job.folder, number, table)
     return records, None
+
+
+def _add(totals: dict[str, Any], counts: Mapping[str, Any]) -> None:
+    """Add up nested counts."""
+    for key, count in counts.items():
+        if isinstance(count, Mapping):
+            _add(totals.setdefault(key, {}), count)
+        else:
+            totals[key] = totals.get(key, 0) + count
 
 
 def _describe(series: Series) -> dict[str, Any]:

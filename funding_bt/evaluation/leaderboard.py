@@ -5,7 +5,15 @@ from collections.abc import Sequence
 import polars as pl
 
 from funding_bt.errors import InputError, unknown
-from funding_bt.evaluation.sums import CONTRACT, COVERS, ENTRANT, PERIODS, Part, contract_sums
+from funding_bt.evaluation.sums import (
+    CONTRACT,
+    COVERS,
+    ENTRANT,
+    PERIODS,
+    QUESTION,
+    Part,
+    contract_sums,
+)
 
 POOLED = "pooled"
 GROUP_KEYS = [*CONTRACT, *PERIODS]
@@ -36,7 +44,7 @@ def leaderboard(
     if metric not in METRICS:
         raise unknown("metric", metric, METRICS)
 
-    group = [*by, "simulated"]
+    group = [*by, *QUESTION, "simulated"]
     sums = contract_sums(parts, group).with_columns(pooled=False)
     if "venue" in by and "symbol" not in by:
         sums = pl.concat([sums, _pooled(sums, group)])
@@ -44,15 +52,17 @@ def leaderboard(
     board = _scores(sums, group).sort(
         *group, ~pl.col("ranked"), *METRICS[metric], *ENTRANT, nulls_last=True
     )
+    asked = [key for key in QUESTION if board[key].gt(0).any()]
     place = pl.int_range(1, pl.len() + 1).over(group)
     tied = [pl.col("ranked"), *(key.alias(f"key {i}") for i, key in enumerate(METRICS[metric]))]
     return (
         board.with_columns(place=place)
         .with_columns(rank=pl.when("ranked").then(pl.min("place").over(*group, *tied)))
+        .with_columns(pl.col(QUESTION).replace(0, None))
         .select(
-            *by, *ENTRANT[len({part.run for part in parts}) == 1 :], "simulated", "n",
+            *by, *asked, *ENTRANT[len({part.run for part in parts}) == 1 :], "simulated", "n",
             "rmse_bp", "mae_bp", "crps_bp", "log_score", "skill", "skill_rmse", *COVERS,
-            "rank", "forecasts", "ruled_out",
+            "rank", "forecasts", "ruled_out", *["n_disjoint"] * ("horizon_hours" in asked),
         )
     )  # fmt: skip
 
@@ -79,16 +89,26 @@ def _scores(sums: pl.DataFrame, group: list[str]) -> pl.DataFrame:
         defined = (pl.col("with_base") == pl.col("n")) & (loss > _NO_LOSS) & (base > _NO_LOSS)
         return 1 - pl.when(defined).then((loss / base).log()).mean().exp()
 
-    n = pl.col("n")
-    return sums.group_by(*group, *ENTRANT).agg(
-        pl.first("ranked", "forecasts"),
-        n=n.cast(pl.Int64).sum(),
-        rmse_bp=_BP * mean("squared").sqrt(),
-        mae_bp=_BP * mean("absolute"),
-        crps_bp=_BP * mean("crps"),
-        log_score=mean("log_score", "with_log_score"),
-        ruled_out=(pl.col("with_law") - pl.col("with_log_score")).cast(pl.Int64).sum(),
-        skill=skill(pl.col("crps") / n, pl.col("base_crps") / n),
-        skill_rmse=skill((pl.col("squared") / n).sqrt(), (pl.col("base_squared") / n).sqrt()),
-        **{name: mean(name, "with_law") for name in COVERS},
+    n, horizon = pl.col("n").cast(pl.Int64), pl.col("horizon")
+    disjoint = pl.min_horizontal(
+        n, (pl.col("hours_spanned") / horizon + 1).cast(pl.Int64, strict=False)
+    )
+    # Samples have no density, so their missing log scores rule nothing out.
+    ruled_out = pl.when(horizon == 0).then(pl.col("with_law") - pl.col("with_log_score"))
+    return (
+        sums.with_columns(horizon="horizon_hours")
+        .group_by(*group, *ENTRANT)
+        .agg(
+            pl.first("ranked", "forecasts"),
+            n=n.sum(),
+            n_disjoint=disjoint.sum(),
+            rmse_bp=_BP * mean("squared").sqrt(),
+            mae_bp=_BP * mean("absolute"),
+            crps_bp=_BP * mean("crps"),
+            log_score=mean("log_score", "with_log_score"),
+            ruled_out=ruled_out.cast(pl.Int64).sum(),
+            skill=skill(pl.col("crps") / n, pl.col("base_crps") / n),
+            skill_rmse=skill((pl.col("squared") / n).sqrt(), (pl.col("base_squared") / n).sqrt()),
+            **{name: mean(name, "with_law") for name in COVERS},
+        )
     )

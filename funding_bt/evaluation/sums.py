@@ -20,6 +20,7 @@ COVERS = {f"cover_{level}": interval_cover(level) for level in LEVELS} | {
     f"pit_cover_{level}": pit_cover(level) for level in LEVELS
 }
 CONTRACT = ["venue", "symbol"]
+QUESTION = ["lead_hours", "horizon_hours"]  # null is read as zero, so that it can be joined on
 ENTRANT = ["run", "model"]
 
 
@@ -69,7 +70,7 @@ def contract_sums(parts: Sequence[Part], group: list[str]) -> pl.DataFrame:
 def _keyed(part: Part, group: list[str]) -> pl.LazyFrame:
     day = pl.col("target").dt.date()
     periods = {key: day.dt.strftime(PERIODS[key]) for key in group if key in PERIODS}
-    return part.table.with_columns(run=pl.lit(part.run), **periods)
+    return part.table.with_columns(pl.col(QUESTION).fill_null(0), run=pl.lit(part.run), **periods)
 
 
 def _batches(counts: pl.DataFrame) -> dict[tuple[int, ...], list[tuple[str, str]]]:
@@ -100,7 +101,7 @@ def _batch_sums(
         .join(entrants, on=[*group, *ENTRANT], how="left", maintain_order="left")
         .with_row_index("stretch")
         .with_columns(
-            contract=pl.col("stretch").min().over(CONTRACT),
+            contract=pl.col("stretch").min().over(*CONTRACT, *QUESTION),
             wanted=pl.concat_str(CONTRACT, separator="/").is_in(list(map("/".join, contracts))),
             baseline=pl.col("model") == BASELINE,
         )
@@ -128,6 +129,7 @@ def _batch_sums(
         .agg(
             pl.sum("squared", "crps", "log_score", *COVERS),
             n=pl.len(),
+            hours_spanned=(pl.max("target") - pl.min("target")).dt.total_hours(),
             absolute=error.abs().sum(),
             with_law=pl.count("pit_low"),
             with_log_score=pl.count("log_score"),

@@ -1,14 +1,13 @@
 """A validated life of one contract, as arrays: what models and the engine work on."""
 
 import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from funding_bt.arrays import Bools, Floats, Ints
-from funding_bt.mechanism.kernel import Bars
-from funding_bt.mechanism.reconstruct import reconstruct
+from funding_bt.mechanism.kernel import Bars, integrate
 from funding_bt.mechanism.symbols import is_simulated
 from funding_bt.mechanism.terms import Terms, Timetable
 from funding_bt.mechanism.venue import Venue
@@ -20,7 +19,8 @@ class Series:
     """Settlements in ascending order, and premium bars with the finest width first.
 
     `time` is in epoch seconds, on the hour. `rate` is as paid, for `hours` hours. `follows` is
-    false for the first settlement and for the first after each gap.
+    false for the first settlement and for the first after each gap. `delisted` is true if rows
+    that show a delisting come next.
     """
 
     venue: Venue
@@ -31,6 +31,7 @@ class Series:
     follows: Bools
     bars: tuple[Bars, ...] = ()
     hours_inferred: bool = True
+    delisted: bool = False
 
     @property
     def simulated(self) -> bool:
@@ -40,23 +41,53 @@ class Series:
         """Whether the last settlement is over two intervals old."""
         return bool(now - self.time[-1] > 2 * self.hours[-1] * HOUR)
 
+    @cached_property
     def terms(self) -> Terms:
         """The terms of each settlement, as known when the one before it was made."""
         return Timetable(self.venue, self.symbol, self.time).learnt_terms(self.hours, self.rate)
 
+    def extended(self, time: int, hours: int) -> "Series":
+        """With one more settlement, announced but not yet made: its rate is NaN."""
+        return replace(
+            self,
+            time=np.append(self.time, time),
+            rate=np.append(self.rate, np.nan),
+            hours=np.append(self.hours, hours),
+            follows=np.append(self.follows, time - self.time[-1] <= hours * HOUR),
+        )
+
+    def until(self, moment: int) -> "Series":
+        """Only what was known at `moment`."""
+        known = slice(int(np.searchsorted(self.time, moment, side="right")))
+        bars = (held.between(0, moment) for held in self.bars)
+        return replace(
+            self,
+            time=self.time[known],
+            rate=self.rate[known],
+            hours=self.hours[known],
+            follows=self.follows[known],
+            bars=tuple(held for held in bars if len(held.close)),
+        )
+
     @cached_property
+    def integrals(self) -> Floats:
+        """Each settlement's premium integral from the finest bars of its interval, or NaN."""
+        integrals = np.full(len(self.time), np.nan)
+        for bars in self.bars:
+            own = integrate(
+                bars, self.time, self.hours, self.terms.linear, self.venue.sample_seconds
+            )
+            integrals = np.where(np.isnan(integrals) & self.terms.uses_premium, own, integrals)
+        return integrals
+
+    @property
     def rebuild_errors(self) -> Floats:
-        """Each rate as rebuilt from the finest bars of its interval, less the rate; else NaN."""
-        rebuilt = np.full(len(self.time), np.nan)
-        if self.bars:
-            terms = self.terms()
-            for bars in self.bars:
-                rates = reconstruct(bars, self.time, self.hours, terms, self.venue.sample_seconds)
-                rebuilt = np.where(np.isnan(rebuilt) & terms.uses_premium, rates, rebuilt)
-        return np.asarray(rebuilt - self.rate)
+        """Each rate as rebuilt from its premiums, less the rate as paid, or NaN."""
+        rebuilt = self.terms.transform.apply(self.integrals)
+        return np.where(np.isnan(self.integrals), np.nan, rebuilt - self.rate)
 
     def rebuild_rmse(self, since: int = 0) -> float | None:
-        errors = self.rebuild_errors[(self.time >= since) & ~np.isnan(self.rebuild_errors)]
+        errors = self.rebuild_errors[(self.time >= since) & ~np.isnan(self.integrals)]
         return float(np.sqrt(np.mean(errors**2))) if len(errors) else None
 
     def fingerprint(self) -> str:

@@ -11,8 +11,7 @@ from funding_bt.arrays import Floats, compiled
 from funding_bt.config import Strict
 from funding_bt.errors import InputError
 from funding_bt.market.tables import Contract
-from funding_bt.mechanism.kernel import Bars
-from funding_bt.mechanism.reconstruct import reconstruct
+from funding_bt.mechanism.kernel import Bars, integrate
 from funding_bt.mechanism.symbols import SIMULATED_PREFIX
 from funding_bt.mechanism.terms import Timetable
 from funding_bt.mechanism.venue import Venue
@@ -66,7 +65,8 @@ def simulate(venue: Venue, symbol: str, simulation: Simulation) -> Contract:
     due = every_hour % (hours * HOUR) == 0
     time, hours = every_hour[due], hours[due]
     terms = Timetable(venue, symbol, time).terms(hours)
-    rate = reconstruct(Bars(width, close, premium), time, hours, terms, venue.sample_seconds)
+    bars = Bars(width, close, premium)
+    rate = terms.transform.apply(integrate(bars, time, hours, terms.linear, venue.sample_seconds))
 
     settlements = {"stamp": time * 1000, "rate": rate.round(venue.decimals), "hours": hours}
     premiums = {"stamp": close * 1000, "premium": premium, "width": width}

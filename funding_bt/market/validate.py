@@ -62,7 +62,7 @@ def _lives(contract: Contract, notes: list[str]) -> list[tuple[Series, pl.DataFr
         if not dead[start]:
             rows, born = table[start:stop], int(time[start - 1]) if start else 0
             series = _life(replace(timetable, time=time[start:stop]), rows, bars, born)
-            lives.append((series, rows))
+            lives.append((replace(series, delisted=bool(dead[stop : stop + 1].any())), rows))
     for held in bars:
         if lives and all((series.hours * HOUR % held.width).all() for series, _ in lives):
             notes.append(

@@ -28,6 +28,7 @@ FORECASTS = pl.Schema(
         "simulated": pl.Boolean(),
         "family": pl.String(),
         **dict.fromkeys([*PARAMETERS, *G_COLUMNS], pl.Float64()),
+        "samples": pl.List(pl.Float32()),
     }
 )
 
@@ -58,6 +59,12 @@ def read_laws(table: pl.DataFrame) -> Iterator[tuple[Rows, Law, Transform]]:
         chosen = table["family"] == name
         names = [field.name for field in fields(FAMILIES[name])]
         part = table.select(*names, *G_COLUMNS).filter(chosen)
-        columns = [column.to_numpy(writable=True) for column in part]
+        columns = [_as_array(column) for column in part]
         law = FAMILIES[name](*columns[: len(names)])
         yield chosen.to_numpy(), law, Transform(*columns[len(names) :])
+
+
+def _as_array(column: pl.Series) -> Floats:
+    if column.dtype == pl.List:
+        return column.explode().to_numpy().astype(np.float64).reshape(len(column), -1)
+    return column.to_numpy(writable=True)

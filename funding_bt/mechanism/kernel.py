@@ -7,6 +7,8 @@ import numpy as np
 from funding_bt.arrays import Bools, Floats, Ints, compiled, count_until
 from funding_bt.times import HOUR
 
+LEAST_WEIGHT_SEEN = 0.9
+
 
 class Bars(NamedTuple):
     """Premium bars of one width in seconds, ascending. A bar is known at its `close`."""
@@ -41,6 +43,17 @@ def observed_integral(
 ) -> tuple[Floats, Floats]:
     """Σ w·p and Σ w over the bars of each settlement's interval that closed by `until`."""
     return _weighted_sums(bars, weights, settlement, count_until(bars.close, until))
+
+
+def integrate(bars: Bars, time: Ints, hours: Ints, linear: Bools, sample_seconds: int) -> Floats:
+    """Each settlement's integral from its own interval's bars; NaN where too few exist."""
+    integrals = np.full(len(time), np.nan)
+    rows = np.flatnonzero(hours * HOUR % bars.width == 0)
+    weights = kernel_weights(linear[rows], hours[rows], bars.width, sample_seconds)
+    total, weight = observed_integral(bars, weights, time[rows], time[rows])
+    seen = weight >= LEAST_WEIGHT_SEEN
+    integrals[rows[seen]] = total[seen] / weight[seen]
+    return integrals
 
 
 @compiled

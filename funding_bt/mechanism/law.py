@@ -4,14 +4,15 @@ Means, quantiles and scores are computed here and never in a model. A law for th
 the same thing with a G that only applies the caps. NaN stands for "undefined for this row".
 """
 
+import math
 from dataclasses import dataclass
-from statistics import NormalDist
+from functools import cache
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from funding_bt.arrays import Floats
-from funding_bt.mechanism import normal
+from funding_bt.mechanism import closed_forms
 from funding_bt.mechanism.transform import Transform
 
 
@@ -62,8 +63,11 @@ class Normal:
     loc: Floats
     scale: Floats
 
+    def _df(self) -> Floats:
+        return np.zeros(len(self.loc))
+
     def mean_and_flat_mass(self, g: Transform) -> tuple[Floats, Floats]:
-        mean, mass = normal.mean_and_flat_mass(self.loc, self.scale, g)
+        mean, mass = closed_forms.mean_and_flat_mass(self.loc, self.scale, self._df(), g)
         sure = np.flatnonzero(self.scale == 0)
         there = g.take(sure)
         mean[sure] = there.apply(self.loc[sure])
@@ -71,13 +75,14 @@ class Normal:
         return mean, mass
 
     def quantile(self, g: Transform, level: float) -> Floats:
-        return g.apply(self.loc + NormalDist().inv_cdf(level) * self.scale)
+        return g.apply(self.loc + standard_quantiles(level)[0] * self.scale)
 
     def score(self, g: Transform, outcome: Floats) -> Scores:
         """The log score is NaN where the law rules the outcome out."""
-        crps = normal.crps(self.loc, self.scale, g, outcome)
-        pit_low, pit_high, log_score = normal.pit_and_log_score(
-            self.loc, self.scale, g.slope, *g.invert(outcome)
+        shape = (self.loc, self.scale, self._df())
+        crps = closed_forms.crps(*shape, g, outcome)
+        pit_low, pit_high, log_score = closed_forms.pit_and_log_score(
+            *shape, g.slope, *g.invert(outcome)
         )
         sure = np.flatnonzero(self.scale == 0)
         there = g.take(sure)
@@ -89,4 +94,57 @@ class Normal:
         return Scores(crps, log_score, pit_low, pit_high)
 
 
-FAMILIES: dict[str, type[Point] | type[Normal]] = {"point": Point, "normal": Normal}
+@dataclass(frozen=True)
+class StudentT(Normal):
+    """A is loc + scale·t, with a whole number of degrees of freedom from 2 to 100."""
+
+    df: Floats
+
+    def _df(self) -> Floats:
+        return self.df
+
+    def quantile(self, g: Transform, level: float) -> Floats:
+        return g.apply(self.loc + standard_quantiles(level)[self.df.astype(np.intp)] * self.scale)
+
+
+@dataclass(frozen=True)
+class Samples:
+    """Equally likely outcomes, ascending along each row. They are final: G only says what ties."""
+
+    samples: Floats
+
+    @classmethod
+    def of(cls, draws: Floats) -> "Samples":
+        """Sorted, and rounded to the single precision in which they are stored."""
+        return cls(np.sort(draws.astype(np.float32), axis=1).astype(np.float64))
+
+    def mean_and_flat_mass(self, g: Transform) -> tuple[Floats, Floats]:
+        return self.samples.mean(axis=1), np.full(len(self.samples), np.nan)
+
+    def quantile(self, g: Transform, level: float) -> Floats:
+        """The least sample with at least `level` of the samples at or below it."""
+        return self.samples[:, max(math.ceil(round(level * self.samples.shape[1], 9)) - 1, 0)]
+
+    def score(self, g: Transform, outcome: Floats) -> Scores:
+        """The CRPS is that of the empirical law, not the "fair" estimate. There is no density."""
+        errors, size = self.samples - outcome[:, None], self.samples.shape[1]
+        weights = (2 * np.arange(1, size + 1) - size - 1) / size**2
+        crps = np.abs(errors).mean(axis=1) - np.einsum("ij,j->i", errors, weights)
+        tolerance = g.tolerance[:, None]
+        below, not_above = (errors < -tolerance).mean(axis=1), (errors <= tolerance).mean(axis=1)
+        return Scores(np.maximum(crps, 0), np.full(len(outcome), np.nan), below, not_above)
+
+
+@cache
+def standard_quantiles(level: float) -> Floats:
+    """A quantile of the standard law, indexed by degrees of freedom; the normal's comes first."""
+    degrees = range(closed_forms.MOST_DF + 1)
+    return np.array([closed_forms.standard_quantile(level, df) for df in degrees])
+
+
+FAMILIES: dict[str, type[Point | Normal | Samples]] = {
+    "point": Point,
+    "normal": Normal,
+    "student_t": StudentT,
+    "samples": Samples,
+}

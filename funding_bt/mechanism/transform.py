@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from funding_bt.arrays import Bools, Floats, Rows, compiled
+from funding_bt.arrays import Bools, Floats, Ints, Rows, compiled, inlined
 
 
 class Transform(NamedTuple):
@@ -44,6 +44,13 @@ class Transform(NamedTuple):
     def take(self, rows: Rows) -> "Transform":
         return Transform(*(column[rows] for column in self))
 
+    def of_sums(self, settlements: Ints) -> "Transform":
+        """The G for a law of summed rates, to which nothing more is done: the identity."""
+        one, unbounded = np.ones(len(settlements)), np.full(len(settlements), np.inf)
+        # Samples are stored in single precision, which limits what counts as a tie.
+        rounding = np.asarray(settlements * np.maximum(self.rounding, 1e-9), np.float64)
+        return Transform(one, settlements * self.flat, 0 * one, -unbounded, unbounded, rounding)
+
     def caps_only(self, rows: Bools) -> "Transform":
         """On `rows`, the G for a law of the rate itself: the identity, cut by the caps."""
         return self._replace(
@@ -53,15 +60,22 @@ class Transform(NamedTuple):
         )
 
 
+@inlined
+def pay(integral: float, terms: tuple[float, float, float, float, float]) -> float:
+    """G for one value, from the slope, interest, dead zone, floor and cap."""
+    slope, interest, dead_zone, floor, cap = terms
+    # Clipping the interest, not adding a clipped difference, keeps the flat exact.
+    unscaled = min(max(interest, integral - dead_zone), integral + dead_zone)
+    return min(max(slope * unscaled, floor), cap)
+
+
 @compiled
 def _apply(g: Transform, integral: Floats) -> Floats:
     rate = np.empty(len(integral))
     for i in range(len(integral)):
-        # Clipping the interest, not adding a clipped difference, keeps the flat exact.
-        unscaled = min(
-            max(g.interest[i], integral[i] - g.dead_zone[i]), integral[i] + g.dead_zone[i]
+        rate[i] = pay(
+            integral[i], (g.slope[i], g.interest[i], g.dead_zone[i], g.floor[i], g.cap[i])
         )
-        rate[i] = min(max(g.slope[i] * unscaled, g.floor[i]), g.cap[i])
     return rate
 
 

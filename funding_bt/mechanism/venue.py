@@ -76,6 +76,7 @@ class Venue(Strict, frozen=True):
     endpoints: Endpoints
     rules: tuple[Rule, ...]
     snapshots: tuple[Rule, ...] = ()
+    announced_interval: tuple[int, int] = (0, 0)  # when the last snapshot was taken, and its hours
     overrides: tuple[Rule, ...] = ()
     hourly_returns_to: int = 0
     premium_with_rate: bool = False

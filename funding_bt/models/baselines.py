@@ -10,7 +10,7 @@ from funding_bt.market.series import Series
 from funding_bt.mechanism.law import Point
 from funding_bt.models.interface import Forecast, Model, Pool, Skip, Targets
 from funding_bt.models.rolling import cut_windows, decayed_means
-from funding_bt.models.tracks import Track
+from funding_bt.models.tracks import Track, running_average
 
 
 class Last(Model, frozen=True):
@@ -19,14 +19,14 @@ class Last(Model, frozen=True):
     def predict(self, series: Series, targets: Targets, pool: Pool) -> Forecast:
         settled = count_until(series.time, targets.origin)
         hourly = np.append(np.nan, Track.of_rates(series).value)[settled]
-        return _point(hourly * targets.hours)
+        return _point(hourly * targets.hours, targets)
 
 
 class Interest(Model, frozen=True):
     """The rate that the venue pays inside its dead zone."""
 
     def predict(self, series: Series, targets: Targets, pool: Pool) -> Forecast:
-        return _point(targets.terms.transform.flat)
+        return _point(targets.terms.transform.flat, targets)
 
 
 class Ewma(Model, frozen=True):
@@ -37,10 +37,20 @@ class Ewma(Model, frozen=True):
     def predict(self, series: Series, targets: Targets, pool: Pool) -> Forecast:
         rates = Track.of_rates(series)
         windows = cut_windows(rates.time, targets.origin, self.span)
-        return _point(decayed_means(rates.value, windows, self.decay) * targets.hours)
+        return _point(decayed_means(rates.value, windows, self.decay) * targets.hours, targets)
 
 
-def _point(rate: Floats) -> Forecast:
-    never = np.zeros(len(rate), bool)
-    skip = np.where(np.isnan(rate), Skip.TOO_FEW_OBSERVATIONS, Skip.NONE)
-    return Forecast(Point(rate), of_integral=never, from_premium=never, skip=skip)
+class Running(Model, frozen=True):
+    """The estimate that venues show: the rate if the rest of the interval is like its start."""
+
+    def predict(self, series: Series, targets: Targets, pool: Pool) -> Forecast:
+        return _point(running_average(series, targets), targets, of_integral=True)
+
+
+def _point(value: Floats, targets: Targets, *, of_integral: bool = False) -> Forecast:
+    """Over a horizon, the same rate is paid at every settlement."""
+    reason = Skip.NO_BARS_IN_INTERVAL if of_integral else Skip.TOO_FEW_OBSERVATIONS
+    skip, kind = np.where(np.isnan(value), reason, Skip.NONE), np.full(len(value), of_integral)
+    if targets.horizon is not None:
+        value = targets.terms.transform.caps_only(~kind).apply(value) * targets.settlements
+    return Forecast(Point(value), of_integral=kind, from_premium=kind, skip=skip)

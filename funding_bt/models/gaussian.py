@@ -9,9 +9,12 @@ import numpy as np
 
 from funding_bt.arrays import Bools, Floats, Ints, Rows
 from funding_bt.market.series import Series
-from funding_bt.mechanism.law import Normal
+from funding_bt.mechanism.law import Normal, Samples
+from funding_bt.models import recursion
 from funding_bt.models.interface import Forecast, Model, Pool, Skip, Targets
+from funding_bt.models.recursion import Recursions
 from funding_bt.models.rolling import Levels, Windows, cut_windows, levels
+from funding_bt.models.shocks import PATHS, draw_shocks
 from funding_bt.models.tracks import Ahead, Track, choose_tracks, look_ahead
 
 FEWEST_ROWS = 3
@@ -31,6 +34,15 @@ class View:
     windows: Windows
     levels: Levels
 
+    def recursions(
+        self, rows: Rows, weights: Floats, variance: Floats, *, guard: bool
+    ) -> Recursions:
+        """`guard` holds each step within the window's range, and the scale within its width."""
+        mean, low, high = self.levels.take(rows)
+        reach = 0.0 if guard else np.inf
+        stop = self.windows.stop[rows]
+        return Recursions(weights, variance, stop, mean, low - mean - reach, high - mean + reach)
+
 
 class GaussianModel(Model, frozen=True):
     """Fits the window's premiums, or its rates where there are too few, at every origin."""
@@ -40,14 +52,15 @@ class GaussianModel(Model, frozen=True):
 
     hourly: ClassVar[bool] = False
 
-    def moments(
-        self, view: View, ahead: Ahead, pool: Pool, details: Details
-    ) -> tuple[Floats, Floats]:
-        """The weighted future's expected excess over the window's mean, and its deviation.
-
-        The deviation is NaN where the window is too thin to fit.
-        """
+    def recursions(
+        self, view: View, pool: Pool, details: Details
+    ) -> Iterator[tuple[Rows, Recursions]]:
+        """The fitted recursions, some of the view's rows at a time. A row left out is a skip."""
         raise NotImplementedError
+
+    def moments(self, track: Track, fits: Recursions, ahead: Ahead) -> tuple[Floats, Floats]:
+        """The weighted future's expected excess over the window's mean, and its deviation."""
+        return recursion.moments(track.value, track.step, fits, ahead)
 
     def views(
         self, series: Series, origins: Ints, hours: Ints, uses_premium: Bools
@@ -63,17 +76,31 @@ class GaussianModel(Model, frozen=True):
         if self.kernel != "venue":
             forced = replace(targets.terms, linear=np.full(size, self.kernel == "linear"))
             targets = replace(targets, terms=forced)
-        loc, scale, from_premium = np.empty(size), np.empty(size), np.zeros(size, bool)
+        summed = targets.horizon is not None
+        values = np.full((size, PATHS if summed else 2), np.nan)
+        from_premium, places = np.zeros(size, bool), np.arange(size)
         details: Details = defaultdict(Counter)
         for view in self.views(series, targets.origin, targets.hours, targets.terms.uses_premium):
-            mean, sample_seconds = view.levels.mean, series.venue.sample_seconds
-            asked = targets.take(view.rows)
-            ahead = look_ahead(view.track, asked, view.windows.stop, mean, sample_seconds)
-            excess, deviation = self.moments(view, ahead, pool, details)
-            weight = ahead.steps * (ahead.last_weight - ahead.weight_step * (ahead.steps - 1) / 2)
-            loc[view.rows] = ahead.known + weight * mean + excess
-            scale[view.rows] = deviation
-            from_premium[view.rows] = view.track.bars is not None
-        skip = np.where(np.isnan(scale), Skip.TOO_FEW_OBSERVATIONS, Skip.NONE)
+            track, asked, stop = view.track, targets.take(view.rows), view.windows.stop
+            ahead = look_ahead(track, asked, stop, view.levels.mean, series.venue.sample_seconds)
+            from_premium[view.rows], own = track.bars is not None, places[view.rows]
+            for rows, fits in self.recursions(view, pool, details):
+                way = ahead.take(rows)
+                if summed:
+                    values[own[rows]] = _summed_paths(track, fits, way, asked.take(rows))
+                else:
+                    excess, values[own[rows], 1] = self.moments(track, fits, way)
+                    values[own[rows], 0] = way.known + way.weight * fits.mean + excess
+        skip = np.where(
+            np.isnan(values[:, 0] if summed else values[:, 1]), Skip.TOO_FEW_OBSERVATIONS, Skip.NONE
+        )
+        law = Samples.of(values) if summed else Normal(*values.T.copy())
         recorded = {name: dict(counts) for name, counts in details.items()}
-        return Forecast(Normal(loc, scale), from_premium, from_premium, skip, recorded)
+        return Forecast(law, from_premium, from_premium, skip, recorded)
+
+
+def _summed_paths(track: Track, fits: Recursions, ahead: Ahead, targets: Targets) -> Floats:
+    settlements = targets.settlements
+    shocks = draw_shocks(targets.origin, ahead.stale + ahead.steps + (settlements - 1) * ahead.bars)
+    g = targets.terms.transform.caps_only(np.full(len(targets), track.bars is None))
+    return recursion.summed_paths(track.value, track.step, fits, ahead, g, settlements, shocks)

@@ -10,6 +10,8 @@ from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import Any
 
+import numpy as np
+
 from funding_bt.arrays import Bools, Ints, Rows
 from funding_bt.config import Strict
 from funding_bt.errors import InputError
@@ -30,33 +32,49 @@ class Skip(IntEnum):
     AFTER_GAP = 2
     WARM_UP = 3
     TOO_FEW_OBSERVATIONS = 4
+    LEAD_BEYOND_INTERVAL = 5
+    NO_BARS_IN_INTERVAL = 6
+    GAP_IN_HORIZON = 7
 
 
 @dataclass(frozen=True)
 class Targets:
-    """What is asked: (origin, target) pairs in epoch seconds, both ascending.
+    """What is asked: at each `origin`, about the next settlement, at `time`. Both ascend.
 
-    `hours` and `terms` are the target's, as announced at the origin. The outcomes are not here.
+    `hours` and `terms` are that settlement's, as announced. `lead` is the seconds by which every
+    origin precedes it, or None if origins are the previous settlements. With a `horizon`, the
+    question is the sum of all that settles within those seconds. The outcomes are not here.
     """
 
     origin: Ints
     time: Ints
     hours: Ints
     terms: Terms
+    lead: int | None = None
+    horizon: int | None = None
 
     def __len__(self) -> int:
         return len(self.origin)
 
+    @property
+    def settlements(self) -> Ints:
+        """How many are summed, if the interval stays as it is. The true schedule is not known."""
+        if self.horizon is None:
+            return np.ones(len(self), np.int64)
+        return (self.origin + self.horizon - self.time) // (self.hours * HOUR) + 1
+
     def take(self, rows: Rows) -> "Targets":
-        return Targets(self.origin[rows], self.time[rows], self.hours[rows], self.terms.take(rows))
+        own = (self.origin[rows], self.time[rows], self.hours[rows], self.terms.take(rows))
+        return Targets(*own, self.lead, self.horizon)
 
 
 @dataclass(frozen=True)
 class Forecast:
     """A model's answer, one row a target.
 
-    `law` is of the premium integral where `of_integral`, else of the rate. `skip` holds `Skip`
-    codes, and a skipped row's law is ignored. `details` goes into `run.json`.
+    `law` is of the premium integral where `of_integral`, else of the rate; over a horizon it is of
+    the sum itself. `skip` holds `Skip` codes, and a skipped row's law is ignored. `details` holds
+    counts for `run.json`.
     """
 
     law: Law

@@ -6,14 +6,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from funding_bt.arrays import Bools, Floats, Ints, compiled, count_until, tally
+from funding_bt.arrays import Bools, Floats, Ints, Rows, compiled, count_until, tally
 from funding_bt.market.series import Series
 from funding_bt.mechanism.terms import Timetable
 from funding_bt.models.gaussian import EXACT_FIT, FEWEST_ROWS, Details, GaussianModel, View
 from funding_bt.models.interface import Pool
+from funding_bt.models.recursion import Recursions
 from funding_bt.models.rolling import lag_products
 from funding_bt.models.shrinkage import Estimates, Prior, dersimonian_laird, on_logit_scale, shrink
-from funding_bt.models.tracks import Ahead
+from funding_bt.models.tracks import Ahead, Track
 from funding_bt.times import HOUR, format_duration
 
 LEAST_PHI, MOST_PHI = 0.001, 0.999
@@ -68,9 +69,9 @@ class Ou(GaussianModel, frozen=True):
                 members[grid] = list(dict.fromkeys(each.symbol for each in group))
         return Pool((origins, priors), members)
 
-    def moments(
-        self, view: View, ahead: Ahead, pool: Pool, details: Details
-    ) -> tuple[Floats, Floats]:
+    def recursions(
+        self, view: View, pool: Pool, details: Details
+    ) -> Iterator[tuple[Rows, Recursions]]:
         fit = _fit(view)
         phi = fit.phi
         for grid, rows in _grids(view, fit):
@@ -82,8 +83,12 @@ class Ou(GaussianModel, frozen=True):
             shrunk = shrink(phi[rows], fit.pairs[rows], prior)
             phi[rows] = np.where(np.isnan(shrunk), phi[rows], shrunk)
             details["shrunk"][grid] += int((~np.isnan(shrunk)).sum())
-        start = view.track.value[view.windows.stop - 1] - view.levels.mean
-        return integral_moments(phi, _shock_variance(fit.products, fit.pairs, phi), start, ahead)
+        variance, every = _shock_variance(fit.products, fit.pairs, phi), slice(None)
+        yield every, view.recursions(every, phi.reshape(-1, 1), variance, guard=False)
+
+    def moments(self, track: Track, fits: Recursions, ahead: Ahead) -> tuple[Floats, Floats]:
+        start = track.value[fits.stop - 1] - fits.mean
+        return integral_moments(fits.weights.ravel(), fits.variance, start, ahead)
 
 
 def _fit(view: View) -> Fit:

@@ -6,12 +6,12 @@ from typing import Annotated, ClassVar
 import numpy as np
 from msgspec import Meta
 
-from funding_bt.arrays import Floats, Ints, compiled, tally
+from funding_bt.arrays import Floats, Ints, Rows, tally
 from funding_bt.models.gaussian import Details, GaussianModel, View
 from funding_bt.models.interface import Pool
 from funding_bt.models.lag_fits import fit_attention, fit_recurrent
-from funding_bt.models.rolling import Levels, lag_products
-from funding_bt.models.tracks import Ahead
+from funding_bt.models.recursion import Recursions
+from funding_bt.models.rolling import lag_products
 
 _BATCH_FLOATS = 1 << 18  # lag products held at once
 
@@ -28,28 +28,23 @@ class Proxy(GaussianModel, frozen=True):
         """The weights of the lags and the residual variance, for each window."""
         raise NotImplementedError
 
-    def moments(
-        self, view: View, ahead: Ahead, pool: Pool, details: Details
-    ) -> tuple[Floats, Floats]:
+    def recursions(
+        self, view: View, pool: Pool, details: Details
+    ) -> Iterator[tuple[Rows, Recursions]]:
         track, windows, levels = view.track, view.windows, view.levels
         allowed = np.minimum(self.lags, (windows.stop - windows.start) // 4)
         varied = levels.high > levels.low
-        excess = np.zeros(len(allowed))
-        deviation = np.where(~varied & (allowed > 0), 0.0, np.nan)
-        step = track.time // track.width if track.width else np.cumsum(2 - track.follows)
+        if len(constant := np.flatnonzero(~varied & (allowed > 0))):
+            nothing = np.zeros(len(constant))
+            yield constant, view.recursions(constant, nothing.reshape(-1, 1), nothing, guard=True)
         for lags in tally(allowed[varied & (allowed > 0)]):
             for rows in _batches(np.flatnonzero(varied & (allowed == lags)), windows.split, lags):
-                here, level = windows.take(rows), levels.take(rows)
+                here, centre = windows.take(rows), levels.mean[rows]
                 weights, variance = self.fit(
-                    *lag_products(track.value, track.unbroken, here, level.mean, lags)
+                    *lag_products(track.value, track.unbroken, here, centre, lags)
                 )
-                excess[rows], deviation[rows] = _run_forward(
-                    track.value, step, here.stop, level, weights, variance, ahead.take(rows),
-                    self.guard,
-                )  # fmt: skip
-        for lags, count in tally(allowed[~np.isnan(deviation)]).items():
-            details["lags"][str(lags)] += count
-        return excess, deviation
+                details["lags"][str(lags)] += int((~np.isnan(variance)).sum())
+                yield rows, view.recursions(rows, weights, variance, guard=self.guard)
 
 
 class Recurrent(Proxy, frozen=True):
@@ -74,60 +69,3 @@ def _batches(rows: Ints, split: Ints, lags: int) -> Iterator[Ints]:
         end = int(np.searchsorted(splits, splits[last], side="right"))
         yield rows[first:end]
         first = end
-
-
-@compiled
-def _run_forward(
-    values: Floats,
-    step: Ints,
-    stop: Ints,
-    levels: Levels,
-    weights: Floats,
-    variance: Floats,
-    ahead: Ahead,
-    guard: bool,
-) -> tuple[Floats, Floats]:
-    """Run each fitted recursion to its target, and weigh its path and its impulse response.
-
-    `step` numbers the observations so that gaps show. The recursion also bridges any lag that is
-    missing, from the lags before it.
-    """
-    size, lags = weights.shape
-    excess, deviation = np.empty(size), np.empty(size)
-    longest = (ahead.stale + ahead.steps).max()
-    path, reach = np.empty(lags + longest), np.empty(longest)
-    for i in range(size):
-        mean, length = levels.mean[i], ahead.stale[i] + ahead.steps[i]
-        low = levels.low[i] - mean if guard else -np.inf
-        high = levels.high[i] - mean if guard else np.inf
-        for t in range(lags + length):
-            path[t] = np.nan
-        latest = stop[i] - 1
-        for point in range(latest, latest - lags, -1):
-            slot = lags - 1 - (step[latest] - step[point])
-            if slot >= 0:
-                path[slot] = values[point] - mean
-        for t in range(lags + length):
-            if np.isnan(path[t]):
-                predicted = 0.0
-                for k in range(min(lags, t)):
-                    predicted += weights[i, k] * path[t - 1 - k]
-                path[t] = min(max(predicted, low), high)
-
-        # reach[age] is what a shock `age` steps before the target adds to the weighted sum.
-        total, squares, all_weight = 0.0, 0.0, 0.0
-        for age in range(length):
-            weight = 0.0
-            if age < ahead.steps[i]:
-                weight = ahead.last_weight[i] - age * ahead.weight_step[i]
-            all_weight += weight
-            total += weight * path[lags + length - 1 - age]
-            for k in range(min(lags, age)):
-                weight += weights[i, k] * reach[age - 1 - k]
-            reach[age] = weight
-            squares += weight * weight
-        excess[i], deviation[i] = total, np.sqrt(variance[i] * squares)
-        widest = all_weight * (high - low)
-        if variance[i] >= 0 and not deviation[i] <= widest:
-            deviation[i] = widest
-    return excess, deviation

@@ -2,7 +2,8 @@
 
 from funding_bt.config import convert
 from funding_bt.errors import InputError, unknown
-from funding_bt.models.baselines import Ewma, Interest, Last
+from funding_bt.models.adaptive.model import Adaptive
+from funding_bt.models.baselines import Ewma, Interest, Last, Running
 from funding_bt.models.interface import DEFAULT_WINDOW, Model
 from funding_bt.models.ou import Ou
 from funding_bt.models.proxies import Attention, Recurrent
@@ -14,7 +15,11 @@ MODELS: dict[str, type[Model]] = {
     "ou": Ou,
     "recurrent": Recurrent,
     "attention": Attention,
+    "adaptive": Adaptive,
+    "running": Running,
 }
+# `running` has nothing to go on unless an origin lies inside an interval.
+DEFAULT_MODELS = tuple(name for name in MODELS if name != "running")
 
 
 def build_model(text: str, window: str = DEFAULT_WINDOW) -> Model:

@@ -49,6 +49,11 @@ class Track:
         return cls(time, value, np.append(False, time[1:] - time[:-1] == width), width, bars)
 
     @cached_property
+    def step(self) -> Ints:
+        """A number for each observation that rises by one, and by more across a gap."""
+        return self.time // self.width if self.width else np.cumsum(2 - self.follows)
+
+    @cached_property
     def unbroken(self) -> Ints:
         """How many observations directly precede each one."""
         starts = np.flatnonzero(~self.follows)
@@ -59,7 +64,8 @@ class Ahead(NamedTuple):
     """How each target is made of a track's future: `known` + Σ weight·value over `steps` steps.
 
     The last step weighs `last_weight`, and each before it `weight_step` less. `stale` steps that
-    carry no weight come first, between the latest observation and the weighted ones.
+    carry no weight come first, between the latest observation and the weighted ones. A whole
+    interval has `bars` steps.
     """
 
     known: Floats
@@ -67,6 +73,12 @@ class Ahead(NamedTuple):
     steps: Ints
     last_weight: Floats
     weight_step: Floats
+    bars: Ints
+
+    @property
+    def weight(self) -> Floats:
+        """The sum of the weights of the steps to come."""
+        return self.steps * (self.last_weight - self.weight_step * (self.steps - 1) / 2)
 
     def take(self, rows: Rows) -> "Ahead":
         return Ahead(*(column[rows] for column in self))  # type: ignore[arg-type]
@@ -112,17 +124,36 @@ def look_ahead(
     known = np.zeros(size)
     if track.bars is None:
         stale, steps = np.zeros(size, np.int64), np.ones(size, np.int64)
-        return Ahead(known, stale, steps, targets.hours.astype(np.float64), np.zeros(size))
+        return Ahead(known, stale, steps, targets.hours.astype(np.float64), np.zeros(size), steps)
 
     linear, hours = targets.terms.linear, targets.hours
     weights = kernel_weights(linear, hours, track.width, sample_seconds)
     steps = np.minimum(weights.bars, -((targets.origin - targets.time) // track.width))
     stale = (targets.time - track.time[stop - 1]) // track.width - steps
+    ahead = Ahead(known, stale, steps, weights.last, weights.step, weights.bars)
     if len(begun := np.flatnonzero(steps < weights.bars)):
-        left = steps[begun]
-        passed = 1 - left * (weights.last[begun] - weights.step[begun] * (left - 1) / 2)
-        fine = kernel_weights(linear[begun], hours[begun], track.bars.width, sample_seconds)
-        until = targets.time[begun] - left * track.width
-        total, weight = observed_integral(track.bars, fine, targets.time[begun], until)
-        known[begun] = passed * np.divide(total, weight, out=mean[begun], where=weight > 0)
-    return Ahead(known, stale, steps, weights.last, weights.step)
+        until = targets.time[begun] - steps[begun] * track.width
+        average = average_so_far(track.bars, targets.take(begun), until, sample_seconds)
+        known[begun] = (1 - ahead.weight[begun]) * np.where(np.isnan(average), mean[begun], average)
+    return ahead
+
+
+def average_so_far(bars: Bars, targets: Targets, until: Ints, sample_seconds: int) -> Floats:
+    """The weighted average of the bars in each target's interval that closed by `until`, or NaN."""
+    weights = kernel_weights(targets.terms.linear, targets.hours, bars.width, sample_seconds)
+    total, weight = observed_integral(bars, weights, targets.time, until)
+    return np.asarray(np.divide(total, weight, out=np.full(len(total), np.nan), where=weight > 0))
+
+
+def running_average(series: Series, targets: Targets) -> Floats:
+    """The premium so far in each target's interval, from the finest bars there; NaN without any."""
+    average = np.full(len(targets), np.nan)
+    for bars in series.bars:
+        rows = (
+            np.isnan(average)
+            & targets.terms.uses_premium
+            & (targets.hours * HOUR % bars.width == 0)
+        )
+        asked = targets.take(rows)
+        average[rows] = average_so_far(bars, asked, asked.origin, series.venue.sample_seconds)
+    return average

@@ -5,16 +5,17 @@ import re
 from collections.abc import Sequence
 
 import polars as pl
+import polars.selectors as cs
 
 
 def to_json(table: pl.DataFrame) -> str:
-    return json.dumps(table.to_dicts(), indent=1, ensure_ascii=False, allow_nan=False)
+    return json.dumps(_iso_times(table).to_dicts(), indent=1, ensure_ascii=False, allow_nan=False)
 
 
 def to_csv(table: pl.DataFrame) -> str:
     """A leading apostrophe keeps a spreadsheet from running text as a formula."""
     defused = pl.col(pl.String).str.replace(r"^([=+\-@\t\r])", "'$1")
-    return table.with_columns(defused).write_csv().rstrip("\n")
+    return _iso_times(table).with_columns(defused).write_csv().rstrip("\n")
 
 
 def to_markdown(
@@ -27,3 +28,7 @@ def to_markdown(
 
 def escape_markdown(text: str) -> str:
     return re.sub(r"([\\|*`<>\[\]&]|(?<![^\W_])_|_(?![^\W_]))", r"\\\1", text)
+
+
+def _iso_times(table: pl.DataFrame) -> pl.DataFrame:
+    return table.with_columns(cs.datetime().dt.strftime("%Y-%m-%dT%H:%M:%SZ"))

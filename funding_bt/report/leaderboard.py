@@ -11,8 +11,9 @@ import polars as pl
 from funding_bt.errors import counted
 from funding_bt.evaluation.calibration import LEVELS
 from funding_bt.evaluation.leaderboard import GROUP_KEYS
-from funding_bt.evaluation.sums import LEAST_SHARE_TO_RANK
+from funding_bt.evaluation.sums import LEAST_SHARE_TO_RANK, QUESTION
 from funding_bt.report.formats import escape_markdown, to_markdown
+from funding_bt.times import HOUR, format_duration
 
 WIDTH = 100
 
@@ -27,6 +28,9 @@ _HEADINGS = (
 _REASONS = {
     "missing_settlement": "with no settlement",
     "after_gap": "after a gap",
+    "gap_in_horizon": "with a gap in the horizon",
+    "lead_beyond_interval": "with an interval shorter than the lead",
+    "no_bars_in_interval": "with no bars inside the interval",
     "warm_up": "in the model's warm-up",
     "too_few_observations": "with too few observations",
 }
@@ -34,7 +38,7 @@ _REASONS = {
 
 def terminal_table(board: pl.DataFrame, skips: Skips) -> str:
     """A block for each group, then the accounts. `skips` is by the names that the table shows."""
-    keys = [key for key in board.columns if key in GROUP_KEYS]
+    keys = [key for key in board.columns if key in (*GROUP_KEYS, *QUESTION)]
     rows = board.to_dicts()
     headings = [list(line) for line in zip(*_HEADINGS, strict=True)]
     widths = [max(map(len, cells)) for cells in zip(*headings, *map(_figures, rows), strict=True)]
@@ -54,7 +58,7 @@ def terminal_table(board: pl.DataFrame, skips: Skips) -> str:
         rows, lambda row: [row[key] for key in (*keys, "simulated")]
     ):
         members = list(group)
-        title = ", ".join(values) or "all"
+        title = ", ".join(filter(None, map(_label, keys, values))) or "all"
         title += " (SIMULATED data)" if simulated else ""
         lines += textwrap.wrap(f"{title}: {_scored(members)}", WIDTH)
         lines += line("", "", headings[0]) + line("#", "model", headings[1])
@@ -67,12 +71,17 @@ def terminal_table(board: pl.DataFrame, skips: Skips) -> str:
 
 
 def markdown_table(board: pl.DataFrame, skips: Skips) -> str:
-    keys = [key for key in board.columns if key in (*GROUP_KEYS, "run", "model")]
+    keys = [key for key in board.columns if key in (*GROUP_KEYS, *QUESTION, "run", "model")]
     rows = board.to_dicts()
-    header = [*keys, "data", "rank", *(" ".join(heading).strip() for heading in _HEADINGS)]
+    header = [
+        *(key.removesuffix("_hours") for key in keys),
+        "data",
+        "rank",
+        *(" ".join(heading).strip() for heading in _HEADINGS),
+    ]
     body = [
         [
-            *(row[key] for key in keys),
+            *(_label(key, row[key]) for key in keys),
             "simulated" if row["simulated"] else "real",
             _rank(row),
             *(cell.replace(" ", "") for cell in _figures(row)),
@@ -82,6 +91,12 @@ def markdown_table(board: pl.DataFrame, skips: Skips) -> str:
     notes = map(escape_markdown, _accounts(rows, skips))
     numeric = [column > len(keys) for column in range(len(header))]
     return "\n\n".join([to_markdown(header, body, numeric), *notes])
+
+
+def _label(key: str, value: Any) -> str:
+    if key not in QUESTION:
+        return str(value)
+    return f"{key.removesuffix('_hours')} {format_duration(round(value * HOUR))}" if value else ""
 
 
 def _name(row: Row) -> str:
@@ -121,6 +136,8 @@ def _scored(group: list[Row]) -> str:
         return "no target is common to the models, so each is scored on its own"
     most = max(row["forecasts"] for row in group)
     rest = f" (of {most:,}: those that every ranked model forecast)" if most > best["n"] else ""
+    if best.get("n_disjoint", best["n"]) < best["n"]:
+        rest += f"; they overlap, and amount to {best['n_disjoint']:,} that do not"
     return f"{counted(best['n'], 'target')} scored{rest}"
 
 

@@ -7,6 +7,17 @@ import polars as pl
 from funding_bt.report.formats import to_csv, to_json, to_markdown
 
 _SHORT_HEADINGS = {"settlements": "rates", "premium_cover": "cover", "age_hours": "age"}
+_FIGURES = {
+    "span",
+    "mean",
+    "80% interval",
+    "a year",
+    "P(flat)",
+    "P(<0)",
+    "corr",
+    "break-even",
+    "age",
+}
 
 
 def render(table: pl.DataFrame, form: str) -> str:
@@ -15,7 +26,9 @@ def render(table: pl.DataFrame, form: str) -> str:
         return to_json(table) if form == "json" else to_csv(table)
     header = [_SHORT_HEADINGS.get(name, name).replace("_", " ") for name in table.columns]
     body = [[_cell(name, value) for name, value in row.items()] for row in table.to_dicts()]
-    numeric = [kind.is_numeric() for kind in table.dtypes]
+    numeric = [
+        column.dtype.is_numeric() or column.name in _FIGURES for column in table.iter_columns()
+    ]
     if form == "markdown":
         return to_markdown(header, body, numeric)
     widths = [max(map(len, column)) for column in zip(header, *body, strict=True)]

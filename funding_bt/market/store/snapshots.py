@@ -93,7 +93,10 @@ def informed(venue: Venue, snapshots: Sequence[tuple[int, Listing]]) -> Venue:
         ]
         if returns:
             rules.append(Rule(since=iso_time(returns[0] or 0), listed=True))
-    return replace(venue, snapshots=tuple(rules))
+    announced = [
+        (seen, int(each.hours or 0)) for seen, each in snapshots if each.hours in venue.intervals
+    ]
+    return replace(venue, snapshots=tuple(rules), announced_interval=max(announced, default=(0, 0)))
 
 
 def _path(store: Store, venue: str) -> Path:

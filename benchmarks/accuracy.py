@@ -1,0 +1,95 @@
+"""`adaptive` against its targets: the tables of docs/accuracy.md.
+
+Ratios are geometric means over contracts, on the targets that all models forecast.
+"""
+
+import logging
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import polars as pl
+from datasets import HALFWAY, ROOT, venue_of
+
+import funding_bt
+
+Limit = tuple[str, str, float]  # a score, the model that it is set against, and the most it may be
+
+
+@dataclass(frozen=True)
+class Case:
+    label: str
+    options: dict[str, Any]
+    limits: Sequence[Limit]
+    bands: dict[int, int] = field(default_factory=lambda: dict.fromkeys((50, 80, 95), 2))
+    halfway: str | None = None
+
+
+def under(*models: str) -> list[Limit]:
+    return [("rmse", model, 1.0) for model in models]
+
+
+def cases() -> Iterator[Case]:
+    def real(name: str, limits: list[Limit], suffix: str = "", **more: Any) -> Case:
+        options = {"venue": venue_of(name), "data": ROOT / name, **more.pop("options", {})}
+        return Case(f"`{name}`{suffix}", options, limits, halfway=HALFWAY[name], **more)
+
+    for venue in ("binance", "gate"):
+        year = {"venue": venue, "simulation": {"days": 365}}
+        yield Case(f"Simulated {venue}", year, [("crps", "ou", 0.7), *under("ou", "ewma")])
+        half_seen = year | {"leads": "4h"}
+        yield Case(f"Simulated {venue}, lead 4h", half_seen, [("rmse", "running", 0.85)], {})
+    if not ROOT.is_dir():
+        print("The real data is not distributed. Name its folder in FUNDING_BT_REAL_DATA.\n")
+        return
+    yield real("binance/with-premium", [("crps", "ou", 0.8), *under("ou", "ewma")])
+    for name in ("hyperliquid/btc-eth.csv", "hyperliquid/all-coins.csv"):
+        yield real(name, [("crps", "ou", 0.96), ("rmse", "best other", 1.0)])
+    for name in ("binance/year.parquet", "gate/freqtrade", "bybit"):
+        yield real(name, [("crps", "ou", 0.9), ("crps", "ewma", 0.65), ("rmse", "ewma", 0.96)])
+    for horizon in ("24h", "7d"):
+        options = {"horizons": horizon, "models": ["ou", "adaptive"]}
+        limits = [("crps", "ou", 0.9)]
+        yield real(
+            "hyperliquid/btc-eth.csv", limits, f", {horizon}", options=options, bands={80: 5}
+        )
+
+
+def measure(case: Case, start: str | None) -> Iterator[str]:
+    run = funding_bt.backtest(**case.options, start=start)
+    by_contract = run.leaderboard("symbol")
+    ours = by_contract.filter(model="adaptive")
+    for score, model, most in case.limits:
+        own, theirs = pl.col(f"{score}_bp"), pl.col(f"{score}_bp_right")
+        ratios = (
+            ours.join(by_contract.filter(pl.col("model") != "adaptive"), on="symbol")
+            .filter(own > 1e-8, theirs > 1e-8)
+            .group_by("model_right")
+            .agg(ratio=(own / theirs).log().mean().exp())
+        )
+        ratio = max(value for name, value in ratios.rows() if model in (name, "best other"))
+        yield f"{ratio:.3f}" if ratio <= most else f"**{ratio:.3f}, missed**"
+    if case.bands:
+        row = run.leaderboard().filter(model="adaptive").row(0, named=True)
+        covers = {band: 100 * row[f"pit_cover_{band}"] for band in case.bands}
+        text = " / ".join(f"{cover:.1f}" for cover in covers.values())
+        held = all(abs(covers[band] - band) <= points for band, points in case.bands.items())
+        yield text if held else f"**{text}, missed**"
+
+
+def main() -> None:
+    logging.disable()
+    print("| Data | Measure | Target | All targets | Second half |\n|---|---|---|---|---|")
+    for case in cases():
+        aims = [
+            (f"{score.upper()} ÷ {model}", f"≤ {most:.2f}" if most < 1 else "< 1")
+            for score, model, most in case.limits
+        ]
+        if case.bands:
+            aims.append(
+                ("PIT cover", f"{' / '.join(map(str, case.bands))} ± {max(case.bands.values())}")
+            )
+        whole = list(measure(case, None))
+        second = list(measure(case, case.halfway)) if case.halfway else ["-"] * len(whole)
+        for number, (aim, *values) in enumerate(zip(aims, whole, second, strict=True)):
+            print(f"| {' | '.join([case.label * (number == 0), *aim, *values])} |", flush=True)

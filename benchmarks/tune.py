@@ -1,0 +1,119 @@
+"""Choose `adaptive`'s constants on the first half of each real data set, and print them.
+
+python benchmarks/tune.py longer|hourly|bars|calibration|wandering [generations]
+"""
+
+import logging
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import numpy as np
+from datasets import HALFWAY, ROOT, venue_of
+
+from funding_bt.api.market import load_market
+from funding_bt.api.settings import Settings
+from funding_bt.engine.executor import Threads
+from funding_bt.engine.plan import Plan, Question, Schedule, plan_series
+from funding_bt.models.adaptive.constants import CONSTANTS, Constants
+from funding_bt.models.adaptive.model import Adaptive
+from funding_bt.models.baselines import Last
+from funding_bt.models.interface import Pool
+from funding_bt.times import HOUR, parse_time
+
+SETS = {
+    "longer": ["binance/year.parquet", "gate/freqtrade", "bybit"],
+    "hourly": ["hyperliquid/btc-eth.csv", "hyperliquid/all-coins.csv"],
+    "bars": ["binance/with-premium"],
+    "calibration": list(HALFWAY),
+    "wandering": ["hyperliquid/btc-eth.csv", "gate/freqtrade", "bybit"],
+}
+PULL_TO_START = 2e-4  # keeps a constant that hardly matters from wandering
+
+
+class Candidate(Adaptive, frozen=True):
+    trial: Any = CONSTANTS
+
+    @property
+    def constants(self) -> Constants:
+        return self.trial
+
+
+def first_half(name: str, question: Question) -> list[Any]:
+    settings, end = Settings(venue=(venue_of(name),)), parse_time(HALFWAY[name])
+    market = load_market(settings, [ROOT / name], Threads(2), [])
+    cases = []
+    for series in (each.until(end - 1) for each in market if each.time[0] < end):
+        plan = plan_series(series, Schedule(168 * HOUR), question)
+        if question.horizon:  # neighbouring sums say much the same
+            some = np.arange(0, len(plan.targets), 1 + len(plan.targets) // 500)
+            plan = Plan(plan.targets.take(some), plan.actual[some])
+        if len(plan.targets) >= 50:
+            errors = Last().predict(series, plan.targets, Pool()).law.loc - plan.actual
+            if errors.any():
+                cases.append((series, plan))
+    return cases
+
+
+def loss(constants: Constants, sets: list[list[Any]]) -> float:
+    """log CRPS and half of log RMSE, over contracts and then sets, plus coverage errors."""
+    total = 0.0
+    for cases in sets:
+        logs, lows, highs = [], [], []
+        for series, plan in cases:
+            law = Candidate(trial=constants).predict(series, plan.targets, Pool()).law
+            g = plan.targets.terms.transform
+            g = g.of_sums(plan.targets.settlements) if plan.targets.horizon else g
+            scores, errors = law.score(g, plan.actual), law.mean_and_flat_mass(g)[0] - plan.actual
+            logs.append(np.log(scores.crps.mean()) + 0.25 * np.log(np.mean(errors**2)))
+            lows.append(scores.pit_low)
+            highs.append(scores.pit_high + 1e-9)
+        low, high = np.concatenate(lows), np.concatenate(highs)
+        for band in (0.5, 0.8, 0.95):
+            edges = (0.5 - band / 2, 0.5 + band / 2)
+            total += (
+                10 * (np.mean((high.clip(*edges) - low.clip(*edges)) / (high - low)) - band) ** 2
+            )
+        total += np.mean(logs)
+    return total / len(sets)
+
+
+def moved(part: Any, step: np.ndarray) -> Any:
+    """Priors move by addition; all else is positive and moves by a factor."""
+    steps, changed = iter(step), {}
+    for name, value in part._asdict().items():
+        values = [
+            each + 0.25 * next(steps) if name == "prior" else each * np.exp(next(steps))
+            for each in np.atleast_1d(value)
+        ]
+        rounded = tuple(float(f"{each:.3g}") for each in values)
+        changed[name] = rounded if isinstance(value, tuple) else rounded[0]
+    return part._replace(**changed)
+
+
+def main(which: str, generations: int = 60) -> None:
+    """A seeded evolution strategy with a step size for each constant."""
+    logging.disable()
+    horizons = (24 * HOUR, 168 * HOUR) if which == "wandering" else (None,)
+    sets = [first_half(name, Question(horizon=each)) for name in SETS[which] for each in horizons]
+    start = getattr(CONSTANTS, which)
+    size, random = len(np.hstack(start)), np.random.default_rng(0)
+    centre, spread = np.zeros(size), np.full(size, 0.3)
+
+    def cost(step: np.ndarray) -> float:
+        trial = CONSTANTS._replace(**{which: moved(start, step)})
+        return float(np.nan_to_num(loss(trial, sets), nan=np.inf) + PULL_TO_START * step @ step)
+
+    before = cost(centre)
+    with ThreadPoolExecutor(2) as pool:
+        for _ in range(generations):
+            draws = random.standard_normal((10, size))
+            steps = centre + spread * np.vstack([draws, -draws])
+            best = steps[np.argsort(list(pool.map(cost, steps)))[:5]]
+            spread = np.sqrt(0.92 * spread**2 + 0.08 * ((best - centre) ** 2).mean(axis=0))
+            centre = best.mean(axis=0)
+    print(f"{which}={moved(start, centre)}\nloss changed by {cost(centre) - before:+.4f}")
+
+
+if __name__ == "__main__":
+    main(sys.argv[1], *map(int, sys.argv[2:]))

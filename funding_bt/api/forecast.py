@@ -1,0 +1,96 @@
+"""`forecast`: the next settlement, or a horizon, for each contract."""
+
+import logging
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from funding_bt.api.common import Names, When, announce
+from funding_bt.api.live import Present, present
+from funding_bt.engine.live import answer_live
+from funding_bt.engine.rows import to_table
+from funding_bt.errors import InputError
+from funding_bt.evaluation.scores import score_rows
+from funding_bt.mechanism.columns import QUANTILES
+from funding_bt.models.interface import Model
+from funding_bt.models.registry import build_model
+from funding_bt.times import HOUR, HOURS_A_YEAR, format_time
+
+DEFAULT_MODEL = "adaptive"
+
+
+@dataclass(frozen=True, eq=False)
+class Outlook:
+    """A table of forecasts. `failures` names stale data, and what has no forecast."""
+
+    table: pl.DataFrame
+    failures: list[str]
+
+
+def forecast(
+    venue: Names,
+    *,
+    symbols: Names | None = None,
+    models: Names | None = None,
+    horizons: Names | None = None,
+    at: When | None = None,
+    window: str | None = None,
+    **source: Any,
+) -> Outlook:
+    """Forecast each contract from its latest closed bar or settlement, as a backtest would.
+
+    `at` is any past time, and defaults to now. `source` takes the arguments of `backtest` that
+    choose the data: `store`, `fetch`, `data`, `sample`, `rules` and those that go with them.
+    """
+    chosen = {"models": models or DEFAULT_MODEL, "horizons": horizons, "window": window}
+    now = present({"venue": venue, "symbols": symbols} | chosen | source, at)
+    table, failures = live_table(now)
+    announce(failures, logging.ERROR)
+    shown = table.select(
+        "venue", "symbol", "model", "simulated", "origin", "target", "hours", "horizon_hours",
+        "mean", "annualised", *QUANTILES, "p_interest", "p_negative", "input", "age_hours", "stale",
+    )  # fmt: skip
+    return Outlook(shown, now.failures + failures)
+
+
+def live_models(now: Present) -> dict[str, Model]:
+    return {text: build_model(text, now.settings.window) for text in now.settings.model_names()}
+
+
+def live_table(now: Present) -> tuple[pl.DataFrame, list[str]]:
+    """Rows of the forecast table, with what a live reader also wants, and the failures."""
+    horizons = [question.horizon for question in now.settings.questions()]
+    answers, failures, stale_rows = [], [], []
+    answered = answer_live(now.market, now.next_targets, horizons, live_models(now), now.executor)
+    for series, own in zip(now.market, answered, strict=True):
+        who, stale = f"{series.venue.name} {series.symbol}", series.is_stale(now.moment)
+        if stale:
+            failures.append(
+                f"{who} is stale: its last settlement was {format_time(series.time[-1])}. "
+                "Add --fetch."
+            )
+        for answer in own:
+            if answer.record["forecast"]:
+                answers.append(answer)
+                stale_rows.append(stale)
+            elif now.settings.symbols or "warm_up" not in answer.record["skipped"]:
+                reason = "".join(answer.record["skipped"]).replace("_", " ")
+                failures.append(f"{who} has no forecast from {answer.labels['model']}: {reason}.")
+            else:
+                announce([f"{who} is left out: it has less history than the window."])
+    if not answers:
+        raise InputError(
+            f"Too little history at {format_time(now.moment)}: a forecast needs the window of "
+            f"{now.settings.window} before it. Get more data, or give a shorter --window."
+        )
+    table = to_table(answers)
+    below_zero = score_rows(table.with_columns(actual=0.0))["pit_low"]
+    table = table.with_columns(
+        annualised=pl.col("mean") * HOURS_A_YEAR / pl.col("hours"),
+        p_negative=below_zero,
+        age_hours=(now.moment - pl.col("origin").dt.epoch("s")) / HOUR,
+        stale=np.array(stale_rows),
+    )
+    return table, list(dict.fromkeys(failures))

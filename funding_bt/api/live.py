@@ -1,0 +1,87 @@
+"""Forecasting from the latest data, by the same models and code as a backtest."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from funding_bt import times
+from funding_bt.api.common import When, announce, as_list
+from funding_bt.api.market import load_market
+from funding_bt.api.settings import Settings, resolve_settings
+from funding_bt.engine.executor import Threads, usable_cores
+from funding_bt.engine.live import upcoming
+from funding_bt.errors import InputError, listing
+from funding_bt.market.series import Series
+from funding_bt.mechanism.terms import Timetable
+from funding_bt.models.interface import Targets
+from funding_bt.times import format_time, parse_time
+
+
+@dataclass(frozen=True)
+class Present:
+    """The market as it was known at `moment`, and the next settlement of each contract in it."""
+
+    settings: Settings
+    moment: int
+    market: list[Series]
+    next_targets: list[Targets]
+    executor: Threads
+    failures: list[str]
+
+
+def present(options: Mapping[str, Any], at: When | None) -> Present:
+    """`options` are those of `backtest` that choose the data and the models."""
+    items = as_list(options.get("data"))
+    settings = resolve_settings(None, options)
+    now = times.now()
+    if at is not None and not settings.simulation and parse_time(str(at)) > now:
+        raise InputError(f"--at {at} is in the future. Leave it out to forecast from now.")
+    failures: list[str] = []
+    if settings.fetch:
+        from funding_bt.api.refresh import Refresh
+
+        failures = Refresh(settings, settings.schedule().window, None).failures
+    executor = Threads(settings.jobs or usable_cores())
+    notes: list[str] = []
+    try:
+        lives = load_market(settings, items, executor, notes)
+    finally:
+        announce(notes)
+    if at is not None:
+        moment = parse_time(str(at))
+    else:  # a simulated market has no present but its own end
+        moment = max(int(series.time[-1]) for series in lives) if settings.simulation else now
+
+    latest = {(s.venue.name, s.symbol): s for s in lives if s.time[0] <= moment}
+    whole = [series for series in latest.values() if _is_listed(series, moment)]
+    if not whole:
+        first = min((int(series.time[0]) for series in lives), default=0)
+        cause = f"The data starts {format_time(first)}" if first > moment else "All are delisted"
+        raise InputError(f"No contract is live at {format_time(moment)}. {cause}. Change --at.")
+    absent = _absent(settings, whole)
+    announce(absent, logging.ERROR)
+    market = [series.until(moment) for series in whole]
+    targets = [upcoming(known, series) for known, series in zip(market, whole, strict=True)]
+    return Present(settings, moment, market, targets, executor, failures + absent)
+
+
+def _is_listed(series: Series, moment: int) -> bool:
+    ended = series.delisted and series.time[-1] < moment
+    return (
+        not ended and Timetable(series.venue, series.symbol, np.array([moment])).holds("listed")[0]
+    )
+
+
+def _absent(settings: Settings, market: Sequence[Series]) -> list[str]:
+    failures = []
+    for venue in settings.venues():
+        held = [series.symbol for series in market if series.venue.name == venue.name]
+        lacking = [text for text in settings.symbols if not venue.symbols.match(text, held)]
+        if lacking or not held:
+            failures.append(
+                f"{venue.name} has no live data{' for ' * bool(lacking)}{listing(lacking)}."
+            )
+    return failures
