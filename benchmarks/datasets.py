@@ -13,6 +13,9 @@ HALFWAY = {
     "binance/year.parquet": "2026-02-22",
     "gate/freqtrade": "2025-09-20",
     "bybit": "2025-01-15",
+    "binance/many": "2026-03-04",
+    "gate/btc-2020-2023.csv": "2022-01-01",
+    "aster": "2022-12-08",
 }
 
 

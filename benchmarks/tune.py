@@ -1,10 +1,13 @@
 """Choose `adaptive`'s constants on the first half of each real data set, and print them.
 
-python benchmarks/tune.py longer|hourly|bars|calibration|wandering [generations]
+python benchmarks/tune.py PART [generations]
+
+PART is a field of `Constants`. Tune them in the order of `SETS`, pasting each result in.
 """
 
 import logging
 import sys
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -21,13 +24,23 @@ from funding_bt.models.baselines import Last
 from funding_bt.models.interface import Pool
 from funding_bt.times import HOUR, parse_time
 
+RATES = ["binance/year.parquet", "gate/freqtrade", "bybit"]
+OTHER_RATES = ["binance/many", "gate/btc-2020-2023.csv", "aster"]
+HOURLY = ["hyperliquid/btc-eth.csv", "hyperliquid/all-coins.csv"]
+NEXT, SUMS = [Question()], [Question(horizon=24 * HOUR), Question(horizon=168 * HOUR)]
 SETS = {
-    "longer": ["binance/year.parquet", "gate/freqtrade", "bybit"],
-    "hourly": ["hyperliquid/btc-eth.csv", "hyperliquid/all-coins.csv"],
-    "bars": ["binance/with-premium"],
-    "calibration": list(HALFWAY),
-    "wandering": ["hyperliquid/btc-eth.csv", "gate/freqtrade", "bybit"],
+    "longer": (RATES + OTHER_RATES, NEXT),
+    "hourly": (HOURLY, NEXT),
+    "market": (RATES + OTHER_RATES[:1] + HOURLY[1:], NEXT),
+    "bars": (["binance/with-premium"], NEXT),
+    "lead": (["binance/with-premium"], [Question(lead=4 * HOUR)]),
+    "calibration": (list(HALFWAY), NEXT),
+    "hourly_paths": (HOURLY[:1], SUMS),
+    "longer_paths": (RATES[1:] + OTHER_RATES[1:], SUMS),
 }
+# One contract is too little to choose these on: it would trade learning for a tailored prior.
+FIXED = dict.fromkeys(("bars", "lead"), ("memory", "trust", "half_lives", "robustness"))
+MOST_CONTRACTS = 80
 PULL_TO_START = 2e-4  # keeps a constant that hardly matters from wandering
 
 
@@ -43,25 +56,31 @@ def first_half(name: str, question: Question) -> list[Any]:
     settings, end = Settings(venue=(venue_of(name),)), parse_time(HALFWAY[name])
     market = load_market(settings, [ROOT / name], Threads(2), [])
     cases = []
-    for series in (each.until(end - 1) for each in market if each.time[0] < end):
+    for series in [each.until(end - 1) for each in market if each.time[0] < end][:MOST_CONTRACTS]:
         plan = plan_series(series, Schedule(168 * HOUR), question)
         if question.horizon:  # neighbouring sums say much the same
             some = np.arange(0, len(plan.targets), 1 + len(plan.targets) // 500)
             plan = Plan(plan.targets.take(some), plan.actual[some])
-        if len(plan.targets) >= 50:
+        if len(plan.targets) >= 40:
             errors = Last().predict(series, plan.targets, Pool()).law.loc - plan.actual
             if errors.any():
                 cases.append((series, plan))
     return cases
 
 
-def loss(constants: Constants, sets: list[list[Any]]) -> float:
+def loss(constants: Constants, sets: list[list[Any]], pooled: bool) -> float:
     """log CRPS and half of log RMSE, over contracts and then sets, plus coverage errors."""
     total = 0.0
     for cases in sets:
         logs, lows, highs = [], [], []
+        model, origins = Candidate(trial=constants), np.zeros(0, int)
+        pool = (
+            model.pool(origins, [model.summarise(s, origins) for s, _ in cases])
+            if pooled
+            else Pool()
+        )
         for series, plan in cases:
-            law = Candidate(trial=constants).predict(series, plan.targets, Pool()).law
+            law = model.predict(series, plan.targets, pool).law
             g = plan.targets.terms.transform
             g = g.of_sums(plan.targets.settlements) if plan.targets.horizon else g
             scores, errors = law.score(g, plan.actual), law.mean_and_flat_mass(g)[0] - plan.actual
@@ -78,7 +97,7 @@ def loss(constants: Constants, sets: list[list[Any]]) -> float:
     return total / len(sets)
 
 
-def moved(part: Any, step: np.ndarray) -> Any:
+def moved(part: Any, step: np.ndarray, fixed: Sequence[str]) -> Any:
     """Priors move by addition; all else is positive and moves by a factor."""
     steps, changed = iter(step), {}
     for name, value in part._asdict().items():
@@ -86,23 +105,27 @@ def moved(part: Any, step: np.ndarray) -> Any:
             each + 0.25 * next(steps) if name == "prior" else each * np.exp(next(steps))
             for each in np.atleast_1d(value)
         ]
+        values = np.minimum(values, 1) if name in ("feedback", "fast", "quick_error") else values
         rounded = tuple(float(f"{each:.3g}") for each in values)
         changed[name] = rounded if isinstance(value, tuple) else rounded[0]
-    return part._replace(**changed)
+    return part._replace(**{name: changed[name] for name in changed.keys() - fixed})
 
 
 def main(which: str, generations: int = 60) -> None:
     """A seeded evolution strategy with a step size for each constant."""
     logging.disable()
-    horizons = (24 * HOUR, 168 * HOUR) if which == "wandering" else (None,)
-    sets = [first_half(name, Question(horizon=each)) for name in SETS[which] for each in horizons]
-    start = getattr(CONSTANTS, which)
+    names, questions = SETS[which]
+    sets = [first_half(name, question) for name in names for question in questions]
+    start, fixed = getattr(CONSTANTS, which), FIXED.get(which, ())
     size, random = len(np.hstack(start)), np.random.default_rng(0)
-    centre, spread = np.zeros(size), np.full(size, 0.3)
+    centre, spread = np.zeros(size), np.full(size, 0.12)
 
     def cost(step: np.ndarray) -> float:
-        trial = CONSTANTS._replace(**{which: moved(start, step)})
-        return float(np.nan_to_num(loss(trial, sets), nan=np.inf) + PULL_TO_START * step @ step)
+        trial = CONSTANTS._replace(**{which: moved(start, step, fixed)})
+        return float(
+            np.nan_to_num(loss(trial, sets, which == "market"), nan=np.inf)
+            + PULL_TO_START * step @ step
+        )
 
     before = cost(centre)
     with ThreadPoolExecutor(2) as pool:
@@ -112,7 +135,7 @@ def main(which: str, generations: int = 60) -> None:
             best = steps[np.argsort(list(pool.map(cost, steps)))[:5]]
             spread = np.sqrt(0.92 * spread**2 + 0.08 * ((best - centre) ** 2).mean(axis=0))
             centre = best.mean(axis=0)
-    print(f"{which}={moved(start, centre)}\nloss changed by {cost(centre) - before:+.4f}")
+    print(f"{which}={moved(start, centre, fixed)}\nloss changed by {cost(centre) - before:+.4f}")
 
 
 if __name__ == "__main__":

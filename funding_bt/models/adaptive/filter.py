@@ -12,14 +12,17 @@ import numpy as np
 
 from funding_bt.arrays import Floats, Ints, compiled, inlined
 from funding_bt.models.adaptive.constants import Dynamics, Sharpening
-from funding_bt.times import HOUR
+from funding_bt.times import DAY, HOUR
+from funding_bt.mechanism.transform import Transform
 
 FIRST_SCALE = 1e-4
 LEAST_SCALE = 2e-6
-_FEATURES = 5
+_WILD = 5.0  # scales beyond which an error counts as no larger
+HINTS = 4
+_FEATURES = 7
 STATES = 7
 
-Features = tuple[float, float, float, float, float]
+Features = tuple[float, ...]
 
 
 class State(NamedTuple):
@@ -37,12 +40,13 @@ class State(NamedTuple):
 class Filtered(NamedTuple):
     """For each settlement, as known before it: the expected integral and its mean absolute error.
 
-    `memory`, if kept, holds the `State` and then the coefficients.
+    `surprise` is the error that then came, in those units. `states` holds each `State`, if kept.
     """
 
     loc: Floats
     scale: Floats
-    memory: Floats
+    surprise: Floats
+    states: Floats
 
 
 @inlined
@@ -54,11 +58,16 @@ def expected_error(state: State, c: Dynamics) -> float:
 
 
 @inlined
-def features(state: State, scale: float, daily: float) -> Features:
-    """The clipped jump lets a small one persist more than a large one."""
+def features(state: State, scale: float, interest: float, dead_zone: float) -> Features:
+    """What may carry the next integral away from the medium level.
+
+    The clipped jump lets a small one persist more than a large one. The last feature is the part
+    of the level beyond the dead zone, which funding gives traders a reason to push back.
+    """
     jump = state.last - state.fast
     small_jump = min(max(jump, -scale), scale)
-    return jump, small_jump, state.fast - state.medium, state.slow - state.medium, daily
+    charged = state.fast - min(max(state.fast, interest - dead_zone), interest + dead_zone)
+    return jump, small_jump, state.fast - state.medium, state.slow - state.medium, charged
 
 
 @inlined
@@ -106,16 +115,27 @@ def _read(low: float, high: float, loc: float, scale: float) -> tuple[float, flo
 
 @inlined
 def _learn(
-    sums: Floats, beta: Floats, x: Features, y: float, weight: float, c: Dynamics | Sharpening
+    sums: Floats,
+    betas: Floats,
+    kind: int,
+    x: Features,
+    y: float,
+    news: float,
+    error: float,
+    scale: float,
+    c: Dynamics | Sharpening,
 ) -> None:
-    """Add a row to the normal equations, and move `beta` one Gauss–Seidel sweep towards them."""
+    """Add a row to one set of normal equations, and move its betas a Gauss–Seidel sweep on."""
     keep, size = 1 - 1 / c.memory, len(x)
+    weight = news / (scale * scale + error * error / c.robustness)
     for j in range(size):
-        pull = sums[j, size] = keep * sums[j, size] + weight * x[j] * y
+        weighted = weight * x[j]
+        pull = sums[kind, j, size] = keep * sums[kind, j, size] + weighted * y
         for k in range(size):
-            sums[j, k] = keep * sums[j, k] + weight * x[j] * x[k]
-            pull -= sums[j, k] * beta[k]
-        beta[j] += (pull + c.trust * (c.prior[j] - beta[j])) / (sums[j, j] + c.trust)
+            sums[kind, j, k] = keep * sums[kind, j, k] + weighted * x[k]
+            pull -= sums[kind, j, k] * betas[kind, k]
+        pull += c.trust * (c.prior[j] - betas[kind, j])
+        betas[kind, j] += pull * (1 / (sums[kind, j, j] + c.trust))
 
 
 @compiled
@@ -124,71 +144,76 @@ def follow(
     hours: Ints,
     low: Floats,
     high: Floats,
+    g: Transform,
     hourly: Dynamics,
     longer: Dynamics,
     remember: bool,
 ) -> Filtered:
     """Forecast each settlement from those before. `low` is NaN for one that is not yet made."""
     size = len(time)
-    loc, scale = np.full(size, np.nan), np.full(size, np.nan)
-    memory = np.empty((size if remember else 0, STATES + _FEATURES))
+    loc, scale, surprise = np.full(size, np.nan), np.full(size, np.nan), np.full(size, np.nan)
+    states = np.empty((size if remember else 0, STATES))
     sums, betas = np.zeros((2, _FEATURES, _FEATURES + 1)), np.empty((2, _FEATURES))
     for j in range(_FEATURES):
         betas[0, j], betas[1, j] = hourly.prior[j], longer.prior[j]
-    daily = np.zeros(24)
+    # The mean deviation at each hour of the day, and factors on the scale for each hour, for
+    # weekdays and weekends, and for coming off a slope or a flat.
+    daily, factors = np.zeros(24), np.ones(28)
     first = 0.5 * (low[0] + high[0])
     first = first if math.isfinite(first) else low[0] if math.isfinite(low[0]) else high[0]
     state = State(first, first, first, first, FIRST_SCALE, FIRST_SCALE, FIRST_SCALE)
-    hourly_sums, longer_sums, hourly_beta, longer_beta = sums[0], sums[1], betas[0], betas[1]
     for i in range(1, size):
-        kind, slot = int(hours[i] > 1), time[i] // HOUR % 24
+        kind, on_flat = int(hours[i] > 1), int(low[i - 1] < high[i - 1])
         c = longer if kind else hourly
-        scale[i] = expected_error(state, c)
-        x = features(state, scale[i], daily[slot])
+        hour, weekend = time[i] // HOUR % 24, int(((time[i] - 1) // DAY + 3) % 7 >= 5)
+        usual = expected_error(state, c)
+        factor = factors[hour] * factors[24 + weekend] * factors[26 + on_flat]
+        x = (*features(state, usual, g.interest[i], g.dead_zone[i]), daily[hour], on_flat * usual)
         expected = state.medium
         for j in range(_FEATURES):
             expected += betas[kind, j] * x[j]
-        loc[i] = expected
-        if remember:
-            for j in range(STATES):
-                memory[i, j] = state[j]
-            for j in range(_FEATURES):
-                memory[i, STATES + j] = betas[kind, j]
+        loc[i], scale[i] = expected, usual * factor
+        for j in range(STATES if remember else 0):
+            states[i, j] = state[j]
         if math.isnan(low[i]):
             continue
 
         reading, error, news = _read(low[i], high[i], expected, scale[i])
-        weight = news / (scale[i] * scale[i] + error * error / c.robustness)
-        if kind:
-            _learn(longer_sums, longer_beta, x, reading - state.medium, weight, c)
-        else:
-            _learn(hourly_sums, hourly_beta, x, reading - state.medium, weight, c)
-        deviation = reading - expected + betas[kind, _FEATURES - 1] * daily[slot]
-        daily[slot] += c.daily * (min(max(deviation, -2 * scale[i]), 2 * scale[i]) - daily[slot])
-        state = absorb(state, reading, error, scale[i], c, 1 / (i + 1))
-    return Filtered(loc, scale, memory)
+        surprise[i] = min(max((reading - expected) / scale[i], -_WILD), _WILD)
+        _learn(sums, betas, kind, x, reading - state.medium, news, error, scale[i], c)
+        deviation = reading - expected + betas[kind, _FEATURES - 2] * daily[hour]
+        daily[hour] += c.daily * (min(max(deviation, -2 * usual), 2 * usual) - daily[hour])
+        excess = min(error / scale[i], _WILD) - 1
+        for j, slot in enumerate((hour, 24 + weekend, 26 + on_flat)):
+            factors[slot] += c.factor_rates[j] * (
+                factors[slot] * excess + 0.5 * (1 - factors[slot])
+            )
+        state = absorb(state, reading, error / factor, usual, c, 1 / (i + 1))
+    return Filtered(loc, scale, surprise, states)
 
 
 @compiled
 def sharpen(
-    means: Floats, low: Floats, high: Floats, loc: Floats, scale: Floats, c: Sharpening
+    hints: Floats, low: Floats, high: Floats, loc: Floats, scale: Floats, c: Sharpening
 ) -> tuple[Floats, Floats]:
-    """Correct the filter by regressing its errors on running `means` of the bars.
+    """Correct forecasts by regressing their errors on four `hints` a row.
 
-    The new scale is the filter's times a running `ratio` of the new errors to it.
+    The new scale is the old one times the running ratio of the new errors to it.
     """
-    sums, beta, ratio = np.zeros((3, 4)), np.empty(3), 1.0
-    for j in range(3):
-        beta[j] = c.prior[j]
+    sums, beta, ratio = np.zeros((1, HINTS, HINTS + 1)), np.empty((1, HINTS)), 1.0
+    for j in range(HINTS):
+        beta[0, j] = c.prior[j]
     new_loc, new_scale = np.empty(len(loc)), np.empty(len(loc))
     for i in range(len(loc)):
-        x = (means[i, 0] - loc[i], means[i, 1] - loc[i], means[i, 2] - loc[i])
-        new_loc[i] = loc[i] + beta[0] * x[0] + beta[1] * x[1] + beta[2] * x[2]
+        x = (hints[i, 0], hints[i, 1], hints[i, 2], hints[i, 3])
+        new_loc[i] = loc[i]
+        for j in range(HINTS):
+            new_loc[i] += beta[0, j] * x[j]
         new_scale[i] = ratio * scale[i]
         if math.isnan(low[i]):
             continue
         reading, error, news = _read(low[i], high[i], new_loc[i], new_scale[i])
-        weight = news / (new_scale[i] * new_scale[i] + error * error / c.robustness)
-        _learn(sums, beta, x, reading - loc[i], weight, c)  # type: ignore[arg-type]
-        ratio += max(c.ratio_rate, 1 / (i + 4)) * (min(error / scale[i], 5 * ratio) - ratio)
+        _learn(sums, beta, 0, x, reading - loc[i], news, error, new_scale[i], c)
+        if c.ratio_rate:
+            ratio += max(c.ratio_rate, 1 / (i + 4)) * (min(error / scale[i], _WILD * ratio) - ratio)
     return new_loc, new_scale

@@ -1,6 +1,6 @@
 """`adaptive`: one Student-t law for the premium integral, on any data and at any lead."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Literal
 
 import numpy as np
@@ -12,6 +12,8 @@ from funding_bt.models.adaptive import filter as filtering
 from funding_bt.models.adaptive.calibration import calibrate
 from funding_bt.models.adaptive.constants import CONSTANTS, Constants
 from funding_bt.models.adaptive.paths import summed_paths
+from funding_bt.models.adaptive.filter import HINTS
+from funding_bt.models.adaptive.market import Surprises, market_hints, pool_surprises
 from funding_bt.models.interface import Forecast, Model, Pool, Skip, Targets
 from funding_bt.models.tracks import Track, choose_tracks, look_ahead
 from funding_bt.times import HOUR
@@ -23,48 +25,70 @@ class Adaptive(Model, frozen=True):
     """A self-calibrating filter on the premium integral that learns from all earlier history."""
 
     input: Literal["auto", "rates"] = "auto"
+    market: bool = True
 
     @property
     def constants(self) -> Constants:
         return CONSTANTS
+
+    @property
+    def pools(self) -> bool:
+        return self.market
+
+    def summarise(self, series: Series, origins: Ints) -> Surprises:
+        filtered = self._filter(series, *self._bounds(series)[:2], remember=False)
+        return Surprises(series.symbol, series.time, series.hours, filtered.surprise)
+
+    def pool(self, origins: Ints, summaries: Sequence[Surprises]) -> Pool:
+        return pool_surprises(summaries)
 
     def predict(self, series: Series, targets: Targets, pool: Pool) -> Forecast:
         if len(targets) and targets.time[-1] > series.time[-1]:
             series = series.extended(int(targets.time[-1]), int(targets.hours[-1]))
         constants = self.constants
         low, high, measured = self._bounds(series)
-        remember = targets.horizon is not None
-        filtered = filtering.follow(
-            series.time, series.hours, low, high, constants.hourly, constants.longer, remember
-        )
-        loc, scale = filtered.loc.copy(), filtered.scale.copy()
+        filtered = self._filter(series, low, high, remember=targets.horizon is not None)
+        loc, scale = filtered.loc, filtered.scale
+        if pool.members:
+            c = constants.market
+            hints = market_hints(
+                series, filtered.surprise, pool, 0.5 ** (1 / np.array(c.half_lives))
+            )
+            # Surprises are in units of the scale as it was before them.
+            hints = hints[1:] * np.fmin(scale[:-1], scale[1:])[:, None]
+            later = hints, low[1:], high[1:], loc[1:], scale[1:]
+            loc[1:], _ = filtering.sharpen(*later, c)
         from_premium = np.append(False, measured[:-1])
         for track, rows, asked in self._with_fresh_bars(series, targets.lead):
             stop = count_until(track.time, asked.origin)
             ahead = look_ahead(track, asked, stop, loc[rows], series.venue.sample_seconds)
             known, weight = ahead.known, ahead.weight
             left = min(targets.lead or _RECENT, int(asked.hours[0]) * HOUR)
-            halves = np.array(constants.bars.half_lives) * left / track.width
+            c = constants.lead if left < asked.hours[0] * HOUR else constants.bars
+            halves = np.array(c.half_lives) * left / track.width
+            hints = _running_means(track.value, stop, 0.5 ** (1 / halves)) - loc[rows, None]
             # What is left to forecast is the weighted mean of the premiums still to come.
-            rest, rest_scale = filtering.sharpen(
-                _running_means(track.value, stop, 0.5 ** (1 / halves)),
-                (low[rows] - known) / weight,
-                (high[rows] - known) / weight,
-                loc[rows],
-                scale[rows],
-                constants.bars,
-            )
-            loc[rows], scale[rows] = known + weight * rest, weight * rest_scale
+            bounds = (low[rows] - known) / weight, (high[rows] - known) / weight
+            rest, spread = filtering.sharpen(hints, *bounds, loc[rows], scale[rows], c)
+            loc[rows], scale[rows] = known + weight * rest, weight * spread
             from_premium[rows] = True
         factor, df = calibrate((low - loc) / scale, (high - loc) / scale, constants.calibration)
 
         rows = count_until(series.time, targets.time) - 1
         law = StudentT(loc[rows], (scale * factor)[rows], df[rows])
         skip = np.where(rows > 0, Skip.NONE, Skip.TOO_FEW_OBSERVATIONS)
-        if remember and len(rows):
-            paths = summed_paths(targets, law, factor[rows], filtered.memory[rows], constants)
+        if targets.horizon is not None and len(rows):
+            paths = summed_paths(targets, law, factor[rows], filtered.states[rows], constants)
             return Forecast(Samples.of(paths), from_premium[rows], from_premium[rows], skip)
         return Forecast(law, np.ones(len(rows), bool), from_premium[rows], skip)
+
+    def _filter(
+        self, series: Series, low: Floats, high: Floats, *, remember: bool
+    ) -> filtering.Filtered:
+        g, c = series.terms.transform, self.constants
+        return filtering.follow(
+            series.time, series.hours, low, high, g, c.hourly, c.longer, remember
+        )
 
     def _bounds(self, series: Series) -> tuple[Floats, Floats, Bools]:
         """What each settlement says of its integral, and whether its premiums were there too."""
@@ -110,14 +134,14 @@ class Adaptive(Model, frozen=True):
 
 @compiled
 def _running_means(values: Floats, stop: Ints, decay: Floats) -> Floats:
-    """Three exponential means of `values`, as they stood before each `stop`."""
-    means = np.empty((len(stop), 3))
-    point, first, second, third = 0, values[0], values[0], values[0]
+    """An exponential mean of `values` for each `decay`, as it stood before each `stop`."""
+    means, running = np.empty((len(stop), HINTS)), np.full(HINTS, values[0])
+    point = 0
     for i in range(len(stop)):
         while point < stop[i]:
-            first = decay[0] * first + (1 - decay[0]) * values[point]
-            second = decay[1] * second + (1 - decay[1]) * values[point]
-            third = decay[2] * third + (1 - decay[2]) * values[point]
             point += 1
-        means[i, 0], means[i, 1], means[i, 2] = first, second, third
+            for j in range(HINTS):
+                running[j] += max(1 - decay[j], 1 / point) * (values[point - 1] - running[j])
+        for j in range(HINTS):
+            means[i, j] = running[j]
     return means

@@ -11,6 +11,7 @@ from funding_bt.mechanism.transform import Transform, pay
 from funding_bt.models.adaptive.calibration import MOST_DF
 from funding_bt.models.adaptive.constants import Constants, Dynamics, Wandering
 from funding_bt.models.adaptive.filter import (
+    FIRST_SCALE,
     STATES,
     State,
     absorb,
@@ -21,26 +22,32 @@ from funding_bt.models.interface import Targets
 from funding_bt.models.shocks import Shocks, draw_shocks
 
 _REACH, _CELLS = 4.0, 256
+_WILD = 4.0
 
 
 def summed_paths(
-    targets: Targets, first: StudentT, widths: Floats, memory: Floats, constants: Constants
+    targets: Targets, first: StudentT, widths: Floats, starts: Floats, constants: Constants
 ) -> Floats:
-    """`first` is the law of each next integral, `widths` its calibration, `memory` the filter's."""
+    """`first` is the law of each next integral, `widths` its calibration, `starts` the filter's."""
     settlements = targets.settlements
     return _run(
-        first.loc, first.scale, first.df.astype(np.int64), widths, memory, targets.hours,
+        first.loc, first.scale, first.df.astype(np.int64), widths, starts, targets.hours,
         settlements, targets.terms.transform, draw_shocks(targets.origin, settlements),
-        _t_of_normal(), constants.hourly, constants.longer, constants.wandering,
+        *_t_of_normal(), constants.hourly, constants.longer, constants.hourly_paths, constants.longer_paths,
     )  # fmt: skip
 
 
 @cache
-def _t_of_normal() -> Floats:
-    """By degrees of freedom, the t value with the same rank as each normal one on a grid."""
-    ranks = standard_cdf(np.linspace(-_REACH, _REACH, _CELLS + 1), 0)
-    t = np.sinh(np.linspace(-6, 6, 4001))
-    return np.array([np.interp(ranks, standard_cdf(t, max(df, 2)), t) for df in range(MOST_DF + 1)])
+def _t_of_normal() -> tuple[Floats, Floats]:
+    """By degrees of freedom: the t value that ranks as each normal one on a grid, and its size."""
+    normal = np.linspace(-_REACH, _REACH, _CELLS + 1)
+    t, ranks = np.sinh(np.linspace(-6, 6, 4001)), standard_cdf(normal, 0)
+    table = np.array(
+        [np.interp(ranks, standard_cdf(t, max(df, 2)), t) for df in range(MOST_DF + 1)]
+    )
+    return table, np.average(
+        np.abs(table).clip(max=_WILD), axis=1, weights=np.exp(-(normal**2) / 2)
+    )
 
 
 @inlined
@@ -57,30 +64,27 @@ def _run(
     scale: Floats,
     df: Ints,
     widths: Floats,
-    memory: Floats,
+    starts: Floats,
     hours: Ints,
     settlements: Ints,
     g: Transform,
     shocks: Shocks,
     table: Floats,
+    typical: Floats,
     hourly: Dynamics,
     longer: Dynamics,
-    w: Wandering,
+    hourly_paths: Wandering,
+    longer_paths: Wandering,
 ) -> Floats:
     paths = shocks.bank.shape[1]
     sums, states, draws = np.zeros((len(loc), paths)), np.empty((STATES, paths)), np.empty(paths)
     for i in range(len(loc)):
-        c = longer if hours[i] > 1 else hourly
-        beta = (
-            memory[i, STATES],
-            memory[i, STATES + 1],
-            memory[i, STATES + 2],
-            memory[i, STATES + 3],
-        )
+        c, w = (longer, longer_paths) if hours[i] > 1 else (hourly, hourly_paths)
+        unit = 1 / typical[df[i]]
         terms = (g.slope[i], g.interest[i], g.dead_zone[i], g.floor[i], g.cap[i])
         for j in range(STATES):
             for p in range(paths):
-                states[j, p] = memory[i, j]
+                states[j, p] = starts[i, j]
         for t in range(settlements[i]):
             for p in range(paths):
                 normal = shocks.bank[shocks.start[i] + t, p] + shocks.offset[i, p]
@@ -94,17 +98,20 @@ def _run(
                     states[4, p], states[5, p], states[6, p],
                 )  # fmt: skip
                 size = expected_error(state, c)
-                x = features(state, size, 0.0)
-                mean = (
-                    state.medium + beta[0] * x[0] + beta[1] * x[1] + beta[2] * x[2] + beta[3] * x[3]
-                )
+                x, b = features(state, size, terms[1], terms[2]), w.prior
+                mean = state.medium + b[0] * x[0] + b[1] * x[1] + b[2] * x[2]
+                mean += b[3] * x[3] + b[4] * x[4]
                 integral = first_loc + later * mean + (first_scale + width * size) * draws[p]
                 sums[i, p] += pay(integral, terms)
-                error = integral - mean
                 # Real levels wander further than the filter's own errors would carry them.
-                moved = w.drift * min(max(error, -c.outlier * size), c.outlier * size)
-                after = absorb(state, integral, min(abs(error), w.feedback * size), size, c, 0.0)
+                moved = (w.drift * size + w.wander * FIRST_SCALE) * min(
+                    max(draws[p], -_WILD), _WILD
+                )
+                # What the scale learns from has the scale as its mean, so that it cannot explode.
+                felt = size * (1 + w.feedback * (min(abs(draws[p]), _WILD) * unit - 1))
+                after = absorb(state, integral, felt, size, c, 0.0)
                 states[0, p], states[1, p] = after.last, after.fast
-                states[2, p], states[3, p] = after.medium + moved, after.slow + moved
+                states[2, p] = after.medium + moved
+                states[3, p] = state.slow + w.slow * (after.slow - state.slow) + moved
                 states[4, p], states[5, p] = after.quick_error, after.calm_error
     return sums

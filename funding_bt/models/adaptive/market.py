@@ -1,0 +1,70 @@
+"""What a venue's other contracts say: a surprise that they share lasts longer than a lone one."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from funding_bt.arrays import Floats, Ints, compiled, tally
+from funding_bt.market.series import Series
+from funding_bt.models.interface import Pool
+from funding_bt.times import HOUR
+
+
+class Surprises(NamedTuple):
+    """One contract's standardised errors, by settlement."""
+
+    symbol: str
+    time: Ints
+    hours: Ints
+    surprise: Floats
+
+
+class Market(NamedTuple):
+    """Indexed by hours since `first`: how many contracts settled, and their total surprise."""
+
+    first: int
+    count: Floats
+    total: Floats
+
+
+def pool_surprises(contracts: Sequence[Surprises]) -> Pool:
+    """Contracts are pooled with those that settle at the same time for the same interval."""
+    first = min(int(each.time[0]) for each in contracts)
+    size = (max(int(each.time[-1]) for each in contracts) - first) // HOUR + 1
+    markets: dict[int, Market] = {}
+    members: dict[int, dict[str, None]] = {}
+    for each in contracts:
+        for hours in tally(each.hours[1:]):
+            rows = (each.hours == hours) & ~np.isnan(each.surprise)
+            market = markets.setdefault(hours, Market(first, np.zeros(size), np.zeros(size)))
+            slots = (each.time[rows] - first) // HOUR
+            market.count[slots] += 1
+            market.total[slots] += each.surprise[rows]
+            members.setdefault(hours, {})[each.symbol] = None
+    shared = {hours: market for hours, market in markets.items() if market.count.max() > 1}
+    return Pool(shared, {f"{hours}h": list(members[hours]) for hours in shared})
+
+
+def market_hints(series: Series, surprise: Floats, pool: Pool, decay: Floats) -> Floats:
+    """For each settlement: the others' last surprise, two running means of it, and its own last.
+
+    All fade to nothing as the contract has fewer companions.
+    """
+    count, total = np.ones(len(surprise)), np.nan_to_num(surprise)
+    for hours, market in pool.state.items():
+        rows = np.flatnonzero((series.hours == hours) & ~np.isnan(surprise))
+        slots = (series.time[rows] - market.first) // HOUR
+        count[rows], total[rows] = market.count[slots], market.total[slots]
+    return _hints(np.nan_to_num(surprise), count, total, decay)
+
+
+@compiled
+def _hints(own: Floats, count: Floats, total: Floats, decay: Floats) -> Floats:
+    hints = np.zeros((len(own), 4))
+    for i in range(len(own) - 1):
+        hints[i + 1, 0] = others = (total[i] - own[i]) / count[i]
+        for j in range(2):
+            hints[i + 1, 1 + j] = decay[j] * hints[i, 1 + j] + (1 - decay[j]) * others
+        hints[i + 1, 3] = own[i] * (1 - 1 / count[i])
+    return hints
