@@ -49,10 +49,11 @@ def test_every_venue_has_an_adapter_and_a_fake():
 @pytest.mark.parametrize("venue", FAKES)
 def test_a_fetched_market_gives_the_same_forecasts_as_the_market_itself(serve, venue):
     fake = serve(venue, days=9)
-    fetched = backtest(venue, fetch=True)
-    direct = backtest(venue, simulation=fake.simulation)
+    rules = {venue: [{"cap": 0.02}]}  # BTC has a cap of its own, which SIM-BTC lacks
+    fetched = backtest(venue, fetch=True, rules=rules)
+    direct = backtest(venue, simulation=fake.simulation, rules=rules)
     assert (fetched.failures, set(fetched.forecasts["input"])) == ([], {"premium", "rates"})
-    names = ("symbol", "simulated", "g_floor", "g_cap")  # BTC has a cap of its own
+    names = ("symbol", "simulated")
     assert fetched.forecasts.drop(names).equals(direct.forecasts.drop(names))
 
 

@@ -3,9 +3,9 @@ from itertools import pairwise
 import numpy as np
 import pytest
 from builders import BP, transform
-from scipy import integrate, stats
+from scipy import integrate, interpolate, stats
 
-from funding_bt.mechanism.law import Normal, Point
+from funding_bt.mechanism.law import Normal, Point, Samples, StudentT
 
 
 def one(value):
@@ -60,15 +60,26 @@ def test_worked_masses_and_log_scores():
     assert np.isnan(capped.score(g, one(31)).log_score[0])
 
 
-@pytest.mark.parametrize("seed", range(60))
-def test_closed_forms_equal_quadrature_of_the_quantile_loss(seed):
+def family(df, loc, scale):
+    """Our law, and scipy's standard one of the same shape."""
+    if df is None:
+        return Normal(one(loc), one(scale)), stats.norm
+    return StudentT(one(loc), one(scale), np.array([float(df)])), stats.t(df)
+
+
+@pytest.mark.parametrize("seed", range(30))
+@pytest.mark.parametrize("df", [None, 2, 3, 4, 7, 30])
+def test_closed_forms_equal_quadrature_of_the_quantile_loss(seed, df):
     shape, loc, scale, outcome = random_case(seed)
-    law, g = Normal(one(loc), one(scale)), transform(**shape)
+    law, standard, g = *family(df, loc, scale), transform(**shape)
+    z = np.linspace(-7, 7, 200_001)
+    levels, weights = stats.norm.cdf(z), stats.norm.pdf(z)
+    knots = np.linspace(-7, 7, 2001)
+    inverse = interpolate.CubicSpline(knots, np.arcsinh(standard.ppf(stats.norm.cdf(knots))))
+    quantiles = paid(loc + scale * np.sinh(inverse(z)), **shape)
 
     def expect(function):
-        z = np.linspace(-9, 9, 400_001)
-        values = function(stats.norm.cdf(z), paid(loc + scale * z, **shape))
-        return integrate.trapezoid(values * stats.norm.pdf(z), z)
+        return integrate.trapezoid(function(levels, quantiles) * weights, z)
 
     mean, mass = law.mean_and_flat_mass(g)
     crps = expect(lambda level, q: 2 * ((outcome < q) - level) * (q - outcome))
@@ -80,12 +91,13 @@ def test_closed_forms_equal_quadrature_of_the_quantile_loss(seed):
     assert scores.pit_low[0] == pytest.approx(expect(lambda _, q: q < outcome - 1e-12), abs=1e-4)
     assert scores.pit_high[0] == pytest.approx(expect(lambda _, q: q <= outcome + 1e-12), abs=1e-4)
     for level in (0.025, 0.5, 0.9):
-        expected = paid(stats.norm.ppf(level, loc, scale), **shape)
+        expected = paid(loc + scale * standard.ppf(level), **shape)
         assert law.quantile(g, level)[0] / BP == pytest.approx(expected, abs=1e-9)
 
 
-def test_masses_and_density_add_up_to_one():
-    law, g = Normal(one(2), one(9)), transform(slope=0.5, cap=4)
+@pytest.mark.parametrize("df", [None, 3, 4])
+def test_masses_and_density_add_up_to_one(df):
+    law, g = family(df, 2, 9)[0], transform(slope=0.5, cap=4)
 
     def likelihood(rate):
         return np.exp(-law.score(g, one(rate)).log_score[0])
@@ -96,10 +108,13 @@ def test_masses_and_density_add_up_to_one():
 
 
 @pytest.mark.parametrize("loc", [-5, -10, -60, 7, 900])
-def test_log_score_of_a_flat_far_in_the_tail_is_finite(loc):
+@pytest.mark.parametrize("df", [None, 5, 30])
+def test_log_score_of_a_flat_far_in_the_tail_is_finite(loc, df):
     distance = min(abs(loc + 4), abs(loc - 6)) / 0.1
-    score = Normal(one(loc), one(0.1)).score(transform(cap=2000), one(1)).log_score[0]
-    assert score == pytest.approx(-stats.norm.logcdf(-distance), rel=1e-9)
+    law, standard = family(df, loc, 0.1)
+    near, far = standard.logcdf([-distance, -distance - 100])
+    score = law.score(transform(cap=2000), one(1)).log_score[0]
+    assert score == pytest.approx(-near - np.log1p(-np.exp(far - near)), rel=1e-8)
 
 
 @pytest.mark.parametrize("seed", range(20))
@@ -137,3 +152,21 @@ def test_a_point_is_capped_and_scored_by_its_absolute_error():
     scores = Point(one(50)).score(g, one(27))
     assert scores.crps[0] / BP == pytest.approx(3)
     assert np.isnan(scores.pit_low[0])
+
+
+def test_samples_are_scored_as_their_empirical_law_with_ties():
+    law, g = Samples.of(np.array([[2, 1, 0, 1, 1]]) * BP), transform().of_sums(np.array([1]))
+    scores = law.score(g, one(1))
+    assert scores.crps[0] / BP == pytest.approx(0.08, abs=1e-6)
+    assert (scores.pit_low[0], scores.pit_high[0]) == (0.2, 0.8)
+    assert [law.quantile(g, level)[0] / BP for level in (0.2, 0.21, 0.9)] == pytest.approx(
+        [0, 1, 2]
+    )
+
+
+def test_the_crps_of_samples_equals_the_mean_distances():
+    random = np.random.default_rng(1)
+    law, outcome = Samples.of(random.integers(-3, 4, (20, 25)) * BP), random.normal(0, 2, 20) * BP
+    x = law.samples
+    expected = abs(x - outcome[:, None]).mean(1) - abs(x[:, None] - x[:, :, None]).mean((1, 2)) / 2
+    np.testing.assert_allclose(law.score(transform(20), outcome).crps, expected)

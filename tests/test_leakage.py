@@ -14,37 +14,44 @@ from funding_bt.models.registry import MODELS
 from funding_bt.models.tracks import choose_tracks
 
 
-def rewrite_future(frames, cut, seed):
-    """Scramble all that follows `cut`, and keep only the next two settlements' times."""
+def rewrite_future(frames, cut, seed, kept):
+    """Scramble all that follows `cut`, and keep only the next few settlements' times."""
     random, changed = np.random.default_rng(seed), []
     for frame in frames:
         noise = pl.Series(random.normal(0, 30 * BP, len(frame)))
         if "funding_rate" in frame.columns:
             later = pl.col("time") > cut * 1000
             rate = pl.when(later).then(noise).otherwise("funding_rate")
-            changed.append(frame.with_columns(funding_rate=rate).filter(later.cum_sum() <= 2))
+            changed.append(frame.with_columns(funding_rate=rate).filter(later.cum_sum() <= kept))
         else:
             later = pl.col("time") + frame["time"].diff().min() > cut
             premium = pl.when(later).then(noise).otherwise("premium")
-            kept = ~later | (later.cum_sum() <= 7)
-            changed.append(frame.with_columns(premium=premium).filter(kept))
+            changed.append(frame.with_columns(premium=premium).filter(later.cum_sum() <= 7))
     return changed
 
 
-def forecasts_until(frames, cut, model):
-    forecasts = backtest("binance", data=frames, models=model).forecasts
+def forecasts_until(frames, cut, model, question):
+    # `last` keeps the run going where `model` has nothing to say.
+    forecasts = backtest("binance", data=frames, models=[model, "last"], **question).forecasts
     return forecasts.filter(pl.col("origin").dt.epoch("s") <= cut).drop("actual")
 
 
 @pytest.mark.parametrize("model", MODELS)
 @pytest.mark.parametrize("market", [{"premiums": False}, {}, {"width": 600}], ids=str)
-def test_no_model_looks_ahead(model, market):
+@pytest.mark.parametrize(
+    "question",
+    [{}, {"leads": ["30m", "1h", "4h"]}, {"horizons": "24h"}, {"leads": "1h", "horizons": "8h"}],
+    ids=str,
+)
+def test_no_model_looks_ahead(model, market, question):
     frames = rough_market(7, **market)
-    for hour in (176, 208, 296, 329, 440):
-        cut = START + hour * HOUR
-        before = forecasts_until(frames, cut, model)
+    kept = 30 if "horizons" in question else 2  # a sum is scored only if its outcome is there
+    for hour in (207, 296, 329, 439.5) if "leads" in question else (176, 296, 329, 440):
+        cut = START + int(hour * HOUR)
+        before = forecasts_until(frames, cut, model, question)
+        after = forecasts_until(rewrite_future(frames, cut, int(hour), kept), cut, model, question)
         assert before.height
-        assert before.equals(forecasts_until(rewrite_future(frames, cut, hour), cut, model))
+        assert before.equals(after)
 
 
 def test_the_contract_test_catches_a_model_that_centres_on_the_full_sample(monkeypatch):
@@ -56,7 +63,7 @@ def test_the_contract_test_catches_a_model_that_centres_on_the_full_sample(monke
 
     monkeypatch.setitem(MODELS, "cheat", Cheat)
     with pytest.raises(AssertionError):
-        test_no_model_looks_ahead("cheat", {"premiums": False})
+        test_no_model_looks_ahead("cheat", {"premiums": False}, {})
 
 
 def test_a_bar_is_known_only_at_its_close():

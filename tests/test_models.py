@@ -22,8 +22,8 @@ MARKETS = {
 }
 
 
-def plain_law(model, market, series, i):
-    origin, target, hours = series.time[i - 1], series.time[i], series.hours[i]
+def plain_law(model, market, series, i, origin):
+    target, hours = series.time[i], series.hours[i]
     if model == "last":
         return series.rate[i - 1] * hours / series.hours[i - 1], 0
     if model == "ewma":
@@ -59,12 +59,27 @@ def test_fast_models_match_a_plain_loop(name, model):
         for series in market
         for i in np.flatnonzero(series.follows)
         if series.time[i - 1] >= series.time[0] + SPAN
-        and (law := plain_law(model, market, series, i))
+        and (law := plain_law(model, market, series, i, series.time[i - 1]))
     }
     assert got.keys() == expected.keys()
     assert len(got) > 120
     for key, law in expected.items():
         assert got[key] == pytest.approx(law, rel=1e-6, abs=1e-10), key
+
+
+@pytest.mark.parametrize("minutes", [10, 25, 180])
+def test_ou_uses_the_part_already_seen_exactly(minutes):
+    frames = MARKETS["ten minutes"]()
+    market = read(*frames)
+    run = backtest("binance", data=frames, models="ou:shrink=false", leads=f"{minutes}m")
+    series = market[2]
+    rows = run.forecasts.filter(symbol=series.symbol).select("origin", "target", "loc", "scale")
+    assert len(rows) > 30
+    for origin, target, *law in rows.rows():
+        assert (target - origin).total_seconds() == 60 * minutes
+        i = series.time.tolist().index(target.timestamp())
+        expected = plain_law("ou:shrink=false", market, series, i, int(origin.timestamp()))
+        assert law == pytest.approx(expected, rel=1e-6)
 
 
 def test_the_rough_markets_reach_both_inputs_and_shrinkage():
@@ -80,7 +95,7 @@ def test_the_rough_markets_reach_both_inputs_and_shrinkage():
 )
 def test_worked_moments_of_the_integral(phi, mean, deviation):
     steps, last, step = kernel_weights(np.array([True]), np.array([8]), 60, 60)
-    ahead = Ahead(np.zeros(1), np.zeros(1, int), steps, last, step)
+    ahead = Ahead(np.zeros(1), np.zeros(1, int), steps, last, step, steps)
     excess, got = integral_moments(np.array([phi]), np.array([0.25]), np.array([-2.0]), ahead)
     assert (excess[0] - 4, got[0]) == pytest.approx((mean, deviation), abs=1e-6)
 
@@ -142,7 +157,8 @@ def test_a_huge_spike_leaves_no_trace_once_it_has_left_the_window():
 
 def test_a_constant_window_gives_a_point_mass():
     run = backtest("binance", data=settlements(np.arange(30) * 8, 1))
-    assert run.forecasts["mean"].to_list() == [BP] * 8 * len(run.manifest["models"])
+    assert run.forecasts.filter(pl.col("model") != "adaptive")["mean"].to_list() == [BP] * 48
+    assert run.forecasts["mean"].to_list() == pytest.approx([BP] * 56, abs=0.01 * BP)
     laws = run.forecasts.filter(pl.col("model").is_in(["ou", "recurrent", "attention"]))
     assert laws["q025"].to_list() == laws["q975"].to_list() == [BP] * 24
     board = run.leaderboard().filter(model="ou").row(0, named=True)

@@ -2,7 +2,6 @@ import numpy as np
 import polars as pl
 import pytest
 from builders import read
-from funding_bt.mechanism.reconstruct import reconstruct
 
 from funding_bt import InputError, backtest
 
@@ -35,10 +34,8 @@ def test_the_guard_tames_attention_on_gate(real_data):
 
 
 def test_hyperliquids_rules_reproduce_every_rate(real_data):
-    errors = []
-    for series in read(real_data / "hyperliquid/btc-eth.csv", venue="hyperliquid"):
-        rebuilt = [reconstruct(b, series.time, series.hours, series.terms, 5) for b in series.bars]
-        errors.extend(np.fmax(*rebuilt) - series.rate)
+    market = read(real_data / "hyperliquid/btc-eth.csv", venue="hyperliquid")
+    errors = np.concatenate([series.rebuild_errors for series in market])
     assert len(errors) == 47_096
     assert np.abs(errors).max() < 1e-8
 
@@ -71,3 +68,16 @@ def test_awkward_files(real_data):
     assert (read(local, timezone="UTC+3")[0].time % (8 * 3600) == 0).all()
     with pytest.raises(InputError, match="prices, not premiums"):
         read(real_data / "awkward/BTCUSDT-1m-2020-01-01.zip")
+
+
+@pytest.mark.parametrize(
+    "path",
+    ["binance/with-premium", "binance/year.parquet", "bybit", "gate/freqtrade",
+     "hyperliquid/all-coins.csv", "hyperliquid/btc-eth.csv"],
+)  # fmt: skip
+def test_adaptive_leads_and_is_calibrated(real_data, path):
+    run = backtest(path.split("/")[0], data=real_data / path)
+    best = run.leaderboard().row(0, named=True)
+    assert best["model"] == run.leaderboard(metric="skill_rmse")["model"][0] == "adaptive"
+    for level in (50, 80, 95):
+        assert best[f"pit_cover_{level}"] == pytest.approx(level / 100, abs=0.02)

@@ -1,10 +1,9 @@
 import numpy as np
 import pytest
 from builders import BP, HOUR, START
-from funding_bt.mechanism.reconstruct import reconstruct
 
 from funding_bt.config import shipped
-from funding_bt.mechanism.kernel import Bars, kernel_weights
+from funding_bt.mechanism.kernel import Bars, integrate, kernel_weights
 from funding_bt.mechanism.symbols import asset_of
 from funding_bt.mechanism.terms import Timetable
 from funding_bt.mechanism.venue import Rule, load_venue
@@ -95,9 +94,8 @@ def test_reconstruction_uses_the_intervals_own_bars_and_needs_most_of_them():
     time = START + 8 * HOUR * np.arange(1, 3)
     premium = np.random.default_rng(0).normal(-9, 2, 700) * BP
     minutes = Bars(60, START + 60 * np.arange(1, 701), premium)
-    terms = Timetable(load_venue("gate"), "BTC_USDT", time).terms(np.array([8, 8]))
-    first, second = reconstruct(minutes, time, np.array([8, 8]), terms, 60)
-    assert first == pytest.approx(np.average(premium[:480], weights=range(1, 481)) + 5 * BP)
+    first, second = integrate(minutes, time, np.array([8, 8]), np.array([True, True]), 60)
+    assert first == pytest.approx(np.average(premium[:480], weights=range(1, 481)))
     assert np.isnan(second)
 
 

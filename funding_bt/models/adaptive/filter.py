@@ -11,9 +11,9 @@ from typing import NamedTuple
 import numpy as np
 
 from funding_bt.arrays import Floats, Ints, compiled, inlined
+from funding_bt.mechanism.transform import Transform
 from funding_bt.models.adaptive.constants import Dynamics, Sharpening
 from funding_bt.times import DAY, HOUR
-from funding_bt.mechanism.transform import Transform
 
 FIRST_SCALE = 1e-4
 LEAST_SCALE = 2e-6
@@ -99,8 +99,8 @@ def _t4(z: float) -> tuple[float, float]:
 
 
 @compiled
-def _read(low: float, high: float, loc: float, scale: float) -> tuple[float, float, float]:
-    """The expected integral and absolute error, given its bounds, and the share of news in them."""
+def _read(low: float, high: float, loc: float, scale: float) -> tuple[float, float]:
+    """The expected integral and absolute error, given its bounds."""
     if low < high:
         start, end = (low - loc) / scale, (high - loc) / scale
         (cdf_start, moment_start), (cdf_end, moment_end) = _t4(start), _t4(end)
@@ -108,9 +108,9 @@ def _read(low: float, high: float, loc: float, scale: float) -> tuple[float, flo
         if mass > 1e-9:
             _, moment_turn = _t4(min(max(0.0, start), end))
             reading = loc + scale * (moment_start - moment_end) / mass
-            return reading, scale * (2 * moment_turn - moment_start - moment_end) / mass, 1 - mass
+            return reading, scale * (2 * moment_turn - moment_start - moment_end) / mass
     reading = min(max(loc, low), high)
-    return reading, abs(reading - loc), 1.0
+    return reading, abs(reading - loc)
 
 
 @inlined
@@ -120,14 +120,13 @@ def _learn(
     kind: int,
     x: Features,
     y: float,
-    news: float,
     error: float,
     scale: float,
     c: Dynamics | Sharpening,
 ) -> None:
     """Add a row to one set of normal equations, and move its betas a Gauss–Seidel sweep on."""
     keep, size = 1 - 1 / c.memory, len(x)
-    weight = news / (scale * scale + error * error / c.robustness)
+    weight = 1 / (scale * scale + error * error / c.robustness)
     for j in range(size):
         weighted = weight * x[j]
         pull = sums[kind, j, size] = keep * sums[kind, j, size] + weighted * y
@@ -178,9 +177,9 @@ def follow(
         if math.isnan(low[i]):
             continue
 
-        reading, error, news = _read(low[i], high[i], expected, scale[i])
+        reading, error = _read(low[i], high[i], expected, scale[i])
         surprise[i] = min(max((reading - expected) / scale[i], -_WILD), _WILD)
-        _learn(sums, betas, kind, x, reading - state.medium, news, error, scale[i], c)
+        _learn(sums, betas, kind, x, reading - state.medium, error, scale[i], c)
         deviation = reading - expected + betas[kind, _FEATURES - 2] * daily[hour]
         daily[hour] += c.daily * (min(max(deviation, -2 * usual), 2 * usual) - daily[hour])
         excess = min(error / scale[i], _WILD) - 1
@@ -212,8 +211,8 @@ def sharpen(
         new_scale[i] = ratio * scale[i]
         if math.isnan(low[i]):
             continue
-        reading, error, news = _read(low[i], high[i], new_loc[i], new_scale[i])
-        _learn(sums, beta, 0, x, reading - loc[i], news, error, new_scale[i], c)
+        reading, error = _read(low[i], high[i], new_loc[i], new_scale[i])
+        _learn(sums, beta, 0, x, reading - loc[i], error, new_scale[i], c)
         if c.ratio_rate:
             ratio += max(c.ratio_rate, 1 / (i + 4)) * (min(error / scale[i], _WILD * ratio) - ratio)
     return new_loc, new_scale

@@ -11,9 +11,9 @@ from funding_bt.mechanism.law import Samples, StudentT
 from funding_bt.models.adaptive import filter as filtering
 from funding_bt.models.adaptive.calibration import calibrate
 from funding_bt.models.adaptive.constants import CONSTANTS, Constants
-from funding_bt.models.adaptive.paths import summed_paths
 from funding_bt.models.adaptive.filter import HINTS
 from funding_bt.models.adaptive.market import Surprises, market_hints, pool_surprises
+from funding_bt.models.adaptive.paths import summed_paths
 from funding_bt.models.interface import Forecast, Model, Pool, Skip, Targets
 from funding_bt.models.tracks import Track, choose_tracks, look_ahead
 from funding_bt.times import HOUR

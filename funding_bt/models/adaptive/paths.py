@@ -33,7 +33,8 @@ def summed_paths(
     return _run(
         first.loc, first.scale, first.df.astype(np.int64), widths, starts, targets.hours,
         settlements, targets.terms.transform, draw_shocks(targets.origin, settlements),
-        *_t_of_normal(), constants.hourly, constants.longer, constants.hourly_paths, constants.longer_paths,
+        *_t_of_normal(), constants.hourly, constants.longer,
+        constants.hourly_paths, constants.longer_paths,
     )  # fmt: skip
 
 
