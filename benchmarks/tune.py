@@ -33,13 +33,12 @@ SETS = {
     "hourly": (HOURLY, NEXT),
     "market": (RATES + OTHER_RATES[:1] + HOURLY[1:], NEXT),
     "bars": (["binance/with-premium"], NEXT),
-    "lead": (["binance/with-premium"], [Question(lead=4 * HOUR)]),
     "calibration": (list(HALFWAY), NEXT),
     "hourly_paths": (HOURLY[:1], SUMS),
     "longer_paths": (RATES[1:] + OTHER_RATES[1:], SUMS),
 }
 # One contract is too little to choose these on: it would trade learning for a tailored prior.
-FIXED = dict.fromkeys(("bars", "lead"), ("memory", "trust", "half_lives", "robustness"))
+FIXED = {"bars": ("memory", "trust", "half_lives", "robustness")}
 MOST_CONTRACTS = 80
 PULL_TO_START = 2e-4  # keeps a constant that hardly matters from wandering
 

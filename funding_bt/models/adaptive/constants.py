@@ -113,19 +113,20 @@ CONSTANTS = Constants(
     ),
     bars=Sharpening(
         half_lives=(0.1, 0.35, 1.2, 6.0),
-        prior=(0.742, -0.092, -0.0605, 0.29),
+        prior=(0.776, -0.135, 0.0328, 0.339),
         memory=2000.0,
         trust=15.0,
         robustness=4.0,
-        ratio_rate=0.00635,
+        ratio_rate=0.0118,
     ),
+    # Not tuned: the only real bars are hourly, and a prior fitted to them would not suit minutes.
     lead=Sharpening(
         half_lives=(0.1, 0.35, 1.2, 6.0),
-        prior=(0.0261, 1.05, -0.227, 0.212),
+        prior=(0.3, 0.3, 0.1, 0.1),
         memory=2000.0,
         trust=15.0,
         robustness=4.0,
-        ratio_rate=0.00307,
+        ratio_rate=0.005,
     ),
     calibration=Calibration(first_width=1.1, width_rate=0.0221, first_tail=0.111, tail_rate=0.003),
     hourly_paths=Wandering(

@@ -66,7 +66,7 @@ class Adaptive(Model, frozen=True):
             left = min(targets.lead or _RECENT, int(asked.hours[0]) * HOUR)
             c = constants.lead if left < asked.hours[0] * HOUR else constants.bars
             halves = np.array(c.half_lives) * left / track.width
-            hints = _running_means(track.value, stop, 0.5 ** (1 / halves)) - loc[rows, None]
+            hints = _bar_hints(track.value, stop, 0.5 ** (1 / halves), loc[rows], scale[rows])
             # What is left to forecast is the weighted mean of the premiums still to come.
             bounds = (low[rows] - known) / weight, (high[rows] - known) / weight
             rest, spread = filtering.sharpen(hints, *bounds, loc[rows], scale[rows], c)
@@ -133,15 +133,21 @@ class Adaptive(Model, frozen=True):
 
 
 @compiled
-def _running_means(values: Floats, stop: Ints, decay: Floats) -> Floats:
-    """An exponential mean of `values` for each `decay`, as it stood before each `stop`."""
-    means, running = np.empty((len(stop), HINTS)), np.full(HINTS, values[0])
-    point = 0
+def _bar_hints(values: Floats, stop: Ints, decay: Floats, loc: Floats, scale: Floats) -> Floats:
+    """How far an exponential mean of the bars before each `stop` is from `loc`, for each `decay`.
+
+    A mean counts for less the more of the bars' noise it holds, as against the filter's `scale`.
+    """
+    hints, running = np.empty((len(stop), HINTS)), np.full(HINTS, values[0])
+    point, noise = 1, 0.0
     for i in range(len(stop)):
         while point < stop[i]:
+            change = abs(values[point] - values[point - 1])
+            noise += max(1 - decay[HINTS - 1], 1 / point) * (change - noise)
             point += 1
             for j in range(HINTS):
                 running[j] += max(1 - decay[j], 1 / point) * (values[point - 1] - running[j])
         for j in range(HINTS):
-            means[i, j] = running[j]
-    return means
+            left_over = 0.5 * noise * noise * (1 - decay[j]) / (1 + decay[j])
+            hints[i, j] = (running[j] - loc[i]) / (1 + left_over / (scale[i] * scale[i]))
+    return hints
