@@ -4,6 +4,7 @@ import os
 import re
 import tomllib
 from collections.abc import Iterator
+from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -18,6 +19,7 @@ class Strict(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """Settings that refuse keys they do not know."""
 
 
+@cache
 def shipped(folder: str) -> dict[str, Path]:
     """The TOML files of `venues` or `scenarios` by name: inside a wheel, beside a checkout."""
     package = Path(__file__).parent

@@ -112,7 +112,9 @@ def two_venues(shared):
 def test_carry_ranks_sides_and_pairs_with_their_break_even():
     frames = [
         *two_venues(0.5),
-        settlements(np.arange(300) * 8, -20.5, "ETH").with_columns(venue=pl.lit("gate")),
+        settlements(np.arange(300) * 8, -20 + np.sin(np.arange(300.0)), "ETH").with_columns(
+            venue=pl.lit("gate")
+        ),
     ]
     options = {"data": frames, "at": at(299 * 8)}
     table = carry(["binance", "gate"], cost="0.2%", **options).table
@@ -161,3 +163,18 @@ def test_carry_says_what_it_is_not(cli, form):
 def test_the_api_never_invents_data():
     with pytest.raises(InputError, match="no data"):
         carry("gate")
+
+
+def test_stale_contracts_rank_last_and_pair_with_nothing_fresh():
+    binance, gate = two_venues(0.5)
+    outlook = carry(["binance", "gate"], data=[binance[:200], gate], at=at(299 * 8))
+    rows = outlook.table.select("short_venue", "long_venue", "stale").rows()
+    assert rows == [("gate", None, False), ("binance", None, True)]
+    assert "stale" in outlook.failures[0]
+
+
+def test_bars_past_a_settlement_that_has_not_arrived_still_inform_the_next():
+    rates, premiums = rough_market(6, width=600, symbols=["AAA"])
+    late = rates.filter(pl.col("time") < 1000 * (START + 264 * HOUR))
+    row = forecast("binance", data=[late, premiums], at=at(265)).table.row(0, named=True)
+    assert (row["target"].timestamp(), row["input"]) == (START + 272 * HOUR, "premium")

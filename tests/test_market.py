@@ -1,7 +1,7 @@
 import numpy as np
 import polars as pl
 import pytest
-from builders import BP, HOUR, START, bars, read, settlements
+from builders import BP, HOUR, START, bars, read, settlements, wander
 
 from funding_bt import InputError
 from funding_bt.market.plausibility import annualised
@@ -161,3 +161,13 @@ def test_premiums_that_cannot_explain_the_rates_are_refused():
     rows = settlements(np.arange(5), 0.125).with_columns(premium=pl.lit(0.03))
     with pytest.raises(InputError, match="miss its settled rates"):
         read(rows, venue="hyperliquid")
+
+
+@pytest.mark.parametrize("hours", [-5, 8])
+def test_bars_in_another_zone_than_the_rates_are_refused(hours):
+    premium = -12 + wander(np.random.default_rng(0), 60 * 480, phi=0.999)
+    integrals = np.average(premium.reshape(60, 480), axis=1, weights=np.arange(1, 481))
+    rates = settlements(8 + np.arange(60) * 8, (integrals + 5).round(4))
+    assert read(rates, bars(np.arange(60 * 480) * 60, premium))[0].rebuild_rmse() < 0.01 * BP
+    with pytest.raises(InputError, match=rf"moved by \{-hours:+d} hours"):
+        read(rates, bars(np.arange(60 * 480) * 60 + hours * HOUR, premium))

@@ -143,6 +143,17 @@ def test_local_times_with_their_zone():
         assert_clean(write(text), timezone=zone)
 
 
+def test_a_wrong_zone_is_caught_too():
+    with pytest.raises(InputError, match="another zone"):
+        read(write(table()), timezone="UTC+3")
+
+
+def test_a_path_that_names_another_venue_is_remarked_on():
+    notes = []
+    read(write(table(), "gate/BTCUSDT.csv"), notes=notes)
+    assert notes == ["gate: read as binance data, though its path says gate."]
+
+
 def test_the_hour_that_repeats_when_clocks_go_back():
     times = [datetime(2025, 10, 25, 20, tzinfo=UTC) + timedelta(hours=i) for i in range(9)]
     local = [f"{time.astimezone(ZoneInfo('Europe/Berlin')):%Y-%m-%d %H:%M}" for time in times]

@@ -31,11 +31,12 @@ def check_history(
     def has_targets(series: Series, schedule: Schedule) -> bool:
         return any(len(schedule.origins(series, question)) for question in questions)
 
-    idle = [series for series in market if not has_targets(series, schedule)]
-    if len(idle) < len(market):
-        if idle:
-            names = listing((f"{series.venue.name} {series.symbol}" for series in idle), 5)
-            notes.append(f"Too little history for a target in the period: {names}.")
+    served: dict[str, bool] = defaultdict(bool)
+    for series in market:
+        served[f"{series.venue.name} {series.symbol}"] |= has_targets(series, schedule)
+    if any(served.values()):
+        if idle := [name for name in served if not served[name]]:
+            notes.append(f"No target in the period, or too little history: {listing(idle, 5)}.")
         return
     if not market:
         raise InputError("Every contract in the data is delisted. Pass data of a live one.")

@@ -31,6 +31,7 @@ CAVEAT = (
 # Errors of a day's sum give the correlation. Longer sums would leave too few that do not overlap.
 _ERROR_HORIZON = DAY
 _ERROR_HISTORY = 90 * DAY
+_MOST_HOURS_APART = 16  # legs whose data differ more in age are forecasts of different times
 
 _SCHEMA = pl.Schema(
     dict.fromkeys(
@@ -58,7 +59,7 @@ def carry(
 
     A position is one contract, on the side that is paid, or the same asset short on one venue and
     long on another. `cost` is a round trip, as in `33.01bp` or `0.2%`. This is no profit estimate.
-    The other arguments are as for `forecast`.
+    Stale rows come last. The other arguments are as for `forecast`.
     """
     round_trip = parse_cost(cost)
     chosen = {"models": [model], "horizons": [horizon], "window": window}
@@ -80,7 +81,7 @@ def carry(
                 round_trip / pl.col("mean") * hours / 24
             ),
         )
-        .sort("mean", descending=True, maintain_order=True)
+        .sort("stale", "mean", descending=[False, True], maintain_order=True)
     )
     return Outlook(ranked, now.failures + failures)
 
@@ -124,6 +125,7 @@ def _pairs(legs: list[Leg], now: Present) -> Iterator[Leg]:
         for alike in by_asset.values()
         for pair in combinations(alike, 2)
         if pair[0]["venue"] != pair[1]["venue"]
+        and abs(pair[0]["age_hours"] - pair[1]["age_hours"]) <= _MOST_HOURS_APART
     ]
     past = _past_forecasts({_key(leg) for pair in pairs for leg in pair}, now)
     for one, other in pairs:

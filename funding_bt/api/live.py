@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from msgspec.structs import replace
 
 from funding_bt import times
 from funding_bt.api.common import When, announce, as_list
@@ -17,7 +18,7 @@ from funding_bt.errors import InputError, listing
 from funding_bt.market.series import Series
 from funding_bt.mechanism.terms import Timetable
 from funding_bt.models.interface import Targets
-from funding_bt.times import format_time, parse_time
+from funding_bt.times import format_time, iso_time, parse_time
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,8 @@ class Present:
 def present(options: Mapping[str, Any], at: When | None) -> Present:
     """`options` are those of `backtest` that choose the data and the models."""
     items = as_list(options.get("data"))
+    for key in options.keys() & {"leads", "start", "end", "out", "runs"}:
+        raise InputError(f"`{key}` belongs to a backtest. A forecast takes `at` and `horizons`.")
     settings = resolve_settings(None, options)
     now = times.now()
     if at is not None and not settings.simulation and parse_time(str(at)) > now:
@@ -43,7 +46,8 @@ def present(options: Mapping[str, Any], at: When | None) -> Present:
     if settings.fetch:
         from funding_bt.api.refresh import Refresh
 
-        failures = Refresh(settings, settings.schedule().window, None).failures
+        until = replace(settings, end=None if at is None else iso_time(parse_time(str(at)) + 1))
+        failures = Refresh(until, settings.schedule().window, None).failures
     executor = Threads(settings.jobs or usable_cores())
     notes: list[str] = []
     try:

@@ -57,11 +57,9 @@ def backtest(form: str, **settings: Any) -> None:
         given["sample"] = True
 
     from funding_bt.api.backtest import backtest as run_backtest
-    from funding_bt.cli.compiling import announcing_compilation
 
-    with announcing_compilation():
-        run = run_backtest(**given, progress=progress_bar(), default_runs="runs")
-        print_leaderboard([run], form)
+    run = run_backtest(**given, progress=progress_bar(), default_runs="runs")
+    print_leaderboard([run], form)
     click.echo(f"Wrote {run.path}", err=True)
     if newcomer:
         click.echo(

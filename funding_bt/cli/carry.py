@@ -27,11 +27,9 @@ def carry(venue: tuple[str, ...], form: str, **settings: Any) -> None:
     """
     from funding_bt.api.carry import CAVEAT
     from funding_bt.api.carry import carry as run_carry
-    from funding_bt.cli.compiling import announcing_compilation
     from funding_bt.report.outlook import carry_view
 
-    with announcing_compilation():
-        outlook = run_carry(venue, **options.given(settings))
+    outlook = run_carry(venue, **options.given(settings))
     print_table(outlook.table, form, partial(carry_view, cost=settings["cost"]))
     click.echo(CAVEAT, err=form in ("json", "csv"))
     finish(outlook.failures)

@@ -25,10 +25,8 @@ def forecast(venue: tuple[str, ...], form: str, **settings: Any) -> None:
       funding-bt forecast --venue hyperliquid --symbol btc --horizon 24h --format json
     """
     from funding_bt.api.forecast import forecast as run_forecast
-    from funding_bt.cli.compiling import announcing_compilation
     from funding_bt.report.outlook import forecast_view
 
-    with announcing_compilation():
-        outlook = run_forecast(venue, **options.given(settings))
+    outlook = run_forecast(venue, **options.given(settings))
     print_table(outlook.table, form, forecast_view)
     finish(outlook.failures)

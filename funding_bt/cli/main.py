@@ -26,6 +26,7 @@ class Commands(click.Group):
         handler = logging.StreamHandler()
         log = logging.getLogger("funding_bt")
         log.addHandler(handler)
+        log.setLevel(logging.INFO)
         try:
             return super().invoke(ctx)
         except InputError as error:

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from funding_bt.engine.plan import Plan, count_skips
 from funding_bt.errors import InputError
 from funding_bt.market.series import Series
+from funding_bt.market.tables import conform
 from funding_bt.mechanism.columns import FORECASTS, family_of, law_columns
 from funding_bt.models.interface import Model, Pool, Skip
 from funding_bt.times import HOUR, format_time
@@ -77,26 +78,30 @@ def to_table(answers: Sequence[Answer]) -> pl.DataFrame:
     """The rows of all `answers`, in the schema `FORECASTS`. NaN becomes null."""
     sizes = [answer.record["forecast"] for answer in answers]
     owner = pl.Series(np.repeat(np.arange(len(answers), dtype=np.uint32), sizes))
-
-    def column(name: str) -> pl.Series:
+    columns = {}
+    for name, kind in FORECASTS.items():
         if name in answers[0].labels:
-            labels = [answer.labels[name] for answer in answers]
-            return pl.Series(labels, dtype=FORECASTS[name]).gather(owner)
-        if name == "samples":
-            return pl.concat(map(_samples, answers))
-        pieces = [
-            answer.columns[name] if name in answer.columns else np.broadcast_to(np.nan, size)
-            for answer, size in zip(answers, sizes, strict=True)
-        ]
-        values = pl.Series(np.concatenate(pieces), nan_to_null=True)
-        if name == "input":
-            return pl.Series(["rates", "premium"]).gather(values.cast(pl.UInt32))
-        return values
-
-    return pl.DataFrame({name: column(name).cast(kind) for name, kind in FORECASTS.items()})
+            labels = pl.Series([answer.labels[name] for answer in answers], dtype=kind)
+            alike = labels.n_unique() == 1
+            columns[name] = labels.new_from_index(0, len(owner)) if alike else labels.gather(owner)
+        elif any(name in answer.columns for answer in answers):
+            columns[name] = _stack(name, answers, sizes)
+    columns["input"] = pl.Series(["rates", "premium"]).gather(columns["input"].cast(pl.UInt32))
+    return conform(pl.DataFrame(columns), FORECASTS)
 
 
-def _samples(answer: Answer) -> pl.Series:
-    if "samples" in answer.columns and answer.record["forecast"]:
-        return pl.Series(answer.columns["samples"].astype(np.float32)).arr.to_list()
-    return pl.Series(dtype=FORECASTS["samples"]).clear(answer.record["forecast"])
+def _stack(name: str, answers: Sequence[Answer], sizes: list[int]) -> pl.Series:
+    pieces = [answer.columns.get(name) for answer in answers]
+    if name == "samples":
+        nothing = pl.Series(dtype=FORECASTS[name]).clear(max(sizes))
+        return pl.concat(
+            pl.Series(piece.astype(np.float32)).arr.to_list()
+            if piece is not None and size
+            else nothing[:size]
+            for piece, size in zip(pieces, sizes, strict=True)
+        )
+    blank = np.full(max(sizes), np.nan)
+    filled = [
+        blank[:size] if piece is None else piece for piece, size in zip(pieces, sizes, strict=True)
+    ]
+    return pl.Series(np.concatenate(filled), nan_to_null=True)

@@ -7,14 +7,16 @@ from funding_bt.arrays import Bools, Floats, Ints
 from funding_bt.errors import InputError
 from funding_bt.market.series import Series
 from funding_bt.market.tables import place
+from funding_bt.mechanism.kernel import integrate
 from funding_bt.mechanism.terms import Timetable
-from funding_bt.times import HOURS_A_YEAR
+from funding_bt.times import DAY, HOUR, HOURS_A_YEAR
 
 LARGEST_RATE = 0.1  # no venue's cap comes near
 _FEWEST_TO_JUDGE = 10
 _TELLTALE_SHARE = 0.1
 _MOST_SHARE_BEYOND_CAP = 0.3
 _MOST_REBUILD_ERROR = 0.002
+_SHIFT_MARGIN, _SHIFT_SAMPLE = 2, 150
 
 _UNIT_CURE = "Say what they are with --unit percent, --unit bp or --unit fraction."
 
@@ -65,7 +67,7 @@ def check_rates(series: Series, table: pl.DataFrame, *, unit_declared: bool) -> 
 
 
 def check_premiums(series: Series, source: str) -> None:
-    """Refuse premiums that are nowhere near explaining the rates."""
+    """Refuse premiums that are nowhere near explaining the rates, or do so at other times."""
     errors = series.rebuild_errors[~np.isnan(series.integrals)]
     error = np.median(np.abs(errors)) if len(errors) else 0
     if error > max(_MOST_REBUILD_ERROR, 5 * float(np.median(np.abs(series.rate)))):
@@ -74,3 +76,38 @@ def check_premiums(series: Series, source: str) -> None:
             f"{error * 1e4:,.0f} bp under the rules of {series.venue.name}. "
             "Give this contract's own premium index as fractions, or leave the premiums out."
         )
+    if shift := _better_shift(series):
+        raise InputError(
+            f"{source}: the premiums of {series.symbol} explain its rates only when moved by "
+            f"{shift:+d} hours, so the two are in different time zones. Convert one of them, or "
+            "import each with its own --timezone."
+        )
+
+
+def _better_shift(series: Series) -> int:
+    """Whole hours by which moving the bars fits the rates far better; else 0.
+
+    Bars stamped too early would show a model its target.
+    """
+    bars, terms = series.bars[0], series.terms
+    rows = np.flatnonzero(~np.isnan(series.integrals))
+    least, greatest = terms.transform.take(rows).invert(series.rate[rows])
+    rows = rows[least == greatest][_SHIFT_MARGIN:-_SHIFT_MARGIN][:_SHIFT_SAMPLE]  # off the flats
+    if len(rows) < 2 * _FEWEST_TO_JUDGE:
+        return 0
+    time, own = series.time[rows], terms.take(rows)
+
+    def error(shift: int) -> float:
+        moved = time - shift * HOUR
+        near = bars.between(int(moved[0]) - DAY, int(moved[-1]))
+        integrals = integrate(
+            near, moved, series.hours[rows], own.linear, series.venue.sample_seconds
+        )
+        errors = np.abs(own.transform.apply(integrals) - series.rate[rows])
+        return float(np.median(np.where(np.isnan(integrals), np.inf, errors)))
+
+    unmoved = error(0)
+    if not series.venue.rounding < unmoved < np.inf:
+        return 0
+    best = min(range(-14, 15), key=error)
+    return best if error(best) < 0.4 * unmoved else 0

@@ -52,8 +52,8 @@ def _lives(contract: Contract, notes: list[str]) -> list[tuple[Series, pl.DataFr
     if venue.zero_when_delisted:
         dead |= _all_zero(time, _floats(table["rate"]), bars)
     if dead.any():
-        left_out = counted(int(dead.sum()), "settlement")
-        notes.append(f"{venue.name} {symbol}: left out {left_out} made while it was delisted.")
+        idle = counted(int(dead.sum()), "settlement")
+        notes.append(f"{venue.name} {symbol}: models ignore {idle} made while it was delisted.")
 
     breaks = np.flatnonzero((np.diff(time) > RELISTING_SILENCE) | np.diff(dead)) + 1
     edges = sorted({0, *breaks.tolist(), *timetable.relistings(), len(time)})

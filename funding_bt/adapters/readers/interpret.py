@@ -62,7 +62,7 @@ def interpret(raw: RawTable, reading: Reading, notes: list[str]) -> Iterator[Pie
     said += f"time = {names['time']!r} ({zone}), "
     said += f"{'rate' if settled else 'premium'} = {names[value]!r} ({unit})"
     rows = pl.DataFrame(parsed).with_columns(source=pl.lit(raw.source, pl.Categorical))
-    for venue, symbol, own in by_contract(rows, raw, reading):
+    for venue, symbol, own in by_contract(rows, raw, reading, notes):
         if not settled:
             bars, stamped = closing_stamps(own, venue, samples=samples)
             yield Piece(
@@ -71,7 +71,7 @@ def interpret(raw: RawTable, reading: Reading, notes: list[str]) -> Iterator[Pie
                 f"{said}, stamped at the {stamped}",
             )
             continue
-        if utc_assumed:
+        if utc_assumed or reading.timezone:
             _check_clock(own, venue, raw.source)
         if "premium" in names and venue.premium_with_rate:
             contract = Contract.of(venue, symbol, own, published_premiums(venue, symbol, own))
@@ -184,6 +184,6 @@ def _check_clock(rows: pl.DataFrame, venue: Venue, source: str) -> None:
         first = int(off.argmax())
         raise InputError(
             f"{source}: a settlement at {format_time(hour[first + 1] * HOUR)} is off the "
-            f"{spacing[first]}-hour UTC schedule, so the times seem to be local. "
+            f"{spacing[first]}-hour UTC schedule, so the times are in another zone. "
             "Say which zone with --timezone, as in --timezone UTC+3 or Europe/Istanbul."
         )

@@ -2,12 +2,14 @@
 
 from collections.abc import Iterator
 from itertools import pairwise
+from pathlib import PurePath
 
 import polars as pl
 
 from funding_bt.adapters.readers.cells import Cells
 from funding_bt.adapters.readers.names import symbol_in_name, venue_name, venues_in_path
 from funding_bt.adapters.readers.reading import RawTable, Reading
+from funding_bt.config import shipped
 from funding_bt.errors import InputError, listing
 from funding_bt.mechanism.venue import Venue
 
@@ -42,9 +44,9 @@ def _by_symbol(rows: pl.DataFrame) -> Iterator[tuple[str, pl.DataFrame]]:
 
 
 def by_contract(
-    table: pl.DataFrame, raw: RawTable, reading: Reading
+    table: pl.DataFrame, raw: RawTable, reading: Reading, notes: list[str]
 ) -> Iterator[tuple[Venue, str, pl.DataFrame]]:
-    for venue, rows in _by_venue(table, raw.source, reading.venues):
+    for venue, rows in _by_venue(table, raw.source, reading.venues, notes):
         if raw.symbol:
             yield venue, raw.symbol, rows
         elif "symbol" in rows.columns:
@@ -62,7 +64,7 @@ def by_contract(
 
 
 def _by_venue(
-    table: pl.DataFrame, source: str, venues: tuple[Venue, ...]
+    table: pl.DataFrame, source: str, venues: tuple[Venue, ...], notes: list[str]
 ) -> list[tuple[Venue, pl.DataFrame]]:
     asked = {venue.name: venue for venue in venues}
     if "venue" in table.columns and not table["venue"].has_nulls():
@@ -79,5 +81,9 @@ def _by_venue(
         raise InputError(
             f"{source} does not say which of {listing(asked)} it is from. Add a venue column, "
             "keep it in a folder named after the venue, or run one venue at a time."
+        )
+    if (hinted := venues_in_path(source, shipped("venues"))) and named[0] not in hinted:
+        notes.append(
+            f"{PurePath(source).parent}: read as {named[0]} data, though its path says {hinted[0]}."
         )
     return [(asked[named[0]], table)]

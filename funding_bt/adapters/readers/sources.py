@@ -40,7 +40,7 @@ def read_pieces(
     pieces, seen = [], set()
     for found, own_notes, columns in each(partial(_read, reading), sources):
         pieces += found
-        notes += own_notes
+        notes += (note for note in own_notes if note not in notes)
         seen |= set(columns)
     for name in reading.columns.values():
         if name.strip().casefold() not in {column.strip().casefold() for column in seen}:
@@ -112,4 +112,4 @@ def _read(reading: Reading, source: _File | RawTable) -> tuple[list[Piece], list
             if not (isinstance(source, _File) and source.in_folder):
                 raise
             notes.append(f"{raw.source}: passed over, as it holds prices.")
-    return pieces, list(dict.fromkeys(notes)), columns
+    return pieces, notes, columns

@@ -24,7 +24,7 @@ class Market(NamedTuple):
     """Indexed by hours since `first`: how many contracts settled, and their total surprise."""
 
     first: int
-    count: Floats
+    settled: Floats
     total: Floats
 
 
@@ -39,10 +39,10 @@ def pool_surprises(contracts: Sequence[Surprises]) -> Pool:
             rows = (each.hours == hours) & ~np.isnan(each.surprise)
             market = markets.setdefault(hours, Market(first, np.zeros(size), np.zeros(size)))
             slots = (each.time[rows] - first) // HOUR
-            market.count[slots] += 1
+            market.settled[slots] += 1
             market.total[slots] += each.surprise[rows]
             members.setdefault(hours, {})[each.symbol] = None
-    shared = {hours: market for hours, market in markets.items() if market.count.max() > 1}
+    shared = {hours: market for hours, market in markets.items() if market.settled.max() > 1}
     return Pool(shared, {f"{hours}h": list(members[hours]) for hours in shared})
 
 
@@ -55,7 +55,7 @@ def market_hints(series: Series, surprise: Floats, pool: Pool, decay: Floats) ->
     for hours, market in pool.state.items():
         rows = np.flatnonzero((series.hours == hours) & ~np.isnan(surprise))
         slots = (series.time[rows] - market.first) // HOUR
-        count[rows], total[rows] = market.count[slots], market.total[slots]
+        count[rows], total[rows] = market.settled[slots], market.total[slots]
     return _hints(np.nan_to_num(surprise), count, total, decay)
 
 

@@ -117,7 +117,7 @@ class Adaptive(Model, frozen=True):
             else np.maximum(series.time[:-1], series.time[1:] - lead)
         )
         past = Targets(origin, series.time[1:], series.hours[1:], series.terms.take(slice(1, None)))
-        usable = past.terms.uses_premium & series.follows[1:]
+        usable = past.terms.uses_premium & (series.follows[1:] | (origin > series.time[:-1]))
         for track, served in choose_tracks(
             series, origin, past.hours, usable, _RECENT, hourly=False
         ):
