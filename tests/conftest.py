@@ -10,7 +10,7 @@ from funding_bt import times
 from funding_bt.adapters.remote import client
 from funding_bt.cli.main import main
 
-REAL_DATA = Path(__file__).parents[2] / "shared" / "data"
+REAL_DATA = Path(os.environ.get("FUNDING_BT_REAL_DATA", Path(__file__).parents[2] / "shared/data"))
 
 
 @pytest.fixture(autouse=True)

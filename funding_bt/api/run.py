@@ -15,7 +15,7 @@ from funding_bt.errors import InputError, listing
 from funding_bt.evaluation import calibration
 from funding_bt.evaluation import leaderboard as ranking
 from funding_bt.evaluation.scores import randomised_pit, score_rows
-from funding_bt.evaluation.sums import Part
+from funding_bt.evaluation.sums import QUESTION, Part
 from funding_bt.mechanism.columns import FORECASTS
 
 
@@ -51,12 +51,14 @@ class Run:
         forecasts = self.forecasts
         scores = score_rows(forecasts)
         pit = randomised_pit(scores["pit_low"].to_numpy(), scores["pit_high"].to_numpy(), seed)
-        keys = forecasts.select("venue", "symbol", "model", "origin", "target", "simulated")
+        keys = forecasts.select(
+            "venue", "symbol", "model", "origin", "target", *QUESTION, "simulated"
+        )
         return keys.hstack(scores).with_columns(pit=pl.Series(pit, nan_to_null=True))
 
     def pit_histogram(self, bins: int = 10) -> pl.DataFrame:
-        """For each venue and model that gives a law, the `share` of the PIT in each `bin`."""
-        keys = ["venue", "model", "simulated"]
+        """By venue, model, lead and horizon, the `share` of the PIT in each `bin`."""
+        keys = ["venue", "model", *QUESTION, "simulated"]
         shares = (share.mean() for share in calibration.pit_histogram(bins))
         wide = self.scores().drop_nulls("pit").group_by(keys).agg(shares)
         long = wide.unpivot(index=keys, variable_name="bin", value_name="share")

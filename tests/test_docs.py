@@ -1,0 +1,52 @@
+"""The manual's examples run, and its links lead somewhere."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+from funding_bt import backtest
+from funding_bt.api.settings import Settings, resolve_settings
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/python.md"])
+def test_python_examples(page, capsys):
+    (code,) = blocks(page, "python")
+    exec(code, {})
+    assert "adaptive" in capsys.readouterr().out
+
+
+def test_the_readmes_commands_run_against_fakes(serve, cli):
+    for venue in ("gate", "hyperliquid"):
+        serve(venue, days=9)
+    lines = [line.partition("#")[0] for line in blocks("README.md", "sh")[1].splitlines()]
+    for line in (line for line in lines if "my-files" not in line):
+        assert "BTC" in cli(line.removeprefix("funding-bt ")).stdout or "backtest" in line
+
+
+def test_the_readmes_table_is_what_the_sample_prints(cli):
+    assert cli("backtest --venue gate").stdout.split("\n\n")[0] in (ROOT / "README.md").read_text()
+
+
+def test_toml_examples_and_the_list_of_keys():
+    Path("scenario.toml").write_text(blocks("docs/commands.md", "toml")[0])
+    assert resolve_settings("scenario.toml", {}).rules["gate"][0].cap == 0.005
+    Path("rules.toml").write_text(blocks("docs/venues.md", "toml")[0])
+    run = backtest("binance", sample=True, models="last", rules="rules.toml")
+    assert len(run.manifest["settings"]["rules"]["binance"]) == 2
+    text = (ROOT / "docs/commands.md").read_text()
+    assert all(f"`{key}`" in text for key in Settings.__struct_fields__)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links(page):
+    for path, anchor in re.findall(r"\]\((?!http)([^)#]+)#?([^)]*)\)", page.read_text()):
+        headings = re.findall(r"^#+ (.*)", (page.parent / path).read_text(), re.MULTILINE)
+        assert not anchor or anchor in [each.lower().replace(" ", "-") for each in headings]
