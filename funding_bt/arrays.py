@@ -1,7 +1,7 @@
 """Array types, and the one way in which hot loops are compiled."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, TypeVar, cast
 
 import numba
@@ -13,6 +13,8 @@ Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 Bools = NDArray[np.bool_]
 Rows = Ints | Bools | slice
+
+Map = Callable[..., Iterable[Any]]  # `map`, or an executor's
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 

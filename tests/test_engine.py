@@ -5,7 +5,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from builders import BP, rough_market, settlements
+from builders import BP, bars, rough_market, settlements
 
 from funding_bt import InputError, backtest, open_run
 from funding_bt.engine import walk
@@ -160,3 +160,29 @@ def test_the_simulator_is_seeded_and_settles_by_the_rule():
     for series in run(seed=1).manifest["series"]:
         assert series["rebuild_rmse_bp"] <= 0.005
         assert list(series["bars"]) == ["1m" if series["venue"] == "gate" else "1h"]
+
+
+@pytest.mark.parametrize("seed", range(15))
+def test_every_expected_target_is_forecast_or_counted_on_any_ragged_market(seed):
+    random = np.random.default_rng(seed)
+    frames = [settlements(np.arange(40) * 8, random.normal(0, 2, 40).round(4), "WHOLE")]
+    for symbol in ("A", "B", "C"):
+        steps = np.repeat(random.choice([1, 2, 4, 8, 24, 200], 6), random.integers(0, 14, 6))
+        hours = np.cumsum([0, *steps])[: random.choice([1, 2, 5, 99])]
+        frames.append(settlements(hours, random.choice([1, 0, -3.3, 7], len(hours)), symbol))
+        width, count = random.choice([600, 3600, 14400]), random.integers(3, 900)
+        frames.append(
+            bars(
+                (random.integers(0, 99) + np.arange(count)) * width,
+                random.normal(-3, 2, count),
+                symbol,
+            )
+        )
+    question = {"leads": random.choice([None, "45m"]), "horizons": random.choice([None, "9h"])}
+    run = backtest("binance", data=frames, unit="fraction", window="48h", **question)
+    records = [list(series["models"].values()) for series in run.manifest["series"]]
+    assert all(len({record["expected"] for record in own}) == 1 for own in records)
+    assert sum(record["forecast"] for own in records for record in own) == run.forecasts.height
+    assert run.scores()["crps"].is_between(0, 1).all()
+    assert run.forecasts["mean"].is_finite().all()
+    assert run.leaderboard()["n"].max() > 0

@@ -10,6 +10,7 @@ from typing import Any
 import polars as pl
 
 from funding_bt.api.common import PathLike
+from funding_bt.engine.executor import Threads
 from funding_bt.engine.folder import part_files, read_manifest
 from funding_bt.errors import InputError, listing
 from funding_bt.evaluation import calibration
@@ -107,7 +108,9 @@ def leaderboard(
     parts = [Part(label, table) for label, run in labelled.items() for table in run.parts]
     keys = [key.strip().lower() for key in (by.split(",") if isinstance(by, str) else by)]
     with _damage_to(list(labelled)):
-        return ranking.leaderboard(parts, keys, metric.lower().removesuffix("_bp"))
+        # polars' own setting, which `--jobs` lowers, bounds these threads too.
+        each = Threads(pl.thread_pool_size()).map
+        return ranking.leaderboard(parts, keys, metric.lower().removesuffix("_bp"), each)
 
 
 def label_runs(runs: Sequence[Run]) -> dict[str, Run]:

@@ -20,7 +20,7 @@ _HARMLESS = {"venue", "models", "leads", "horizons", "window", "jobs"}
     "models",
     multiple=True,
     metavar="M",
-    help="As in ou or ou:shrink=false,window=72h. Repeats. Default: all of `funding-bt models`.",
+    help="As in ou or ou:shrink=false,window=72h. Repeats. See `funding-bt models`.",
 )
 @click.option(
     "--lead",

@@ -15,7 +15,7 @@ from funding_bt.cli.output import finish, print_table
 @options.live
 @options.form
 def forecast(venue: tuple[str, ...], form: str, **settings: Any) -> None:
-    """Forecast the next settlement, or a horizon, for each contract.
+    """Forecast the next settlement, or a horizon.
 
     The status is 3 if any data is over two intervals old.
 

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from io import BytesIO
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -101,7 +102,10 @@ class Destination:
 
 def write_part(folder: Path, number: int, table: pl.DataFrame) -> None:
     if not table.is_empty():
-        table.write_parquet(folder / FORECASTS / f"part-{number:05d}.parquet", compression_level=1)
+        # Through memory, so that a full disk is an OSError and not one of polars' own.
+        content = BytesIO()
+        table.write_parquet(content, compression_level=1)
+        (folder / FORECASTS / f"part-{number:05d}.parquet").write_bytes(content.getbuffer())
 
 
 def read_manifest(folder: Path) -> dict[str, Any]:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import polars as pl
 
+from funding_bt.arrays import Map
 from funding_bt.errors import InputError, unknown
 from funding_bt.evaluation.sums import (
     CONTRACT,
@@ -32,7 +33,7 @@ _NO_LOSS = 1e-12  # a mean loss below this is float error, and would rule a geom
 
 
 def leaderboard(
-    parts: Sequence[Part], by: Sequence[str] = ("venue",), metric: str = "skill"
+    parts: Sequence[Part], by: Sequence[str] = ("venue",), metric: str = "skill", each: Map = map
 ) -> pl.DataFrame:
     """A row for each group and model. docs/formats.md describes the columns."""
     by = list(dict.fromkeys(by))
@@ -45,7 +46,7 @@ def leaderboard(
         raise unknown("metric", metric, METRICS)
 
     group = [*by, *QUESTION, "simulated"]
-    sums = contract_sums(parts, group).with_columns(pooled=False)
+    sums = contract_sums(parts, group, each).with_columns(pooled=False)
     if "venue" in by and "symbol" not in by:
         sums = pl.concat([sums, _pooled(sums, group)])
     group = ["pooled", *group]

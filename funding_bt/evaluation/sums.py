@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
+from funding_bt.arrays import Map
 from funding_bt.evaluation.calibration import LEVELS, interval_cover, pit_cover
 from funding_bt.evaluation.scores import NEEDED, score_rows
 
@@ -32,12 +33,13 @@ class Part:
     table: pl.LazyFrame
 
 
-def contract_sums(parts: Sequence[Part], group: list[str]) -> pl.DataFrame:
+def contract_sums(parts: Sequence[Part], group: list[str], each: Map = map) -> pl.DataFrame:
     """A row for each group, contract and entrant (a model in a run), with its `ranked` flag.
 
     The sums are over the targets that all ranked entrants of the group share. An entrant with
     under 80% of the fullest one's targets is unranked, so that it cannot shrink that sample.
-    One that shares no target is unranked too, and is summed over its own.
+    One that shares no target is unranked too, and is summed over its own. `each` may run the
+    batches in parallel.
     """
     cell = list(dict.fromkeys([*group, *CONTRACT]))
     counts = pl.concat(
@@ -54,10 +56,12 @@ def contract_sums(parts: Sequence[Part], group: list[str]) -> pl.DataFrame:
         )
         .with_columns(field=pl.sum("ranked").over(group))
     )
-    sums = pl.concat(
-        _batch_sums([parts[number] for number in numbers], contracts, entrants, group, cell)
-        for numbers, contracts in _batches(counts).items()
-    )
+
+    def task(batch: tuple[tuple[int, ...], list[tuple[str, str]]]) -> pl.DataFrame:
+        numbers, contracts = batch
+        return _batch_sums([parts[number] for number in numbers], contracts, entrants, group, cell)
+
+    sums: pl.DataFrame = pl.concat(list(each(task, _batches(counts).items())))
     shares_some = pl.col("common").any().over(*group, *ENTRANT)
     return (
         sums.join(entrants.drop("field"), on=[*group, *ENTRANT])

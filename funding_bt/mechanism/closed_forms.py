@@ -20,6 +20,7 @@ MOST_DF = 100
 _ROOT_HALF = math.sqrt(0.5)
 _LOG_ROOT_TWO_PI = 0.5 * math.log(2 * math.pi)
 _TAIL = 8.5  # Φ(−8.5) is below float64's resolution of 1
+_HEAVY_TAIL = 500.0  # ∫F² is under 1e-9 there, even with 2 degrees
 _UNDERFLOW = 35.0
 _CANCELLATION = 1e-6
 
@@ -75,6 +76,8 @@ def _squared_area(z: float, df: int) -> float:
     """The integral of F² up to z."""
     if df == 0 and abs(z) > _TAIL:
         return 0.0 if z < 0 else z - _SPREAD[0]
+    if z < -_HEAVY_TAIL:
+        return 0.0
     cdf, moment = _cdf_and_moment(z, df)
     if df == 0:
         narrower = 0.5 * math.erfc(-z)

@@ -2,7 +2,7 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -15,11 +15,10 @@ from funding_bt.adapters.readers.columns import NAMEABLE
 from funding_bt.adapters.readers.files import SUFFIXES, open_tables
 from funding_bt.adapters.readers.interpret import Piece, PriceBars, interpret
 from funding_bt.adapters.readers.reading import RawTable, Reading
+from funding_bt.arrays import Map
 from funding_bt.errors import InputError, listing, unknown
 from funding_bt.market.tables import Contract, combine
 from funding_bt.mechanism.venue import Venue
-
-Map = Callable[..., Iterable[Any]]
 
 
 @dataclass(frozen=True)
