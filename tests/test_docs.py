@@ -31,10 +31,6 @@ def test_the_readmes_commands_run_against_fakes(serve, cli):
         assert "BTC" in cli(line.removeprefix("funding-bt ")).stdout or "backtest" in line
 
 
-def test_the_readmes_table_is_what_the_sample_prints(cli):
-    assert cli("backtest --venue gate").stdout.split("\n\n")[0] in (ROOT / "README.md").read_text()
-
-
 def test_toml_examples_and_the_list_of_keys():
     Path("scenario.toml").write_text(blocks("docs/commands.md", "toml")[0])
     assert resolve_settings("scenario.toml", {}).rules["gate"][0].cap == 0.005

@@ -152,6 +152,16 @@ def test_percentages_with_no_flat_are_caught_by_the_cap_and_cured_by_the_unit():
     assert read(rows, unit="percent")[0].rate[0] == pytest.approx(0.31 * BP)
 
 
+def test_a_percentage_that_equals_the_flat_by_chance_hides_nothing():
+    with pytest.raises(InputError, match="in percent"):
+        read(settlements(np.arange(20) * 8, [1] + [100, 37] * 9 + [-12], "ABC"))
+
+
+def test_a_few_rows_are_enough_to_show_percentages():
+    with pytest.raises(InputError, match="in percent"):
+        read(settlements([0, 8, 16], 100, "ABC"))
+
+
 def test_size_alone_is_no_guide():
     rates = np.tile([-200, -200, -35.5, -80.1], 5)
     assert read(settlements(np.arange(20), rates, "ABC"))[0].rate[0] == -0.02

@@ -15,7 +15,7 @@ def test_running_is_the_rate_of_the_weighted_premium_so_far():
     premium = np.random.default_rng(0).normal(-12, 2, 24 * 60)
     data = [settlements([0, 8, 16], -7), bars(np.arange(24 * 60) * 60, premium)]
     run = backtest("gate", data=data, window="8h", leads="3h", models="running")
-    expected = np.average(premium[481:781], weights=np.arange(1, 301)) + 5
+    expected = np.average(premium[480:780], weights=np.arange(1, 301)) + 5
     assert run.forecasts["mean"].to_list() == pytest.approx([expected * BP])
 
 

@@ -230,6 +230,7 @@ def test_saved_rest_replies_and_other_json_layouts():
         ("bybit", lambda t: [str(t * 1000), "0", "0", "0", "-0.0003"], 60),
         ("gate", lambda t: {"t": t, **dict.fromkeys("ohlc", "-0.0003")}, 0),
         ("gate", lambda t: {"t": t, "o": "0", "h": "0", "l": "-1", "c": "-0.0003"}, 60),
+        ("gate", lambda t: {"time": t, "premium": "-0.0003"}, 60),
         ("okx", lambda t: {"ts": str(t * 1000 + 43_000), "premium": "-0.0003"}, 60),
     ],
 )

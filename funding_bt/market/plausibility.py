@@ -12,11 +12,11 @@ from funding_bt.mechanism.terms import Timetable
 from funding_bt.times import DAY, HOUR, HOURS_A_YEAR
 
 LARGEST_RATE = 0.1  # no venue's cap comes near
-_FEWEST_TO_JUDGE = 10
-_TELLTALE_SHARE = 0.1
+_FEWEST_TO_JUDGE = 3
+_TELLTALE_SHARE = 0.03
 _MOST_SHARE_BEYOND_CAP = 0.3
 _MOST_REBUILD_ERROR = 0.002
-_SHIFT_MARGIN, _SHIFT_SAMPLE = 2, 150
+_SHIFT_MARGIN, _FEWEST_TO_SHIFT, _SHIFT_SAMPLE = 2, 20, 150
 
 _UNIT_CURE = "Say what they are with --unit percent, --unit bp or --unit fraction."
 
@@ -30,7 +30,7 @@ def check_rates(series: Series, table: pl.DataFrame, *, unit_declared: bool) -> 
     """Refuse rates in another unit. `table` holds the rows of the series.
 
     Size alone proves nothing, as −0.02 can be a real rate. What gives a unit away is a multiple
-    of the interest rate where the rate itself never occurs, or many rates beyond the cap.
+    of the interest rate that is commoner than the rate itself, or many rates beyond the cap.
     """
     rate = series.rate
     g = Timetable(series.venue, series.symbol, series.time).terms(series.hours).transform
@@ -40,26 +40,25 @@ def check_rates(series: Series, table: pl.DataFrame, *, unit_declared: bool) -> 
         return InputError(f"{place(table, first)}: {series.symbol} pays {rate[first]:g}, {problem}")
 
     if not unit_declared:
-        yearly, per_interval = annualised(g.flat, series.hours), "Give the rate for each interval."
+        yearly, per_interval = annualised(g.flat, series.hours), "Give the rate for one interval."
         disguises = (
             (100 * g.flat, f"in percent. {_UNIT_CURE}"),
             (1e4 * g.flat, f"in basis points. {_UNIT_CURE}"),
             (yearly, f"for a year. {per_interval}"),
             (100 * yearly, f"for a year. {per_interval}"),
-            (g.flat * 8 / series.hours, f"for 8 hours. {per_interval} Or force --unit fraction."),
         )
         source = table["source"].to_physical().to_numpy()
         on_flat = np.abs(rate - g.flat) <= g.tolerance
         beyond = np.abs(rate) > g.cap + g.tolerance
         for rows in (source == code for code in np.unique(source)):
-            size = rows.sum()
-            if size < _FEWEST_TO_JUDGE or (on_flat & rows).any():
-                continue
+            size, flats = rows.sum(), (on_flat & rows).sum()
             for disguised, advice in disguises:
                 alike = rows & (np.abs(rate - disguised) < 1e-4 * np.abs(disguised))
-                if alike.sum() >= max(3, _TELLTALE_SHARE * size):
+                # Percentages hit the true flat now and then too, by chance.
+                if alike.sum() >= max(_FEWEST_TO_JUDGE, _TELLTALE_SHARE * size, 2 * flats):
                     raise refuse(alike, f"like many rows: that is the interest rate {advice}")
-            if (beyond & rows).sum() > _MOST_SHARE_BEYOND_CAP * size:
+            many = max(_FEWEST_TO_JUDGE, _MOST_SHARE_BEYOND_CAP * (size - flats))
+            if (beyond & rows).sum() >= many:
                 problem = "beyond its cap like many rows, so these may not be fractions."
                 raise refuse(beyond & rows, f"{problem} {_UNIT_CURE}")
     if (impossible := np.abs(rate) > LARGEST_RATE).any():
@@ -93,7 +92,7 @@ def _better_shift(series: Series) -> int:
     rows = np.flatnonzero(~np.isnan(series.integrals))
     least, greatest = terms.transform.take(rows).invert(series.rate[rows])
     rows = rows[least == greatest][_SHIFT_MARGIN:-_SHIFT_MARGIN][:_SHIFT_SAMPLE]  # off the flats
-    if len(rows) < 2 * _FEWEST_TO_JUDGE:
+    if len(rows) < _FEWEST_TO_SHIFT:
         return 0
     time, own = series.time[rows], terms.take(rows)
 

@@ -51,10 +51,9 @@ def interpret(raw: RawTable, reading: Reading, notes: list[str]) -> Iterator[Pie
         parsed["symbol"] = checked_symbols(cells("symbol"))
     if "venue" in names:
         parsed["venue"] = table["venue"]
-    # Real bars have an open of their own. Without one, these are single samples.
-    samples = "open" not in names["time"].lower() and (
-        "open" not in names or value != "close" or table["open"].equals(table["close"])
-    )
+    # Only a venue's own layouts are trusted to hold samples. Anyone's bars may be stamped earlier.
+    own_layout = names["time"] in ("t", "ts") or value == "bid_difference"
+    single = "open" not in names or table["open"].equals(table[value])
 
     zone = "no zone, taken as UTC" if utc_assumed else reading.timezone or "epoch, or with its zone"
     unit = unit_in(names[value]) or (settled and reading.unit) or "fractions, unless marked %"
@@ -64,6 +63,8 @@ def interpret(raw: RawTable, reading: Reading, notes: list[str]) -> Iterator[Pie
     rows = pl.DataFrame(parsed).with_columns(source=pl.lit(raw.source, pl.Categorical))
     for venue, symbol, own in by_contract(rows, raw, reading, notes):
         if not settled:
+            published = venue.premium_with_rate and value == "premium"
+            samples = (own_layout and single) or (published and "open" not in names["time"].lower())
             bars, stamped = closing_stamps(own, venue, samples=samples)
             yield Piece(
                 Contract.of(venue, symbol, premiums=bars),
