@@ -157,6 +157,11 @@ def test_a_percentage_that_equals_the_flat_by_chance_hides_nothing():
         read(settlements(np.arange(20) * 8, [1] + [100, 37] * 9 + [-12], "ABC"))
 
 
+def test_percentages_of_a_quiet_contract_show_by_their_lasting_size():
+    with pytest.raises(InputError, match="for weeks"):
+        read(settlements(np.arange(50) * 8, np.linspace(-90, 80, 50), "ABC"))
+
+
 def test_a_few_rows_are_enough_to_show_percentages():
     with pytest.raises(InputError, match="in percent"):
         read(settlements([0, 8, 16], 100, "ABC"))

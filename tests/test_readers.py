@@ -250,6 +250,13 @@ def test_binances_web_export():
         assert_clean(write("\n".join([header, *rows[::-1]]), "export.csv", "utf-8-sig"))
 
 
+def test_candles_of_estimates_and_prices_called_premiums_are_refused():
+    with pytest.raises(InputError, match="running estimates"):
+        read(write(klines(-0.0003), "BTCUSDT-funding_rate.csv"))
+    with pytest.raises(InputError, match="prices, not premiums"):
+        read(write(table("time,premium", rate=lambda r: 7000 + r)))
+
+
 def test_a_ticker_feed_is_not_taken_for_settlements():
     with pytest.raises(InputError, match="running estimates"):
         read(write("timestamp,local_timestamp,funding_rate\n1735718400000000,1,0.0001\n"))

@@ -15,6 +15,7 @@ LARGEST_RATE = 0.1  # no venue's cap comes near
 _FEWEST_TO_JUDGE = 3
 _TELLTALE_SHARE = 0.03
 _MOST_SHARE_BEYOND_CAP = 0.3
+_LASTING_HOURS, _MOST_LASTING_MEDIAN = 14 * 24, 0.0025  # wild contracts reach a median of 0.001
 _MOST_REBUILD_ERROR = 0.002
 _SHIFT_MARGIN, _FEWEST_TO_SHIFT, _SHIFT_SAMPLE = 2, 20, 150
 
@@ -30,7 +31,8 @@ def check_rates(series: Series, table: pl.DataFrame, *, unit_declared: bool) -> 
     """Refuse rates in another unit. `table` holds the rows of the series.
 
     Size alone proves nothing, as −0.02 can be a real rate. What gives a unit away is a multiple
-    of the interest rate that is commoner than the rate itself, or many rates beyond the cap.
+    of the interest rate that is commoner than the rate itself, many rates beyond the cap, or a huge
+    median that lasts.
     """
     rate = series.rate
     g = Timetable(series.venue, series.symbol, series.time).terms(series.hours).transform
@@ -61,6 +63,11 @@ def check_rates(series: Series, table: pl.DataFrame, *, unit_declared: bool) -> 
             if (beyond & rows).sum() >= many:
                 problem = "beyond its cap like many rows, so these may not be fractions."
                 raise refuse(beyond & rows, f"{problem} {_UNIT_CURE}")
+            paid = rows & (rate != 0)
+            lasting = series.hours[paid].sum() >= _LASTING_HOURS
+            if lasting and np.median(np.abs(rate[paid])) > _MOST_LASTING_MEDIAN:
+                problem = "and for weeks it pays far more than real contracts do."
+                raise refuse(np.abs(rate) * paid > _MOST_LASTING_MEDIAN, f"{problem} {_UNIT_CURE}")
     if (impossible := np.abs(rate) > LARGEST_RATE).any():
         raise refuse(impossible, "which no venue allows. Correct the row, or check --unit.")
 

@@ -16,6 +16,8 @@ from funding_bt.market.tables import Contract
 from funding_bt.mechanism.venue import Venue
 from funding_bt.times import HOUR, format_time
 
+_SETTLED = ("rate", "open")  # the roles that can hold what was paid
+
 
 class PriceBars(InputError):
     """Bars of prices. In a folder they are passed over; named outright, they are an error."""
@@ -34,7 +36,7 @@ def interpret(raw: RawTable, reading: Reading, notes: list[str]) -> Iterator[Pie
     """The pieces that a table holds. Rows that are left out are reported in `notes`."""
     names = _column_names(raw, reading)
     table, value = _with_values(raw, names, reading, notes)
-    settled = value in ("rate", "open")
+    settled = value in _SETTLED
 
     def cells(role: str) -> Cells:
         return Cells(table[role].alias(names[role]), table["row"], raw.source)
@@ -55,11 +57,7 @@ def interpret(raw: RawTable, reading: Reading, notes: list[str]) -> Iterator[Pie
     own_layout = names["time"] in ("t", "ts") or value == "bid_difference"
     single = "open" not in names or table["open"].equals(table[value])
 
-    zone = "no zone, taken as UTC" if utc_assumed else reading.timezone or "epoch, or with its zone"
-    unit = unit_in(names[value]) or (settled and reading.unit) or "fractions, unless marked %"
-    said = f"symbol = {names['symbol']!r}, " if "symbol" in names else ""
-    said += f"time = {names['time']!r} ({zone}), "
-    said += f"{'rate' if settled else 'premium'} = {names[value]!r} ({unit})"
+    said = _describe(names, value, reading, utc_assumed=utc_assumed)
     rows = pl.DataFrame(parsed).with_columns(source=pl.lit(raw.source, pl.Categorical))
     for venue, symbol, own in by_contract(rows, raw, reading, notes):
         if not settled:
@@ -84,6 +82,15 @@ def interpret(raw: RawTable, reading: Reading, notes: list[str]) -> Iterator[Pie
                 "no premium with its rates. Pass premium bars as a table of their own."
             )
         yield Piece(Contract.of(venue, symbol, own), raw.source, said)
+
+
+def _describe(names: dict[str, str], value: str, reading: Reading, *, utc_assumed: bool) -> str:
+    settled = value in _SETTLED
+    zone = "no zone, taken as UTC" if utc_assumed else reading.timezone or "epoch, or with its zone"
+    unit = unit_in(names[value]) or (settled and reading.unit) or "fractions, unless marked %"
+    symbol = f"symbol = {names['symbol']!r}, " if "symbol" in names else ""
+    kind = "rate" if settled else "premium"
+    return f"{symbol}time = {names['time']!r} ({zone}), {kind} = {names[value]!r} ({unit})"
 
 
 def _column_names(raw: RawTable, reading: Reading) -> dict[str, str]:
@@ -118,14 +125,15 @@ def _with_values(
     if role == "bid_difference":  # Gate's funding_updates archive
         value = ((value - numbers("ask_difference")) / numbers("index_price")).round(12)
         value = value.set(~value.is_finite().fill_null(False), None)
-    elif role == "close" and "open" in names and _rate_in_open(raw.name, value):
+    elif role == "close" and "open" in names and _is_freqtrade(raw, numbers("open"), value):
         role, value = "open", numbers("open", reading.unit)
-    elif role == "close" and value.count():
+    elif role != "rate" and value.count():
         volume = numbers("volume") if "volume" in names else None
-        if looks_like_prices(value.drop_nulls(), volume, raw.source):
+        label = raw.source if role == "close" else "premium"
+        if looks_like_prices(value.drop_nulls(), volume if role == "close" else None, label):
             raise PriceBars(
-                f"{raw.source} holds prices, not premiums. Pass the premium index, whose "
-                "values are small fractions such as -0.0003, or leave the file out."
+                f"{raw.source} holds prices, not premiums. Leave it out, or pass the premium "
+                "index: small fractions such as -0.0003, best in a column named premium."
             )
     if not value.count():
         raise InputError(f"{raw.source} has no rows of data. Save it again, or leave it out.")
@@ -165,9 +173,17 @@ def _rows_with_data(raw: RawTable, names: dict[str, str]) -> pl.DataFrame:
     return table
 
 
-def _rate_in_open(file_name: str, close: pl.Series) -> bool:
-    """freqtrade's old layout is a candle with the rate in `open` and zeros after it."""
-    return "funding_rate" in file_name.lower() or bool(close.eq_missing(0).all())
+def _is_freqtrade(raw: RawTable, opens: pl.Series, closes: pl.Series) -> bool:
+    """freqtrade's old layout is a candle with the rate in `open`, and zeros or copies after it."""
+    named = "funding_rate" in raw.name.lower()
+    if closes.eq_missing(0).all() or (named and opens.equals(closes)):
+        return True
+    if named:
+        raise InputError(
+            f"{raw.source} holds candles of running estimates, not settled rates. Export those, "
+            "or if one column is what was paid, name it, as in --column rate=close."
+        )
+    return False
 
 
 def _hours(declared: pl.Series) -> pl.Series:

@@ -1,8 +1,7 @@
 """One venue's part in a fetch: its clients, its contracts, and filling each of them."""
 
 import os
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from threading import Event
@@ -66,36 +65,21 @@ class Download:
 
     def contracts(self) -> list[Listing]:
         """The contracts to fetch. Names are checked first, as venues answer a typo obscurely."""
-        store, name, asked = self.order.store, self.venue.name, self.order.symbols
-        form = self.venue.symbols
-        known = {symbol: past[-1][1] for symbol, past in snapshots.history(store, name).items()}
-        age = self.order.now - snapshots.last_checked(store, name)
-        listed = True
-        if (
-            asked is None
-            or not 0 <= age < SNAPSHOT_LIFE
-            or not all(form.match(s, known) for s in asked)
-        ):
-            listed = False
-            with self._recording(name):
-                today = self.adapter.contracts(asked and [form.native(text) for text in asked])
-                if today:
-                    snapshots.add_snapshot(store, name, today, self.order.now)
-                known = ({} if asked is None else known) | {each.symbol: each for each in today}
-                listed = True
-        if asked is None:
-            return [each for each in known.values() if listed and self._lifetime(each)]
+        form, (known, current) = self.venue.symbols, self._listings()
+        if self.order.symbols is None:
+            return [each for each in known.values() if self._lifetime(each)]
         chosen = {}
-        for text in asked:
+        for text in self.order.symbols:
             matches = form.match(text, known)
             if len(matches) > 1:
                 matches = [symbol for symbol in matches if symbol.endswith(form.quote)] or matches
             if len(matches) == 1:
                 chosen[matches[0]] = known[matches[0]]
-            elif not listed:
+            elif not current:  # the history may be there although the list is not
                 chosen[form.native(text)] = Listing(form.native(text))
             else:
-                self.strangers.append(str(unknown("symbol", text, matches or known, f" on {name}")))
+                error = unknown("symbol", text, matches or known, f" on {self.venue.name}")
+                self.strangers.append(str(error))
         return list(chosen.values())
 
     def fill(self, listing: Listing) -> Holdings:
@@ -113,11 +97,26 @@ class Download:
         source = f"{name} rest{self._via}"
         steps += (partial(fill_from_rest, holdings, feed, source) for feed in self.adapter.feeds())
         for step in steps:
-            with self._recording(f"{name} {listing.symbol}"):
-                step()
-                continue
-            holdings.complete = False
+            holdings.complete &= self._succeeds(step, f"{name} {listing.symbol}")
         return holdings
+
+    def _listings(self) -> tuple[dict[str, Listing], bool]:
+        """The venue's contracts, from a recent snapshot if that will do, and whether up to date."""
+        order, name, form = self.order, self.venue.name, self.venue.symbols
+        known = {each: past[-1][1] for each, past in snapshots.history(order.store, name).items()}
+        recent = 0 <= order.now - snapshots.last_checked(order.store, name) < SNAPSHOT_LIFE
+        if order.symbols is None:
+            known = {}
+        elif recent and all(form.match(text, known) for text in order.symbols):
+            return known, True
+
+        def refresh() -> None:
+            wanted = order.symbols and list(map(form.native, order.symbols))
+            if today := self.adapter.contracts(wanted):
+                snapshots.add_snapshot(order.store, name, today, order.now)
+                known.update((each.symbol, each) for each in today)
+
+        return known, self._succeeds(refresh, name)
 
     def _lifetime(self, listing: Listing) -> Span | None:
         """The part of the order's span before any delisting, after which rows are not real."""
@@ -126,17 +125,17 @@ class Download:
             end = min(end, listing.delisted + 1)
         return (start, end) if start < end and (listing.listed or 0) < end + DAY else None
 
-    @contextmanager
-    def _recording(self, subject: str) -> Iterator[None]:
+    def _succeeds(self, step: Callable[[], None], subject: str) -> bool:
         try:
-            yield
+            step()
         except Refused as error:
-            self._fail(f"{self.venue.name}: {error}")
+            failure = f"{self.venue.name}: {error}"
         except (FetchError, InputError) as error:
-            self._fail(f"{subject}: {error}")
+            failure = f"{subject}: {error}"
         except (LookupError, TypeError, ValueError, AttributeError) as error:
-            self._fail(f"{subject}: a reply is not in the venue's known form ({error!r})")
-
-    def _fail(self, message: str) -> None:
-        if (sentence := message.rstrip(".") + ".") not in self.failures:
+            failure = f"{subject}: a reply is not in the venue's known form ({error!r})"
+        else:
+            return True
+        if (sentence := failure.rstrip(".") + ".") not in self.failures:
             self.failures.append(sentence)
+        return False

@@ -7,6 +7,8 @@ import numpy as np
 
 from funding_bt.arrays import Floats, Ints, compiled, tally
 from funding_bt.market.series import Series
+from funding_bt.models.adaptive.constants import Sharpening
+from funding_bt.models.adaptive.filter import HINTS, Filtered, sharpen
 from funding_bt.models.interface import Pool
 from funding_bt.times import HOUR
 
@@ -46,22 +48,29 @@ def pool_surprises(contracts: Sequence[Surprises]) -> Pool:
     return Pool(shared, {f"{hours}h": list(members[hours]) for hours in shared})
 
 
-def market_hints(series: Series, surprise: Floats, pool: Pool, decay: Floats) -> Floats:
-    """For each settlement: the others' last surprise, two running means of it, and its own last.
-
-    All fade to nothing as the contract has fewer companions.
-    """
+def corrected_by_market(
+    series: Series, low: Floats, high: Floats, filtered: Filtered, pool: Pool, c: Sharpening
+) -> Floats:
+    """New locations for all settlements but the first."""
+    surprise, scale = filtered.surprise, filtered.scale
     count, total = np.ones(len(surprise)), np.nan_to_num(surprise)
     for hours, market in pool.state.items():
         rows = np.flatnonzero((series.hours == hours) & ~np.isnan(surprise))
         slots = (series.time[rows] - market.first) // HOUR
         count[rows], total[rows] = market.settled[slots], market.total[slots]
-    return _hints(np.nan_to_num(surprise), count, total, decay)
+    hints = _hints(np.nan_to_num(surprise), count, total, 0.5 ** (1 / np.array(c.half_lives)))
+    # Surprises are in units of the scale as it was before them.
+    hints = hints[1:] * np.fmin(scale[:-1], scale[1:])[:, None]
+    return sharpen(hints, low[1:], high[1:], filtered.loc[1:], scale[1:], c)[0]
 
 
 @compiled
 def _hints(own: Floats, count: Floats, total: Floats, decay: Floats) -> Floats:
-    hints = np.zeros((len(own), 4))
+    """For each settlement: the others' last surprise, two running means of it, and its own last.
+
+    All fade to nothing as the contract has fewer companions.
+    """
+    hints = np.zeros((len(own), HINTS))
     for i in range(len(own) - 1):
         hints[i + 1, 0] = others = (total[i] - own[i]) / count[i]
         for j in range(2):
