@@ -1,8 +1,12 @@
 import gzip
 import json
+import signal
+import subprocess
+import sys
 import time
 from itertools import count, pairwise
 from pathlib import Path
+from threading import Event
 
 import polars as pl
 import pytest
@@ -214,6 +218,39 @@ def test_an_interrupted_fetch_resumes_where_it_stopped(serve):
     get(fake)
     assert len(fake.asked("Klines")) == 4
     assert by_time("premiums") == since(fake, fake.books["BTCUSDT"].premiums)
+
+
+def test_ctrl_c_ends_a_fetch_that_is_waiting_and_keeps_its_rows(serve):
+    fake, calls, waiting = serve("binance", days=6), count(), Event()
+
+    def stall(path, query):
+        if "Klines" in path and next(calls) >= 2:
+            waiting.set()
+            return Response({}, 429, {"Retry-After": 110})
+        return None
+
+    fake.fault = stall
+    options = [
+        "fetch",
+        "--venue",
+        "binance",
+        "--symbol",
+        "btc",
+        "--start",
+        "2026-09-24",
+        "--end",
+        "2026-09-29",
+    ]
+    # A shell starts background jobs with Ctrl-C ignored, so the child asks for it back.
+    code = "import signal as s; s.signal(2, s.default_int_handler); import funding_bt.__main__"
+    with subprocess.Popen([sys.executable, "-c", code, *options], stderr=subprocess.PIPE) as child:
+        assert waiting.wait(90)
+        child.send_signal(signal.SIGINT)
+        try:
+            assert b"Traceback" not in child.communicate(timeout=60)[1]
+        finally:
+            child.kill()
+    assert (child.returncode, len(by_time("premiums"))) == (1, 2000)
 
 
 def test_a_refresh_only_adds_and_picks_up_a_late_row(serve):

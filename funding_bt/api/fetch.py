@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import ExitStack, closing
 from functools import partial
 from itertools import count
@@ -29,6 +29,7 @@ from funding_bt.api.common import (
 )
 from funding_bt.api.importing import merge_counts
 from funding_bt.api.market import Loader, stored
+from funding_bt.engine.executor import Result
 from funding_bt.engine.walk import Progress
 from funding_bt.errors import FetchError, InputError
 from funding_bt.market.series import Series
@@ -36,7 +37,7 @@ from funding_bt.market.store.folder import Store
 from funding_bt.market.store.location import store_path
 from funding_bt.market.store.snapshots import Listing
 from funding_bt.mechanism.venue import Venue
-from funding_bt.times import DAY, format_time, iso_time
+from funding_bt.times import DAY, MINUTE, format_time, iso_time
 
 DEFAULT_SYMBOLS = ("BTC", "ETH", "SOL")
 DEFAULT_DAYS = 60
@@ -121,13 +122,20 @@ def _download(
         tasks = [
             (listing, pool.submit(download.fill, listing))
             for pool, download, listed in zip(pools, downloads, lists, strict=True)
-            for listing in listed.result()
+            for listing in _awaited(listed)
         ]
         if progress is not None:
             progress(0, len(tasks))
             for _, task in tasks:
                 task.add_done_callback(lambda _: progress(next(done), len(tasks)))
-        return downloads, [(listing, task.result()) for listing, task in tasks]
+        return downloads, [(listing, _awaited(task)) for listing, task in tasks]
+
+
+def _awaited(task: Future[Result]) -> Result:
+    """Waits in short spells: polars' signal handler keeps Ctrl-C from ending a long one."""
+    while not task.done():
+        wait([task], timeout=0.1)
+    return task.result()
 
 
 def _review(listing: Listing, holdings: Holdings, loader: Loader, order: Order) -> dict[str, Any]:
@@ -153,10 +161,10 @@ def _remarks(
         lacking = holdings.lacking(table)
         if lacking and lacking[0][0] <= start < lacking[0][1] - DAY:
             further = " --archive may reach further." if venue.endpoints.archive else ""
-            yield (
-                f"{who}: {table} from {format_time(start)} to {format_time(lacking[0][1])} are "
-                f"unavailable from the venue.{further}"
+            span = " to ".join(
+                format_time(edge // MINUTE * MINUTE) for edge in (start, lacking[0][1])
             )
+            yield f"{who}: {table} from {span} are unavailable from the venue.{further}"
     typical = 1e4 * float(np.sqrt(np.mean(series.rate[series.time >= start] ** 2) if error else 0))
     if error and error * 1e4 > max(_TOLERABLE_REBUILD_BP, 0.1 * typical):
         yield (
