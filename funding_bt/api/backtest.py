@@ -15,7 +15,6 @@ from funding_bt.api.settings import resolve_settings
 from funding_bt.engine.executor import Threads, usable_cores
 from funding_bt.engine.folder import Destination
 from funding_bt.engine.walk import Job, Progress, walk_forward
-from funding_bt.models.registry import build_model
 
 
 def backtest(
@@ -74,7 +73,7 @@ def backtest(
     }  # fmt: skip
     settings = resolve_settings(None if scenario is None else os.fspath(scenario), options)
     schedule = settings.schedule()
-    built = {text: build_model(text, settings.window) for text in settings.model_names()}
+    built = settings.built_models()
     destination = None
     if place := settings.out or settings.runs or default_runs:
         destination = Destination(Path(place).expanduser(), dated=not settings.out)

@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 
 from funding_bt.api.common import Names, When, announce
-from funding_bt.api.forecast import DEFAULT_MODEL, Outlook, live_models, live_table
+from funding_bt.api.forecast import DEFAULT_MODEL, Outlook, live_table
 from funding_bt.api.live import Present, present
 from funding_bt.arrays import Floats
 from funding_bt.engine.plan import Question, Schedule
@@ -146,6 +146,6 @@ def _past_forecasts(wanted: set[tuple[str, str]], now: Present) -> dict[Any, pl.
         return {}
     latest = max(int(series.time[-1]) for series in market)
     schedule = Schedule(now.settings.schedule().window, start=latest - _ERROR_HISTORY)
-    job = Job(live_models(now), schedule, (Question(horizon=_ERROR_HORIZON),))
+    job = Job(now.settings.built_models(), schedule, (Question(horizon=_ERROR_HORIZON),))
     table = pl.concat(walk_forward(market, job, now.executor).tables)
     return table.partition_by("venue", "symbol", as_dict=True)

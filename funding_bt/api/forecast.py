@@ -9,13 +9,12 @@ import polars as pl
 
 from funding_bt.api.common import Names, When, announce
 from funding_bt.api.live import Present, present
+from funding_bt.api.market import stale_message
 from funding_bt.engine.live import answer_live
 from funding_bt.engine.rows import to_table
 from funding_bt.errors import InputError
 from funding_bt.evaluation.scores import score_rows
 from funding_bt.mechanism.columns import QUANTILES
-from funding_bt.models.interface import Model
-from funding_bt.models.registry import build_model
 from funding_bt.times import HOUR, HOURS_A_YEAR, format_time
 
 DEFAULT_MODEL = "adaptive"
@@ -55,22 +54,17 @@ def forecast(
     return Outlook(shown, now.failures + failures)
 
 
-def live_models(now: Present) -> dict[str, Model]:
-    return {text: build_model(text, now.settings.window) for text in now.settings.model_names()}
-
-
 def live_table(now: Present) -> tuple[pl.DataFrame, list[str]]:
     """Rows of the forecast table, with what a live reader also wants, and the failures."""
     horizons = [question.horizon for question in now.settings.questions()]
     answers, failures, stale_rows = [], [], []
-    answered = answer_live(now.market, now.next_targets, horizons, live_models(now), now.executor)
+    answered = answer_live(
+        now.market, now.next_targets, horizons, now.settings.built_models(), now.executor
+    )
     for series, own in zip(now.market, answered, strict=True):
         who, stale = f"{series.venue.name} {series.symbol}", series.is_stale(now.moment)
         if stale:
-            failures.append(
-                f"{who} is stale: its last settlement was {format_time(series.time[-1])}. "
-                "Add --fetch."
-            )
+            failures.append(f"{stale_message(series)} Add --fetch.")
         for answer in own:
             if answer.record["forecast"]:
                 answers.append(answer)

@@ -148,7 +148,7 @@ def _summary(series: Series, now: int) -> dict[str, Any]:
         "last": iso_time(series.time[-1]),
         "settlements": len(series.time),
         "intervals": ",".join(f"{hours}h" for hours in np.unique(series.hours)[::-1]),
-        "gaps": int((~series.follows[1:]).sum()),
+        "gaps": series.gaps,
         "missing": len(missing),
         "bars": ",".join(format_duration(bars.width) for bars in series.bars) or None,
         "premium_cover": _cover(series.bars, int(series.time[0]), int(series.time[-1])),

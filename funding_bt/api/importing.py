@@ -90,7 +90,7 @@ def merge_counts(
             )  # fmt: skip
             notes.append(
                 f"{venue} {symbol}: {counted(tally.conflicts, 'conflict')} in {table}, "
-                f"such as {tally.examples[0]}. {outcome}"
+                f"such as {tally.first_conflict}. {outcome}"
             )
     return {
         "venue": venue,

@@ -39,14 +39,14 @@ def present(options: Mapping[str, Any], at: When | None) -> Present:
     for key in options.keys() & {"leads", "start", "end", "out", "runs"}:
         raise InputError(f"`{key}` belongs to a backtest. A forecast takes `at` and `horizons`.")
     settings = resolve_settings(None, options)
-    now = times.now()
-    if at is not None and not settings.simulation and parse_time(str(at)) > now:
+    now, moment = times.now(), None if at is None else parse_time(str(at))
+    if moment is not None and not settings.simulation and moment > now:
         raise InputError(f"--at {at} is in the future. Leave it out to forecast from now.")
     failures: list[str] = []
     if settings.fetch:
         from funding_bt.api.refresh import Refresh
 
-        until = replace(settings, end=None if at is None else iso_time(parse_time(str(at)) + 1))
+        until = replace(settings, end=None if moment is None else iso_time(moment + 1))
         failures = Refresh(until, settings.schedule().window, None).failures
     executor = Threads(settings.jobs or usable_cores())
     notes: list[str] = []
@@ -54,9 +54,7 @@ def present(options: Mapping[str, Any], at: When | None) -> Present:
         lives = load_market(settings, items, executor, notes)
     finally:
         announce(notes)
-    if at is not None:
-        moment = parse_time(str(at))
-    else:  # a simulated market has no present but its own end
+    if moment is None:  # a simulated market has no present but its own end
         moment = max(int(series.time[-1]) for series in lives) if settings.simulation else now
 
     latest = {(s.venue.name, s.symbol): s for s in lives if s.time[0] <= moment}

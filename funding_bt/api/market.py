@@ -17,6 +17,7 @@ from funding_bt.market.store.folder import Store
 from funding_bt.market.store.location import store_path
 from funding_bt.market.validate import validate, vet
 from funding_bt.mechanism.venue import Venue
+from funding_bt.times import format_time
 
 # For each venue and symbol on offer, how to get its series, given a list for notes.
 Loader = Callable[[list[str]], list[Series]]
@@ -130,3 +131,8 @@ def _from_data(
             "Pass the funding history too: premiums alone give nothing to forecast."
         )
     return offer
+
+
+def stale_message(series: Series) -> str:
+    last = format_time(series.time[-1])
+    return f"{series.venue.name} {series.symbol} is stale: its last settlement was {last}."

@@ -6,14 +6,14 @@ from collections.abc import Sequence
 from funding_bt import times
 from funding_bt.api.common import announce, period
 from funding_bt.api.fetch import DEFAULT_DAYS, fetch
-from funding_bt.api.market import stored
+from funding_bt.api.market import stale_message, stored
 from funding_bt.api.settings import Settings
 from funding_bt.engine.walk import Progress
 from funding_bt.errors import FetchError
 from funding_bt.market.series import Series
 from funding_bt.market.store.folder import Store
 from funding_bt.market.store.location import store_path
-from funding_bt.times import DAY, format_time, iso_time
+from funding_bt.times import DAY, iso_time
 
 
 class Refresh:
@@ -52,7 +52,7 @@ class Refresh:
         """The live contracts that were fetched and are still over two intervals old."""
         latest = {(series.venue.name, series.symbol): series for series in market}
         return [
-            f"{venue} {symbol} is stale: its last settlement was {format_time(series.time[-1])}."
+            stale_message(series)
             for (venue, symbol), series in latest.items()
             if self._meant_current
             and (self._fetched is None or (venue, symbol) in self._fetched)

@@ -14,8 +14,8 @@ from funding_bt.engine.plan import Question, Schedule
 from funding_bt.errors import InputError, unknown
 from funding_bt.market.simulator import Simulation
 from funding_bt.mechanism.venue import Rule, Venue, load_venue
-from funding_bt.models.interface import DEFAULT_WINDOW, window_seconds
-from funding_bt.models.registry import DEFAULT_MODELS
+from funding_bt.models.interface import DEFAULT_WINDOW, Model, window_seconds
+from funding_bt.models.registry import DEFAULT_MODELS, build_model
 from funding_bt.times import parse_duration
 
 Rules = dict[str, tuple[Rule, ...]]
@@ -64,8 +64,10 @@ class Settings(Strict, frozen=True):
         overrides = {load_venue(name).name: rules for name, rules in self.rules.items()}
         return tuple(v.overridden(overrides.get(v.name, ())) for v in named_venues(self.venue))
 
-    def model_names(self) -> tuple[str, ...]:
-        return self.models or (*DEFAULT_MODELS, *["running"] * bool(self.leads))
+    def built_models(self) -> dict[str, Model]:
+        """The models by the text that names them in results."""
+        names = self.models or (*DEFAULT_MODELS, *["running"] * bool(self.leads))
+        return {text: build_model(text, self.window) for text in names}
 
     def questions(self) -> tuple[Question, ...]:
         """Every lead with every horizon."""

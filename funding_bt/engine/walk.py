@@ -85,10 +85,13 @@ def pool_venues(
         own = [number for number, series in enumerate(market) if series.venue.name == venue]
         shared = pl.Series(np.concatenate([origins[number] for number in own])).unique().sort()
         moments = shared.to_numpy(writable=True)
+        members = [market[number] for number in own]
         for name, model in models.items():
-            members = [market[number] for number in own] if model.pools else []
-            summaries = list(executor.map(partial(model.summarise, origins=moments), members))
-            pools[venue, name] = model.pool(moments, summaries) if model.pools else Pool()
+            if model.pools:
+                summaries = list(executor.map(partial(model.summarise, origins=moments), members))
+                pools[venue, name] = model.pool(moments, summaries)
+            else:
+                pools[venue, name] = Pool()
     return pools
 
 
@@ -151,7 +154,7 @@ def _describe(series: Series) -> dict[str, Any]:
         "first": iso_time(series.time[0]),
         "last": iso_time(series.time[-1]),
         "settlements": len(series.time),
-        "gaps": int((~series.follows[1:]).sum()),
+        "gaps": series.gaps,
         "hours": np.flatnonzero(np.bincount(series.hours)).tolist(),
         "hours_inferred": series.hours_inferred,
         "bars": {format_duration(bars.width): len(bars.close) for bars in series.bars},

@@ -37,6 +37,10 @@ class Series:
     def simulated(self) -> bool:
         return is_simulated(self.symbol)
 
+    @property
+    def gaps(self) -> int:
+        return int((~self.follows[1:]).sum())
+
     def is_stale(self, now: int) -> bool:
         """Whether the last settlement is over two intervals old."""
         return bool(now - self.time[-1] > 2 * self.hours[-1] * HOUR)

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from uuid import uuid4
 
@@ -42,13 +42,13 @@ class Merged:
     added: int = 0
     unchanged: int = 0
     conflicts: int = 0
-    examples: list[str] = field(default_factory=list)
+    first_conflict: str = ""
 
     def __iadd__(self, other: "Merged") -> "Merged":
         self.added += other.added
         self.unchanged += other.unchanged
         self.conflicts += other.conflicts
-        self.examples = (self.examples + other.examples)[:3]
+        self.first_conflict = self.first_conflict or other.first_conflict
         return self
 
 
@@ -162,24 +162,22 @@ def _merge_file(
     at = held[key].search_sorted(new[key]).clip(upper_bound=len(held) - 1)
     known = held[key].gather(at) == new[key]
     clash = known & ((held[value].gather(at) - new[value]).abs() > tolerance)
-    examples = [
-        f"{format_time(ours[key].timestamp())}: {ours[value]:.10g} stored from {ours['source']}, "
-        f"{theirs[value]:.10g} in {theirs['source']}"
-        for ours, theirs in zip(
-            held[at.filter(clash)[:3]].to_dicts(), new.filter(clash)[:3].to_dicts(), strict=True
+    disputed, example = held[at.filter(clash)], ""
+    if clash.any():
+        ours, theirs = (rows.row(0, named=True) for rows in (disputed, new.filter(clash)))
+        example = (
+            f"{format_time(ours[key].timestamp())}: {ours[value]:.10g} stored from "
+            f"{ours['source']}, {theirs[value]:.10g} in {theirs['source']}"
         )
-    ]
     entering = new.filter(~known | clash if replace else ~known)
     if replace and clash.any():
         aside = _replaced(store, path)
-        writer.table(
-            aside, pl.concat([store.read_table(aside, new.schema), held[at.filter(clash)]])
-        )
+        writer.table(aside, pl.concat([store.read_table(aside, new.schema), disputed]))
         held = held.join(entering, on=key, how="anti")
     if not entering.is_empty():
         writer.table(path, pl.concat([held, entering]).sort(key))
     conflicts, present = int(clash.sum()), int(known.sum())
-    return Merged(len(new) - present, present - conflicts, conflicts, examples)
+    return Merged(len(new) - present, present - conflicts, conflicts, example)
 
 
 def _replaced(store: Store, path: Path) -> Path:

@@ -13,7 +13,8 @@ from funding_bt.market.tables import TIMESTAMP, conform
 from funding_bt.mechanism.venue import Rule, Venue
 from funding_bt.times import iso_time
 
-_TERMS = ("interest", "dead_zone", "multiplier", "cap", "floor")
+_MAY_BE_ZERO = ("interest", "dead_zone")
+_TERMS = (*_MAY_BE_ZERO, "multiplier", "cap", "floor")
 _TIMES = ("seen", "listed", "delisted")
 
 SCHEMA = pl.Schema(
@@ -80,7 +81,7 @@ def informed(venue: Venue, snapshots: Sequence[tuple[int, Listing]]) -> Venue:
     for seen, listing in snapshots:
         terms = {key: getattr(listing, key) for key in _TERMS}
         # A cap or multiplier of zero is how venues say "none", and G cannot have one.
-        usable = {key: value for key, value in terms.items() if value or key in _TERMS[:2]}
+        usable = {key: value for key, value in terms.items() if value or key in _MAY_BE_ZERO}
         rules.append(Rule(since=iso_time(seen), **usable))
         if not listing.live:
             delistings.add(listing.delisted or seen)
