@@ -1,3 +1,4 @@
-from funding_bt.cli.main import main
+from funding_bt.cli.main import run
 
-main()
+if __name__ == "__main__":
+    run()

@@ -19,7 +19,10 @@ Map = Callable[..., Iterable[Any]]  # `map`, or an executor's
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Fused multiply-add is the only liberty taken: sums keep their order and NaN its meaning.
-_OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "fastmath": {"contract"}}
+_OPTIONS: dict[str, Any] = {
+    "nogil": True, "error_model": "numpy", "fastmath": {"contract"}, "no_cfunc_wrapper": True,
+}  # fmt: skip
+_HELPER = _OPTIONS | {"_nrt": False, "no_cpython_wrapper": True}
 
 
 class _Announcer(event.Listener):  # type: ignore[misc]
@@ -50,9 +53,17 @@ def compiled(function: Function) -> Function:
     return cast(Function, numba.njit(cache=True, **_OPTIONS)(function))
 
 
+def subroutine(function: Function) -> Function:
+    """A helper that only compiled code calls and that makes no array.
+
+    It needs no reference counts and no wrapper for Python, so it compiles and runs faster.
+    """
+    return cast(Function, numba.njit(**_HELPER)(function))
+
+
 def inlined(function: Function) -> Function:
     """A helper that is compiled into its callers, where their constants can specialise it."""
-    return cast(Function, numba.njit(forceinline=True, **_OPTIONS)(function))
+    return cast(Function, numba.njit(forceinline=True, **_HELPER)(function))
 
 
 @compiled
@@ -70,3 +81,8 @@ def count_until(times: Ints, moments: Ints) -> Ints:
 def tally(values: Ints) -> dict[int, int]:
     """How often each small non-negative integer occurs."""
     return {value: count for value, count in enumerate(np.bincount(values).tolist()) if count}
+
+
+def as_rows(chosen: Bools) -> Rows:
+    """A slice where all are chosen, so that taking them copies nothing."""
+    return slice(None) if chosen.all() else np.flatnonzero(chosen)

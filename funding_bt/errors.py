@@ -1,7 +1,9 @@
 """The errors that users are meant to see, and help with wording them."""
 
+import traceback
 from collections.abc import Iterable
 from difflib import get_close_matches
+from pathlib import Path
 
 
 class InputError(ValueError):
@@ -10,6 +12,21 @@ class InputError(ValueError):
 
 class FetchError(Exception):
     """A venue did not deliver. The message names the cause."""
+
+
+class RunError(Exception):
+    """A run could not finish, for a cause outside its input. The message names it."""
+
+
+def explain(error: BaseException) -> str:
+    """An error in users' code, in one line, with the last place in their own file."""
+    frames = traceback.extract_tb(error.__traceback__)
+    package = str(Path(__file__).parent)
+    outside = [frame for frame in frames if not frame.filename.startswith((package, "<frozen"))]
+    own = [frame for frame in outside if frame.filename == outside[0].filename]
+    place = f" ({Path(own[-1].filename).name}, line {own[-1].lineno})" if own else ""
+    kind = "" if isinstance(error, InputError) else f"{type(error).__name__}: "
+    return f"{kind}{' '.join(str(error).split())[:300]}".rstrip(".: ") + place
 
 
 def listing(names: Iterable[str], most: int = 12) -> str:

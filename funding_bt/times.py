@@ -42,6 +42,18 @@ def parse_time(text: str) -> int:
     return int(moment.replace(tzinfo=moment.tzinfo or UTC).timestamp())
 
 
+def parse_moment(text: str) -> int:
+    """`parse_time`, or a time before now, such as `-90d`.
+
+    That is rounded down to its unit, a day at most, so that it stays put between reruns.
+    """
+    if not (text := text.strip()).startswith("-"):
+        return parse_time(text)
+    back = parse_duration(text[1:])
+    unit = min(_UNITS[text[-1].lower()], DAY)
+    return max(now() - back, 0) // unit * unit
+
+
 def format_time(seconds: float) -> str:
     """An instant for a message, with seconds only where it has them."""
     return f"{datetime.fromtimestamp(int(seconds), UTC):%Y-%m-%d %H:%M:%S}".removesuffix(":00")

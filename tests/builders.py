@@ -5,7 +5,10 @@ import polars as pl
 
 from funding_bt.adapters.readers.reading import Reading
 from funding_bt.adapters.readers.sources import contracts_of, read_pieces
+from funding_bt.evaluation.parts import MemoryPart, Source
 from funding_bt.market.validate import vet
+from funding_bt.mechanism.columns import Block, Case
+from funding_bt.mechanism.law import Point
 from funding_bt.mechanism.transform import Transform
 from funding_bt.mechanism.venue import load_venue
 from funding_bt.times import parse_time
@@ -86,3 +89,16 @@ def rough_market(seed, width=HOUR, days=20, symbols=("AAA", "BBB", "CCC"), premi
                 held &= hour < (days - 5) * 24
             frames.append(bars(opens[held], premium[held], symbol))
     return frames
+
+
+def points(model, errors, symbol="A", venue="gate", step=8 * HOUR, horizon=0.0):
+    """Point forecasts of zero outcomes. An error of None is a target that was not forecast."""
+    loc = np.array(errors, float) * BP
+    made = np.flatnonzero(~np.isnan(loc))
+    loc, target = loc[made], START + step * (made + 1)
+    case, g = Case(venue, symbol, 0.0, horizon, False), transform(len(made))
+    return Block(case, model, target - step, target, 0 * loc, loc, Point(loc), g)
+
+
+def sources(*blocks):
+    return [Source("run", [MemoryPart(blocks)])]

@@ -8,8 +8,9 @@ import pytest
 from builders import BP, bars, rough_market, settlements
 
 from funding_bt import InputError, backtest, open_run
-from funding_bt.engine import walk
-from funding_bt.mechanism.columns import FORECASTS, QUANTILES
+from funding_bt.engine.publishing import Staging
+from funding_bt.mechanism.columns import FORECASTS
+from funding_bt.mechanism.law import QUANTILES
 
 
 def listing(folder="."):
@@ -90,7 +91,7 @@ def test_the_dataset_opens_as_it_is_with_one_schema():
 
 
 def test_dated_runs_and_their_links():
-    first, second, third = (quick(runs="runs").path for _ in range(3))
+    first, second, third = (quick(runs="runs", force=True).path for _ in range(3))
     assert len({first, second, third}) == 3
     assert Path("runs/latest").resolve() == third.resolve()
     assert Path("runs/previous").resolve() == second.resolve()
@@ -120,13 +121,13 @@ def test_a_file_called_latest_is_not_replaced():
 @pytest.mark.parametrize("error", [OSError(28, "No space left on device"), KeyboardInterrupt()])
 def test_a_run_that_fails_midway_leaves_the_earlier_one_whole(monkeypatch, error):
     before = quick(out="run").forecasts
-    write_part = walk.write_part
+    write_part = Staging.write_part
 
     def failing(*arguments):
         write_part(*arguments)
         raise error
 
-    monkeypatch.setattr(walk, "write_part", failing)
+    monkeypatch.setattr(Staging, "write_part", failing)
     with pytest.raises(type(error)):
         quick(out="run", window="24h")
     assert listing() == ["run"]

@@ -1,32 +1,17 @@
 import numpy as np
 import polars as pl
 import pytest
-from builders import BP, rough_market, transform
+from builders import BP, points, rough_market, sources
 
 from funding_bt import backtest, leaderboard
 from funding_bt.evaluation import leaderboard as ranking
 from funding_bt.evaluation.calibration import pit_histogram
-from funding_bt.evaluation.sums import Part
-from funding_bt.market.tables import conform
-from funding_bt.mechanism.columns import FORECASTS, law_columns
-from funding_bt.mechanism.law import Point
+from funding_bt.evaluation.panels import map_panels
+from funding_bt.evaluation.sums import tally
 
 
-def points(model, errors, symbol="A", venue="gate"):
-    """Point forecasts of zero outcomes. An error of None is a target that was not forecast."""
-    size = len(errors)
-    loc = np.array(errors, float) * BP
-    columns = law_columns(Point(loc), transform(size), np.zeros(size, bool))
-    labels = {"venue": venue, "symbol": symbol, "model": model, "family": "point"}
-    table = pl.DataFrame(
-        {**columns, **labels, "target": np.arange(size), "actual": 0.0, "simulated": False},
-        nan_to_null=True,
-    )
-    return conform(table, FORECASTS).drop_nulls("loc")
-
-
-def board(*tables, **options):
-    rows = ranking.leaderboard([Part("run", table.lazy()) for table in tables], **options)
+def board(*blocks, **options):
+    rows = ranking.leaderboard(list(map_panels(sources(*blocks), tally)), **options)
     return {(row["venue"], row["model"]): row for row in rows.to_dicts()}
 
 
@@ -78,8 +63,9 @@ def test_pooled_rows_weigh_targets_equally_and_need_several_venues():
     [(0.2, 0.8, [0, 1 / 3, 1 / 3, 1 / 3, 0]), (0, 1, [0.2] * 5), (1, 1, [0, 0, 0, 0, 1])],
 )
 def test_ties_spread_over_the_pit_histogram(low, high, shares):
-    pit = pl.DataFrame({"pit_low": float(low), "pit_high": float(high)})
-    assert pit.select(pit_histogram(5)).row(0) == pytest.approx(shares)
+    assert pit_histogram(np.full(1, float(low)), np.full(1, float(high)), 5) == pytest.approx(
+        shares
+    )
 
 
 def test_the_leaderboard_equals_plain_means_of_the_forecast_table():

@@ -10,6 +10,7 @@ LAYERS = [
     "models",
     "engine",
     "evaluation",
+    "studies",
     "report",
     "api",
     "cli",

@@ -8,10 +8,11 @@ from statsmodels.stats.meta_analysis import combine_effects
 
 from funding_bt import backtest
 from funding_bt.mechanism.kernel import kernel_weights
+from funding_bt.models.lag_products import Regression, lag_products
 from funding_bt.models.ou import integral_moments
-from funding_bt.models.rolling import cut_windows, decayed_means, lag_products, levels
+from funding_bt.models.rolling import cut_windows, decayed_means, levels, pair_sums
 from funding_bt.models.shrinkage import Estimates, dersimonian_laird
-from funding_bt.models.tracks import Ahead
+from funding_bt.models.tracks import Ahead, Track
 
 SPAN = 168 * HOUR
 
@@ -127,7 +128,10 @@ def test_rolling_statistics_equal_direct_ones_on_any_spacing(seed):
     origins = np.sort(random.integers(-5, time[-1] + 70, 150))
     windows = cut_windows(time, origins, span)
     level, decayed = levels(values, windows), decayed_means(values, windows, 0.7)
-    products, rows = lag_products(values, unbroken, windows, level.mean, lags)
+    task = Regression(values, unbroken, windows.start, windows.stop, level.mean, lags)
+    products, rows = lag_products(task._replace(centre=np.nan_to_num(level.mean)))
+    partners = Track(time, values, unbroken > 0, width=1).partners(lags)
+    pairs = pair_sums(values, partners, lags, windows, level.mean)
     for i, origin in enumerate(origins):
         inside = np.flatnonzero((time > origin - span) & (time <= origin))
         x = values[inside]
@@ -138,8 +142,12 @@ def test_rolling_statistics_equal_direct_ones_on_any_spacing(seed):
             continue
         assert tuple(level.take(i)) == pytest.approx((x.mean(), x.min(), x.max()))
         assert decayed[i] == pytest.approx(np.average(x[::-1], weights=0.7 ** np.arange(len(x))))
-        v = np.array([values[t - np.arange(lags + 1)] for t in whole]).reshape(-1, lags + 1)
+        v = np.array([values[t - lags : t + 1] for t in whole]).reshape(-1, lags + 1)
         np.testing.assert_allclose(products[i], (v - x.mean()).T @ (v - x.mean()), atol=1e-10)
+        at = dict(zip(time[inside], x - x.mean(), strict=True))
+        a, b = np.array([(at[t], at[t - lags]) for t in at if t - lags in at]).reshape(-1, 2).T
+        expected = (a @ a, a @ b, b @ b, len(a))
+        assert [column[i] for column in pairs] == pytest.approx(expected, abs=1e-10)
 
 
 def test_a_huge_spike_leaves_no_trace_once_it_has_left_the_window():

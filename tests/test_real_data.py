@@ -35,7 +35,7 @@ def test_the_guard_tames_attention_on_gate(real_data):
 
 def test_hyperliquids_rules_reproduce_every_rate(real_data):
     market = read(real_data / "hyperliquid/btc-eth.csv", venue="hyperliquid")
-    errors = np.concatenate([series.rebuild_errors for series in market])
+    errors = np.concatenate([series.rebuild_errors() for series in market])
     assert len(errors) == 47_096
     assert np.abs(errors).max() < 1e-8
 

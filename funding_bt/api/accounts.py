@@ -1,8 +1,10 @@
 """A run's account of itself: `run.json`, and what was asked for and not delivered."""
 
+import dataclasses
 import hashlib
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from importlib.metadata import version
 from typing import Any
 
 import msgspec
@@ -13,31 +15,36 @@ from funding_bt.api.common import announce
 from funding_bt.api.settings import Settings
 from funding_bt.engine.folder import FORMAT_VERSION
 from funding_bt.engine.plan import Schedule
-from funding_bt.engine.walk import Job, Outcome
+from funding_bt.engine.survey import Market
+from funding_bt.engine.walk import Outcome
 from funding_bt.errors import InputError, counted, listing
 from funding_bt.market.series import Series
-from funding_bt.models.interface import Skip
-from funding_bt.models.registry import DEFAULT_MODELS
+from funding_bt.models.interface import Model, Skip
+from funding_bt.models.own.wrappers import Own
+from funding_bt.models.registry import DEFAULT_MODELS, options_of
 from funding_bt.times import format_time, iso_time, now
-from funding_bt.version import __version__
+from funding_bt.version import __version__, code_fingerprint
+
+Records = Sequence[dict[str, Any]]
+
+# They say how and where a run is made, and change nothing in it.
+_CIRCUMSTANCES = ("jobs", "cluster", "out", "runs", "fetch", "archive", "base_url")
 
 
-def check_history(
-    market: Sequence[Series], settings: Settings, schedule: Schedule, notes: list[str]
-) -> None:
-    """Refuse a run that has no target, saying why, and note the series that have none."""
-    questions = settings.questions()
+def check_history(surveyed: Market, settings: Settings, notes: list[str]) -> None:
+    """Refuse a run that has no target, saying why, and note the contracts that have none."""
+    idle = [f"{each.venue} {each.symbol}" for each in surveyed.contracts if not each.has_targets]
+    if len(idle) < len(surveyed.contracts):
+        if idle:
+            notes.append(f"No target in the period, or too little history: {listing(idle, 5)}.")
+        return
+    questions, schedule = settings.questions(), settings.schedule()
 
     def has_targets(series: Series, schedule: Schedule) -> bool:
         return any(len(schedule.origins(series, question)) for question in questions)
 
-    served: dict[str, bool] = defaultdict(bool)
-    for series in market:
-        served[f"{series.venue.name} {series.symbol}"] |= has_targets(series, schedule)
-    if any(served.values()):
-        if idle := [name for name in served if not served[name]]:
-            notes.append(f"No target in the period, or too little history: {listing(idle, 5)}.")
-        return
+    lives = (series for each in surveyed.contracts for series in each.lives.get())
+    market = [dataclasses.replace(series, bars=()) for series in lives]
     if not market:
         raise InputError("Every contract in the data is delisted. Pass data of a live one.")
     longest = max(market, key=lambda series: series.time[-1] - series.time[0])
@@ -69,33 +76,74 @@ def check_history(
     )
 
 
-def write_up(settings: Settings, job: Job, outcome: Outcome, notes: list[str]) -> dict[str, Any]:
+def recipe(settings: Settings, models: Mapping[str, Model], market: Market) -> str | None:
+    """A hash of the data, settings and code that make a run, or None if that cannot be known."""
+    if any(isinstance(model, Own) for model in models.values()):
+        return None
+    bearing = msgspec.structs.asdict(settings) | dict.fromkeys(_CIRCUMSTANCES)
+    code = [code_fingerprint(), np.__version__, version("numba")]
+    rules = [contract.rules for contract in market.contracts]
+    return hashlib.sha256(
+        msgspec.json.encode([bearing, code, market.fingerprint, rules])
+    ).hexdigest()
+
+
+def write_up(
+    settings: Settings,
+    models: Mapping[str, Model],
+    market: Market,
+    outcome: Outcome,
+    notes: list[str],
+) -> dict[str, Any]:
     """The manifest. Raises if no model could forecast anything."""
-    made: Counter[tuple[str, str, str]] = Counter()
-    for series in outcome.series:
-        for model, record in series["models"].items():
-            made[series["venue"], series["symbol"], model] += record["forecast"]
-    if not made.total():
+    if not outcome.delivered:
         raise InputError(
-            f"Too little history: no window holds enough for {listing(job.models)}. "
+            "\n".join(_model_errors(outcome.series).values())
+            or f"Too little history: no window holds enough for {listing(models)}. "
             "Pass more data, or change the window so that it holds several settlements. "
             "(`running` needs --lead, and premium bars inside the interval.)"
         )
-    prints = "".join(series["fingerprint"] for series in outcome.series)
     return {
         "format_version": FORMAT_VERSION,
         "package_version": __version__,
         "created": iso_time(now()),
         "simulated": any(series["simulated"] for series in outcome.series),
         # A URL can hold a password, and runs get passed around.
-        "settings": msgspec.json.decode(msgspec.json.encode(replace(settings, base_url=None))),
-        "models": msgspec.to_builtins(job.models),
-        "fingerprint": hashlib.sha256(prints.encode()).hexdigest(),
-        "forecasts": made.total(),
-        "failures": _failures(settings, +made),
+        "settings": _plain(replace(settings, base_url=None)),
+        "models": _plain({name: options_of(model) for name, model in models.items()}),
+        "fingerprint": market.fingerprint,
+        "recipe": recipe(settings, models, market),
+        "forecasts": _made(outcome.series).total(),
+        "failures": failures(settings, outcome.series),
         "notes": notes + _blind_leads(outcome),
         "pools": outcome.pools,
         "series": outcome.series,
+    }
+
+
+def _plain(value: Any) -> Any:
+    return msgspec.json.decode(msgspec.json.encode(value))
+
+
+def _made(records: Records) -> Counter[tuple[str, str, str]]:
+    made: Counter[tuple[str, str, str]] = Counter()
+    for series in records:
+        for model, record in series["models"].items():
+            made[series["venue"], series["symbol"], model] += record["forecast"]
+    return +made
+
+
+def _model_errors(records: Records) -> dict[str, str]:
+    first: dict[str, str] = {}
+    counts: Counter[str] = Counter()
+    for series in records:
+        for model, record in series["models"].items():
+            if "error" in record:
+                first.setdefault(model, f"{series['venue']} {series['symbol']}: {record['error']}")
+                counts[model] += record["skipped"]["failed"]
+    return {
+        model: f"Model {model} failed on {counted(counts[model], 'target')}. First on {place}."
+        for model, place in first.items()
     }
 
 
@@ -114,25 +162,29 @@ def _blind_leads(outcome: Outcome) -> list[str]:
     return notes
 
 
-def _failures(settings: Settings, made: Counter[tuple[str, str, str]]) -> list[str]:
-    symbols, models = defaultdict(set), defaultdict(set)
+def failures(settings: Settings, records: Records) -> list[str]:
+    """The venues, symbols and models that were asked for and did not deliver."""
+    symbols, models, made = defaultdict(set), defaultdict(set), _made(records)
     for name, symbol, model in made:
         symbols[name].add(symbol)
         models[name].add(model)
-    failures = []
+    errors = _model_errors(records)
+    missing = list(errors.values())
+    # `running` is added unasked, and has nothing to say where there are no bars.
+    asked = settings.model_names() if settings.models or settings.grid else DEFAULT_MODELS
     for venue in settings.venues():
         held = sorted(symbols[venue.name])
         if not held:
-            failures.append(f"{venue.name} has no forecast: it has no data, or too little.")
+            missing.append(f"{venue.name} has no forecast: it has no data, or too little.")
             continue
-        failures += [
+        missing += [
             f"{venue.name} {text} has no forecast: it has no data, or too little."
             for text in settings.symbols
             if not venue.symbols.match(text, held)
         ]
-        failures += [
+        missing += [
             f"Model {model} has no forecast on {venue.name}: the data holds too little for it."
-            for model in dict.fromkeys(settings.models or DEFAULT_MODELS)
-            if model not in models[venue.name]
+            for model in asked
+            if model not in models[venue.name] and model not in errors
         ]
-    return failures
+    return missing

@@ -15,9 +15,10 @@ from funding_bt.api.forecast import DEFAULT_MODEL, Outlook, live_table
 from funding_bt.api.live import Present, present
 from funding_bt.arrays import Floats
 from funding_bt.engine.plan import Question, Schedule
-from funding_bt.engine.walk import Job, walk_forward
+from funding_bt.engine.walk import Job, forecast_series
 from funding_bt.errors import InputError
 from funding_bt.evaluation.spreads import difference_samples, error_correlation
+from funding_bt.mechanism.columns import FORECASTS, to_table
 from funding_bt.mechanism.symbols import asset_of
 from funding_bt.times import DAY, HOURS_A_YEAR
 
@@ -66,7 +67,9 @@ def carry(
     now = present({"venue": venue, "symbols": symbols} | chosen | source, at)
     table, failures = live_table(now)
     if table["samples"].has_nulls():
-        raise InputError(f"{model} gives no interval. Choose a model that does, such as adaptive.")
+        raise InputError(
+            f"{model} gives no interval from samples. Choose one that does, such as adaptive."
+        )
     announce(failures, logging.ERROR)
 
     legs = table.to_dicts()
@@ -146,6 +149,7 @@ def _past_forecasts(wanted: set[tuple[str, str]], now: Present) -> dict[Any, pl.
         return {}
     latest = max(int(series.time[-1]) for series in market)
     schedule = Schedule(now.settings.schedule().window, start=latest - _ERROR_HISTORY)
-    job = Job(now.settings.built_models(), schedule, (Question(horizon=_ERROR_HORIZON),))
-    table = pl.concat(walk_forward(market, job, now.executor).tables)
+    job = Job(now.models, schedule, (Question(horizon=_ERROR_HORIZON),))
+    delivered = forecast_series(market, job, now.executor).delivered
+    table = pl.concat([FORECASTS.to_frame(), *map(to_table, delivered)])
     return table.partition_by("venue", "symbol", as_dict=True)

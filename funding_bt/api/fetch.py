@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor, wait
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from functools import partial
 from itertools import count
@@ -28,10 +28,11 @@ from funding_bt.api.common import (
     period,
 )
 from funding_bt.api.importing import merge_counts
-from funding_bt.api.market import Loader, stored
-from funding_bt.engine.executor import Result
+from funding_bt.api.market import stored
+from funding_bt.engine.survey import Loader
 from funding_bt.engine.walk import Progress
 from funding_bt.errors import FetchError, InputError
+from funding_bt.interrupts import awaited
 from funding_bt.market.series import Series
 from funding_bt.market.store.folder import Store
 from funding_bt.market.store.location import store_path
@@ -122,20 +123,13 @@ def _download(
         tasks = [
             (listing, pool.submit(download.fill, listing))
             for pool, download, listed in zip(pools, downloads, lists, strict=True)
-            for listing in _awaited(listed)
+            for listing in awaited(listed)
         ]
         if progress is not None:
             progress(0, len(tasks))
             for _, task in tasks:
                 task.add_done_callback(lambda _: progress(next(done), len(tasks)))
-        return downloads, [(listing, _awaited(task)) for listing, task in tasks]
-
-
-def _awaited(task: Future[Result]) -> Result:
-    """Waits in short spells: polars' signal handler keeps Ctrl-C from ending a long one."""
-    while not task.done():
-        wait([task], timeout=0.1)
-    return task.result()
+        return downloads, [(listing, awaited(task)) for listing, task in tasks]
 
 
 def _review(listing: Listing, holdings: Holdings, loader: Loader, order: Order) -> dict[str, Any]:

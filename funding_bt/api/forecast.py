@@ -1,7 +1,7 @@
 """`forecast`: the next settlement, or a horizon, for each contract."""
 
 import logging
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -11,10 +11,10 @@ from funding_bt.api.common import Names, When, announce
 from funding_bt.api.live import Present, present
 from funding_bt.api.market import stale_message
 from funding_bt.engine.live import answer_live
-from funding_bt.engine.rows import to_table
 from funding_bt.errors import InputError
 from funding_bt.evaluation.scores import score_rows
-from funding_bt.mechanism.columns import QUANTILES
+from funding_bt.mechanism.columns import to_table
+from funding_bt.mechanism.law import QUANTILES
 from funding_bt.times import HOUR, HOURS_A_YEAR, format_time
 
 DEFAULT_MODEL = "adaptive"
@@ -32,7 +32,7 @@ def forecast(
     venue: Names,
     *,
     symbols: Names | None = None,
-    models: Names | None = None,
+    models: Any = None,
     horizons: Names | None = None,
     at: When | None = None,
     window: str | None = None,
@@ -57,30 +57,34 @@ def forecast(
 def live_table(now: Present) -> tuple[pl.DataFrame, list[str]]:
     """Rows of the forecast table, with what a live reader also wants, and the failures."""
     horizons = [question.horizon for question in now.settings.questions()]
-    answers, failures, stale_rows = [], [], []
-    answered = answer_live(
-        now.market, now.next_targets, horizons, now.settings.built_models(), now.executor
-    )
+    blocks, failures, stale_rows = [], [], []
+    broken = False
+    answered = answer_live(now.market, now.next_targets, horizons, now.models, now.executor)
     for series, own in zip(now.market, answered, strict=True):
         who, stale = f"{series.venue.name} {series.symbol}", series.is_stale(now.moment)
         if stale:
-            failures.append(f"{stale_message(series)} Add --fetch.")
+            message = stale_message(series.venue.name, series.symbol, int(series.time[-1]))
+            failures.append(f"{message} Add --fetch.")
         for answer in own:
             if answer.record["forecast"]:
-                answers.append(answer)
+                blocks.append(answer.block)
                 stale_rows.append(stale)
             elif now.settings.symbols or "warm_up" not in answer.record["skipped"]:
-                reason = "".join(answer.record["skipped"]).replace("_", " ")
-                failures.append(f"{who} has no forecast from {answer.labels['model']}: {reason}.")
+                skipped = "".join(answer.record["skipped"]).replace("_", " ")
+                reason = answer.record.get("error", skipped)
+                failures.append(f"{who} has no forecast from {answer.block.model}: {reason}.")
+                broken |= "error" in answer.record
             else:
                 announce([f"{who} is left out: it has less history than the window."])
-    if not answers:
+    if broken and not blocks:
+        raise InputError(failures[-1])
+    if not blocks:
         raise InputError(
             f"Too little history at {format_time(now.moment)}: a forecast needs the window of "
             f"{now.settings.window} before it. Get more data, or give a shorter --window."
         )
-    table = to_table(answers)
-    below_zero = score_rows(table.with_columns(actual=0.0))["pit_low"]
+    table = to_table(blocks)
+    below_zero = score_rows(replace(block, actual=np.zeros(1)) for block in blocks)["pit_low"]
     table = table.with_columns(
         annualised=pl.col("mean") * HOURS_A_YEAR / pl.col("hours"),
         p_negative=below_zero,

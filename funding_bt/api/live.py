@@ -9,7 +9,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from funding_bt import times
-from funding_bt.api.common import When, announce, as_list
+from funding_bt.api.common import When, announce
 from funding_bt.api.market import load_market
 from funding_bt.api.settings import Settings, resolve_settings
 from funding_bt.engine.executor import Threads, usable_cores
@@ -17,8 +17,8 @@ from funding_bt.engine.live import upcoming
 from funding_bt.errors import InputError, listing
 from funding_bt.market.series import Series
 from funding_bt.mechanism.terms import Timetable
-from funding_bt.models.interface import Targets
-from funding_bt.times import format_time, iso_time, parse_time
+from funding_bt.models.interface import Model, Targets
+from funding_bt.times import format_time, iso_time, parse_moment
 
 
 @dataclass(frozen=True)
@@ -26,6 +26,7 @@ class Present:
     """The market as it was known at `moment`, and the next settlement of each contract in it."""
 
     settings: Settings
+    models: dict[str, Model]
     moment: int
     market: list[Series]
     next_targets: list[Targets]
@@ -35,11 +36,11 @@ class Present:
 
 def present(options: Mapping[str, Any], at: When | None) -> Present:
     """`options` are those of `backtest` that choose the data and the models."""
-    items = as_list(options.get("data"))
-    for key in options.keys() & {"leads", "start", "end", "out", "runs"}:
+    for key in options.keys() & {"leads", "start", "end", "out", "runs", "cluster"}:
         raise InputError(f"`{key}` belongs to a backtest. A forecast takes `at` and `horizons`.")
     settings = resolve_settings(None, options)
-    now, moment = times.now(), None if at is None else parse_time(str(at))
+    models = settings.built_models(options.get("models"))
+    now, moment = times.now(), None if at is None else parse_moment(str(at))
     if moment is not None and not settings.simulation and moment > now:
         raise InputError(f"--at {at} is in the future. Leave it out to forecast from now.")
     failures: list[str] = []
@@ -49,11 +50,7 @@ def present(options: Mapping[str, Any], at: When | None) -> Present:
         until = replace(settings, end=None if moment is None else iso_time(moment + 1))
         failures = Refresh(until, settings.schedule().window, None).failures
     executor = Threads(settings.jobs or usable_cores())
-    notes: list[str] = []
-    try:
-        lives = load_market(settings, items, executor, notes)
-    finally:
-        announce(notes)
+    lives = load_market(settings, options.get("data"), executor)
     if moment is None:  # a simulated market has no present but its own end
         moment = max(int(series.time[-1]) for series in lives) if settings.simulation else now
 
@@ -67,7 +64,7 @@ def present(options: Mapping[str, Any], at: When | None) -> Present:
     announce(absent, logging.ERROR)
     market = [series.until(moment) for series in whole]
     targets = [upcoming(known, series) for known, series in zip(market, whole, strict=True)]
-    return Present(settings, moment, market, targets, executor, failures + absent)
+    return Present(settings, models, moment, market, targets, executor, failures + absent)
 
 
 def _is_listed(series: Series, moment: int) -> bool:

@@ -1,38 +1,56 @@
 """Getting the validated series that a run's settings ask for."""
 
-from collections.abc import Callable, Sequence
+from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
+from funding_bt.adapters.readers.interpret import Piece
 from funding_bt.adapters.readers.reading import Reading
-from funding_bt.adapters.readers.sources import contracts_of, read_pieces
+from funding_bt.adapters.readers.sources import read_pieces
+from funding_bt.api.common import announce, as_list
 from funding_bt.api.settings import Settings
-from funding_bt.engine.executor import Threads
+from funding_bt.engine.executor import Executor
+from funding_bt.engine.shelf import Shelf, Ticket
+from funding_bt.engine.survey import Loader
 from funding_bt.errors import InputError, listing, unknown
 from funding_bt.market.series import Series
 from funding_bt.market.simulator import Simulation, simulate
 from funding_bt.market.store import rows, snapshots
 from funding_bt.market.store.folder import Store
 from funding_bt.market.store.location import store_path
+from funding_bt.market.tables import Contract, combine
 from funding_bt.market.validate import validate, vet
 from funding_bt.mechanism.venue import Venue
 from funding_bt.times import format_time
 
-# For each venue and symbol on offer, how to get its series, given a list for notes.
-Loader = Callable[[list[str]], list[Series]]
 Offer = dict[tuple[Venue, str], Loader]
 
 
-def load_market(
-    settings: Settings, data: Sequence[Any], executor: Threads, notes: list[str]
-) -> list[Series]:
-    """The series to backtest, by venue and symbol. `data` holds the paths and frames."""
-    venues = settings.venues()
+def load_market(settings: Settings, data: Any, executor: Executor) -> list[Series]:
+    """All the series, in memory. Notes on them are logged."""
+    notes: list[str] = []
+    try:
+        return load_all(find_contracts(settings, data, executor, Shelf(), notes), executor, notes)
+    finally:
+        announce(notes)
+
+
+def find_contracts(
+    settings: Settings, data: Any, executor: Executor, shelf: Shelf, notes: list[str]
+) -> list[Loader]:
+    """How to get each contract that is asked for, by venue and symbol. `data` may hold frames."""
+    venues, data = settings.venues(), as_list(data) or settings.data
     if data:
-        offer = _from_data(settings, data, executor, notes)
+        offer = _from_data(settings, data, executor, shelf, notes)
     elif settings.simulation:
-        offer = _simulated(venues, settings.simulation)
+        symbols = sorted(settings.simulation.symbols())
+        offer = {
+            (venue, symbol): partial(_simulate, venue, symbol, settings.simulation)
+            for venue in venues
+            for symbol in symbols
+        }
     else:
         store = Store(store_path(settings.store))
         if not (offer := stored(store, venues)):
@@ -50,16 +68,15 @@ def load_market(
                     f"{venue.name}: your rule for {named} matches no contract in the data."
                 )
     try:
-        chosen = select(list(offer), settings.symbols)
+        return [offer[key] for key in select(list(offer), settings.symbols)]
     except InputError as error:
         if data or settings.simulation:
             raise
         cure = "Add to the store with --fetch or `funding-bt import`, or try --sample."
         raise InputError(f"{error} {cure}") from None
-    return load_all([offer[key] for key in chosen], executor, notes)
 
 
-def load_all(loaders: Sequence[Loader], executor: Threads, notes: list[str]) -> list[Series]:
+def load_all(loaders: Sequence[Loader], executor: Executor, notes: list[str]) -> list[Series]:
     def load(loader: Loader) -> tuple[list[Series], list[str]]:
         own_notes: list[str] = []
         return loader(own_notes), own_notes
@@ -73,20 +90,18 @@ def load_all(loaders: Sequence[Loader], executor: Threads, notes: list[str]) -> 
 
 def stored(store: Store, venues: Sequence[Venue]) -> Offer:
     """The store's contracts, each under its own metadata snapshots."""
-
-    def loader(venue: Venue, symbol: str, seen: snapshots.History) -> Loader:
-        def load(notes: list[str]) -> list[Series]:
-            informed = snapshots.informed(venue, seen.get(symbol, ()))
-            return validate(replace(rows.load(store, venue, symbol), venue=informed), notes)
-
-        return load
-
     offer: Offer = {}
     held = store.contracts()
     for venue in venues:
         seen = snapshots.history(store, venue.name)
-        offer |= {(venue, s): loader(venue, s, seen) for name, s in held if name == venue.name}
+        for symbol in (symbol for name, symbol in held if name == venue.name):
+            offer[venue, symbol] = partial(_load, store, venue, symbol, seen.get(symbol, ()))
     return offer
+
+
+def _load(store: Store, venue: Venue, symbol: str, seen: Any, notes: list[str]) -> list[Series]:
+    informed = snapshots.informed(venue, seen)
+    return validate(replace(rows.load(store, venue, symbol), venue=informed), notes)
 
 
 def select(held: Sequence[tuple[Venue, str]], requested: Sequence[str]) -> list[tuple[Venue, str]]:
@@ -106,25 +121,27 @@ def select(held: Sequence[tuple[Venue, str]], requested: Sequence[str]) -> list[
     return [key for key in held if key in chosen or not requested]
 
 
-def _simulated(venues: Sequence[Venue], simulation: Simulation) -> Offer:
-    def loader(venue: Venue, symbol: str) -> Loader:
-        return lambda notes: validate(simulate(venue, symbol, simulation), notes)
-
-    return {(v, s): loader(v, s) for v in venues for s in sorted(simulation.symbols())}
+def _simulate(venue: Venue, symbol: str, simulation: Simulation, notes: list[str]) -> list[Series]:
+    return validate(simulate(venue, symbol, simulation), notes)
 
 
 def _from_data(
-    settings: Settings, data: Sequence[Any], executor: Threads, notes: list[str]
+    settings: Settings, data: Sequence[Any], executor: Executor, shelf: Shelf, notes: list[str]
 ) -> Offer:
     venues = settings.venues()
     reading = Reading(venues, settings.symbols, settings.timezone, settings.unit, settings.columns)
+    pieces, with_rates = defaultdict(list), set()
+    keep = partial(_shelve, venues, shelf)
+    for key, has_rates, ticket in read_pieces(data, reading, notes, executor.map, keep):
+        pieces[key].append(ticket)
+        with_rates |= {key} if has_rates else set()
     offer: Offer = {}
-    for contract in contracts_of(read_pieces(data, reading, notes, executor.map), venues):
-        if contract.settlements.is_empty():
-            notes.append(f"{contract.venue.name} {contract.symbol}: it has premiums but no rates.")
+    for key in sorted(pieces):
+        venue, symbol = venues[key[0]], key[1]
+        if key in with_rates:
+            offer[venue, symbol] = partial(_vet, pieces[key], settings.unit is not None)
         else:
-            declared = settings.unit is not None
-            offer[contract.venue, contract.symbol] = partial(vet, contract, unit_declared=declared)
+            notes.append(f"{venue.name} {symbol}: it has premiums but no rates.")
     if not offer:
         raise InputError(
             f"{listing(settings.data, 3)}: no settled rates were found. "
@@ -133,6 +150,17 @@ def _from_data(
     return offer
 
 
-def stale_message(series: Series) -> str:
-    last = format_time(series.time[-1])
-    return f"{series.venue.name} {series.symbol} is stale: its last settlement was {last}."
+def _shelve(
+    venues: Sequence[Venue], shelf: Shelf, piece: Piece
+) -> tuple[tuple[int, str], bool, Ticket[Contract]]:
+    contract = piece.contract
+    key = (venues.index(contract.venue), contract.symbol)
+    return key, not contract.settlements.is_empty(), shelf.put(contract)
+
+
+def _vet(pieces: list[Ticket[Contract]], unit_declared: bool, notes: list[str]) -> list[Series]:
+    return vet(combine([piece.get() for piece in pieces]), notes, unit_declared=unit_declared)
+
+
+def stale_message(venue: str, symbol: str, last: int) -> str:
+    return f"{venue} {symbol} is stale: its last settlement was {format_time(last)}."

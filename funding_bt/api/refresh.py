@@ -8,9 +8,9 @@ from funding_bt.api.common import announce, period
 from funding_bt.api.fetch import DEFAULT_DAYS, fetch
 from funding_bt.api.market import stale_message, stored
 from funding_bt.api.settings import Settings
+from funding_bt.engine.survey import Holding
 from funding_bt.engine.walk import Progress
 from funding_bt.errors import FetchError
-from funding_bt.market.series import Series
 from funding_bt.market.store.folder import Store
 from funding_bt.market.store.location import store_path
 from funding_bt.times import DAY, iso_time
@@ -48,13 +48,12 @@ class Refresh:
             self.notes, self.failures = transfer.notes, transfer.failures
             self._fetched = set(transfer.table.filter("live").select("venue", "symbol").rows())
 
-    def stale(self, market: Sequence[Series]) -> list[str]:
+    def stale(self, contracts: Sequence[Holding]) -> list[str]:
         """The live contracts that were fetched and are still over two intervals old."""
-        latest = {(series.venue.name, series.symbol): series for series in market}
         return [
-            stale_message(series)
-            for (venue, symbol), series in latest.items()
+            stale_message(each.venue, each.symbol, each.last)
+            for each in contracts
             if self._meant_current
-            and (self._fetched is None or (venue, symbol) in self._fetched)
-            and series.is_stale(self._now)
+            and (self._fetched is None or (each.venue, each.symbol) in self._fetched)
+            and self._now > each.stale_after
         ]

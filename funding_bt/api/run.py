@@ -1,32 +1,48 @@
-"""A finished run, in memory or in its folder, and leaderboards over runs."""
+"""A finished run, in memory or in its folder."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from funding_bt.api.common import PathLike
+from funding_bt.arrays import Floats, Map
 from funding_bt.engine.executor import Threads
 from funding_bt.engine.folder import part_files, read_manifest
 from funding_bt.errors import InputError, listing
 from funding_bt.evaluation import calibration
 from funding_bt.evaluation import leaderboard as ranking
-from funding_bt.evaluation.scores import randomised_pit, score_rows
-from funding_bt.evaluation.sums import QUESTION, Part
-from funding_bt.mechanism.columns import FORECASTS
+from funding_bt.evaluation.panels import map_panels
+from funding_bt.evaluation.parts import FilePart, Part, Source
+from funding_bt.evaluation.scores import score_rows
+from funding_bt.evaluation.sums import PERIODS, QUESTION, Tally, tally
 
 
 @dataclass(frozen=True, eq=False)
 class Run:
-    """`manifest` is the content of `run.json`. `path` is None for a run that was not written."""
+    """`manifest` is the content of `run.json`. `path` is None for a run that was not written.
+
+    `unchanged` says that `backtest` found this run up to date and made no other. `missed` holds
+    the thresholds that it missed.
+    """
 
     manifest: dict[str, Any] = field(repr=False)
-    parts: Sequence[pl.LazyFrame] = field(repr=False)
+    parts: Sequence[Part] = field(repr=False)
     path: Path | None = None
+    _tallies: dict[tuple[str, ...], list[Tally]] = field(default_factory=dict, repr=False)
+    unchanged: bool = False
+    missed: list[str] = field(default_factory=list)
+
+    @staticmethod
+    def parts_in(folder: Path) -> list[FilePart]:
+        # Resolved once, so that a later run moving `latest` cannot swap the parts.
+        return list(map(FilePart, part_files(folder.resolve())))
 
     @property
     def simulated(self) -> bool:
@@ -45,25 +61,37 @@ class Run:
     @property
     def forecasts(self) -> pl.DataFrame:
         """One row for each model and target."""
-        return pl.concat(self.parts).collect()
+        tables: list[pl.LazyFrame] = list(in_parallel()(lambda part: part.table(), self.parts))
+        return pl.concat(tables).collect()
 
     def scores(self, seed: int = 0) -> pl.DataFrame:
         """Each forecast's error, CRPS, log score, PIT interval and, by `seed`, randomised PIT."""
-        forecasts = self.forecasts
-        scores = score_rows(forecasts)
-        pit = randomised_pit(scores["pit_low"].to_numpy(), scores["pit_high"].to_numpy(), seed)
-        keys = forecasts.select(
-            "venue", "symbol", "model", "origin", "target", *QUESTION, "simulated"
-        )
-        return keys.hstack(scores).with_columns(pit=pl.Series(pit, nan_to_null=True))
+
+        def scored(part: Part) -> pl.DataFrame:
+            names = ("venue", "symbol", "model", "origin", "target", *QUESTION, "simulated")
+            return part.table().select(names).collect().hstack(score_rows(part.blocks()))
+
+        scores: pl.DataFrame = pl.concat(in_parallel()(scored, self.parts))
+        low, high = (scores[name].to_numpy() for name in ("pit_low", "pit_high"))
+        pit = calibration.randomised_pit(low, high, seed)
+        return scores.with_columns(pit=pl.Series(pit, nan_to_null=True))
 
     def pit_histogram(self, bins: int = 10) -> pl.DataFrame:
         """By venue, model, lead and horizon, the `share` of the PIT in each `bin`."""
-        keys = ["venue", "model", *QUESTION, "simulated"]
-        shares = (share.mean() for share in calibration.pit_histogram(bins))
-        wide = self.scores().drop_nulls("pit").group_by(keys).agg(shares)
-        long = wide.unpivot(index=keys, variable_name="bin", value_name="share")
-        return long.with_columns(pl.col("bin").cast(pl.Int64)).sort(*keys, "bin")
+        counts: dict[tuple[Any, ...], Floats] = defaultdict(lambda: np.zeros(bins))
+        for block in (block for part in self.parts for block in part.blocks()):
+            (venue, _, *asked, simulated), pit = block.case, block.law.score(block.g, block.actual)
+            own = calibration.pit_histogram(pit.pit_low, pit.pit_high, bins)
+            counts[venue, block.model, *asked, simulated] += own
+        rows = [
+            (*key, place, count / own.sum())
+            for key, own in sorted(counts.items())
+            for place, count in enumerate(own if own.any() else ())
+        ]
+        names = ["venue", "model", *QUESTION, "simulated", "bin", "share"]
+        kinds = [pl.String, pl.String, pl.Float64, pl.Float64, pl.Boolean, pl.Int64, pl.Float64]
+        table = pl.DataFrame(rows, schema=dict(zip(names, kinds, strict=True)), orient="row")
+        return table.with_columns(pl.col(QUESTION).replace(0, None))
 
     def skips(self) -> dict[str, Counter[str]]:
         """For each model, the targets that it skipped, by reason."""
@@ -74,19 +102,16 @@ class Run:
         return skips
 
     def leaderboard(self, by: str | Sequence[str] = "venue", metric: str = "skill") -> pl.DataFrame:
-        return leaderboard(self, by=by, metric=metric)
+        return rank([Source("", self.parts)], by, metric, self._tallies, [str(self.path)])
 
 
 def open_run(path: PathLike) -> Run:
     """Open a run folder. It is checked against its manifest, so a lost part cannot go unseen."""
     folder = Path(path).expanduser()
-    # Resolved once, so that a later run moving `latest` cannot swap the parts.
-    real = folder.resolve()
-    manifest = read_manifest(folder)
-    parts = [pl.scan_parquet(file, glob=False, schema=FORECASTS) for file in part_files(real)]
-    with _damage_to([str(folder)]):
-        held = sum(count.item() for count in pl.collect_all(p.select(pl.len()) for p in parts))
-    if held != manifest["forecasts"]:
+    manifest, parts = read_manifest(folder), Run.parts_in(folder)
+    with damage_to([str(folder)]):
+        counts = pl.collect_all(part.table().select(pl.len()) for part in parts)
+    if (held := sum(count.item() for count in counts)) != manifest["forecasts"]:
         raise InputError(
             f"{folder} is damaged: it should hold {manifest['forecasts']:,} forecasts and holds "
             f"{held:,}. Restore it, or run the backtest again."
@@ -94,35 +119,34 @@ def open_run(path: PathLike) -> Run:
     return Run(manifest, parts, folder)
 
 
-def leaderboard(
-    *runs: Run | PathLike, by: str | Sequence[str] = "venue", metric: str = "skill"
+def rank(
+    sources: Sequence[Source],
+    by: str | Sequence[str],
+    metric: str,
+    tallies: dict[tuple[str, ...], list[Tally]],
+    names: list[str],
 ) -> pl.DataFrame:
-    """Score and rank the models of one or more runs on the targets that they share.
-
-    `by` takes venue, symbol, year, quarter, month (or period), week and day. `metric` is skill,
-    skill_rmse, crps, rmse or mae. Several runs add a `run` column.
-    """
-    if not runs:
-        raise InputError("Name at least one run, such as runs/latest.")
-    labelled = label_runs([run if isinstance(run, Run) else open_run(run) for run in runs])
-    parts = [Part(label, table) for label, run in labelled.items() for table in run.parts]
-    keys = [key.strip().lower() for key in (by.split(",") if isinstance(by, str) else by)]
-    with _damage_to(list(labelled)):
-        # polars' own setting, which `--jobs` lowers, bounds these threads too.
-        each = Threads(pl.thread_pool_size()).map
-        return ranking.leaderboard(parts, keys, metric.lower().removesuffix("_bp"), each)
+    """The leaderboard. `tallies` keeps the sums for each choice of periods, to be used again."""
+    asked = by.split(",") if isinstance(by, str) else by
+    keys = list(dict.fromkeys(key.strip().lower() for key in asked))
+    metric = metric.lower().removesuffix("_bp")
+    ranking.check_choices(keys, metric)
+    periods = tuple(key for key in keys if key in PERIODS)
+    if periods not in tallies:
+        with damage_to(names):
+            tallies[periods] = list(
+                map_panels(sources, partial(tally, periods=periods), in_parallel())
+            )
+    return ranking.leaderboard(tallies[periods], keys, metric)
 
 
-def label_runs(runs: Sequence[Run]) -> dict[str, Run]:
-    """Runs by their folder's name, or by their whole path where names repeat."""
-    names = [run.path.name if run.path else f"run {n}" for n, run in enumerate(runs, 1)]
-    if len(set(names)) < len(names) or "" in names:
-        names = [str(run.path or name) for run, name in zip(runs, names, strict=True)]
-    return dict(zip(names, runs, strict=True))
+def in_parallel() -> Map:
+    # polars' own setting, which `--jobs` lowers, bounds these threads too.
+    return Threads(pl.thread_pool_size()).map
 
 
 @contextmanager
-def _damage_to(names: list[str]) -> Iterator[None]:
+def damage_to(names: list[str]) -> Iterator[None]:
     try:
         yield
     except pl.exceptions.PolarsError as error:

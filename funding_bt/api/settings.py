@@ -12,11 +12,15 @@ from funding_bt.api.common import as_list, named_venues, period
 from funding_bt.config import Strict, convert, read_toml, shipped
 from funding_bt.engine.plan import Question, Schedule
 from funding_bt.errors import InputError, unknown
+from funding_bt.evaluation.design import Design
+from funding_bt.evaluation.thresholds import Threshold
 from funding_bt.market.simulator import Simulation
 from funding_bt.mechanism.venue import Rule, Venue, load_venue
+from funding_bt.models.grids import Grid, expand
 from funding_bt.models.interface import DEFAULT_WINDOW, Model, window_seconds
-from funding_bt.models.registry import DEFAULT_MODELS, build_model
-from funding_bt.times import parse_duration
+from funding_bt.models.registry import DEFAULT_MODELS, adopt, build_model, label_of
+from funding_bt.report.published import Published
+from funding_bt.times import iso_time, parse_duration, parse_moment
 
 Rules = dict[str, tuple[Rule, ...]]
 
@@ -59,15 +63,32 @@ class Settings(Strict, frozen=True):
     out: str | None = None
     runs: str | None = None
     jobs: Annotated[int, Meta(ge=1, le=1024)] | None = None
+    cluster: str | None = None
+    grid: tuple[Grid, ...] = ()
+    model_folder: str = ""
+    compare: Design = field(default_factory=Design)
+    thresholds: tuple[Threshold, ...] = ()
+    published: Published | None = None
+    report: bool | str = False
 
     def venues(self) -> tuple[Venue, ...]:
         overrides = {load_venue(name).name: rules for name, rules in self.rules.items()}
         return tuple(v.overridden(overrides.get(v.name, ())) for v in named_venues(self.venue))
 
-    def built_models(self) -> dict[str, Model]:
-        """The models by the text that names them in results."""
-        names = self.models or (*DEFAULT_MODELS, *["running"] * bool(self.leads))
-        return {text: build_model(text, self.window) for text in names}
+    def model_names(self) -> list[str]:
+        """The texts that name the models in results."""
+        listed = [*self.models, *expand(self.grid, self.window)]
+        return list(dict.fromkeys(listed or (*DEFAULT_MODELS, *["running"] * bool(self.leads))))
+
+    def built_models(self, given: Any = None) -> dict[str, Model]:
+        """The models by name. `given` is the caller's `models`, which may hold Python objects."""
+        objects = {name: each for name, each in _labelled(given).items() if each != name}
+        return {
+            name: adopt(name, objects[name], self.window, self.model_folder)
+            if name in objects
+            else build_model(name, self.window, self.model_folder)
+            for name in self.model_names()
+        }
 
     def questions(self) -> tuple[Question, ...]:
         """Every lead with every horizon."""
@@ -84,6 +105,8 @@ class Settings(Strict, frozen=True):
 def resolve_settings(scenario: str | Path | None, options: Mapping[str, Any]) -> Settings:
     """The scenario's settings, with those `options` that are not None laid over them."""
     given = _with_lists({key: value for key, value in options.items() if value is not None})
+    if "models" in given:
+        given["models"] = list(_labelled(given["models"]))
     if "data" in given:
         given["data"] = [
             item if isinstance(item, str | os.PathLike) else f"frame {number}"
@@ -106,13 +129,31 @@ def resolve_settings(scenario: str | Path | None, options: Mapping[str, Any]) ->
             stored = {key: value for key, value in stored.items() if key not in others}
     if "store" in given and not (given.get("sample") or given.get("simulation")):
         stored |= {"sample": False, "simulation": None}
+    if given.get("models"):
+        stored |= {"grid": (), "model_folder": ""}
     settings = convert(stored | given, Settings, "the options")
+    for key in ("start", "end"):
+        if (text := getattr(settings, key) or "").strip().startswith("-"):
+            settings = replace(settings, **{key: iso_time(parse_moment(text))})
     if (settings.archive or settings.base_url) and not settings.fetch:
         raise InputError("--archive and --base-url say how to fetch. Add --fetch.")
     if settings.sample or settings.simulation:
         settings = replace(settings, sample=True, simulation=settings.simulation or Simulation())
     settings.questions()
     return settings
+
+
+def _labelled(models: Any) -> dict[str, Any]:
+    """Each model by its name in results: its key, its text, or its function's or class's name."""
+    labelled: dict[str, Any] = {}
+    for model in as_list(models.tolist() if hasattr(models, "tolist") else models):
+        own = model if isinstance(model, Mapping) else {label_of(model): model}
+        for label, each in own.items():
+            if labelled.setdefault(label, each) != each:
+                raise InputError(
+                    f"Two models are called {label!r}. Name them, as in models={{'a': f, 'b': g}}."
+                )
+    return labelled
 
 
 def _with_lists(raw: Mapping[str, Any]) -> dict[str, Any]:
@@ -142,4 +183,8 @@ def _read_scenario(scenario: str | Path) -> dict[str, Any]:
         raw["rules"] = _read_rules(Path(beside(raw["rules"])))
     checked = convert(raw, Settings, str(path))
     raw["data"] = list(map(beside, checked.data))
-    return raw | {key: beside(raw[key]) for key in ("out", "runs", "store") if key in raw}
+    raw.setdefault("model_folder", "" if str(scenario) in built_in else ".")
+    paths = ("out", "runs", "store", "report", "model_folder")
+    return raw | {
+        key: beside(raw[key]) for key in paths if raw.get(key) not in (None, "", True, False)
+    }

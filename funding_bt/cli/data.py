@@ -42,7 +42,12 @@ def data(context: click.Context, /, gaps: bool, sources: bool, form: str, **sett
 
 @data.command()
 @options.contracts
-@click.option("--source", metavar="PATH", help="Only rows from this file, folder or source.")
+@click.option(
+    "--source",
+    metavar="PATH",
+    type=options.PATH,
+    help="Only rows from this file, folder or source.",
+)
 @options.dates
 @options.store
 @options.form

@@ -9,7 +9,7 @@ from funding_bt.cli.output import print_table
 
 
 @click.command("import")
-@click.argument("data", nargs=-1, required=True, metavar="PATH...")
+@click.argument("data", nargs=-1, required=True, metavar="PATH...", type=options.PATH)
 @options.contracts
 @options.reading
 @click.option(

@@ -7,7 +7,7 @@ from funding_bt.cli.output import print_leaderboard
 
 
 @click.command()
-@click.argument("runs", nargs=-1, required=True, metavar="RUN...")
+@options.runs
 @click.option(
     "--by",
     multiple=True,
@@ -23,15 +23,25 @@ from funding_bt.cli.output import print_leaderboard
     metavar="NAME",
     help="Rank by skill, skill_rmse, crps, rmse or mae.",
 )
+@click.option(
+    "--against",
+    metavar="RUN",
+    type=options.PATH,
+    help="Show the moves in rank and score since this run.",
+)
 @options.form
-def leaderboard(runs: tuple[str, ...], by: tuple[str, ...], metric: str, form: str) -> None:
+def leaderboard(
+    runs: tuple[str, ...], by: tuple[str, ...], metric: str, against: str | None, form: str
+) -> None:
     """Rank the models of one or more runs on common targets.
+
+    A CSV or Parquet table of forecasts made elsewhere can be given beside a run.
 
     \b
     Examples:
       funding-bt leaderboard runs/latest --by venue,symbol
-      funding-bt leaderboard short-window long-window --metric rmse
+      funding-bt leaderboard runs/latest --against runs/previous
+      funding-bt leaderboard runs/latest my-forecasts.csv --metric rmse
     """
-    from funding_bt.api.run import open_run
-
-    print_leaderboard([open_run(run) for run in runs], form, ",".join(by), metric)
+    options.given({"--against": against})
+    print_leaderboard(runs, form, ",".join(by), metric, against)

@@ -1,19 +1,25 @@
 """The `funding-bt` command, and what its failures look like."""
 
 import logging
+import os
+import signal
+import sys
 from typing import Any
 
 import click
 
 from funding_bt.cli.backtest import backtest
 from funding_bt.cli.carry import carry
+from funding_bt.cli.compare import compare
 from funding_bt.cli.data import data
 from funding_bt.cli.fetch import fetch
 from funding_bt.cli.forecast import forecast
 from funding_bt.cli.importing import import_
 from funding_bt.cli.leaderboard import leaderboard
 from funding_bt.cli.models import models
-from funding_bt.errors import FetchError, InputError
+from funding_bt.cli.report import report
+from funding_bt.cli.study import study
+from funding_bt.errors import FetchError, InputError, RunError
 from funding_bt.version import __version__
 
 
@@ -31,7 +37,7 @@ class Commands(click.Group):
             return super().invoke(ctx)
         except InputError as error:
             raise BadInput(str(error)) from None
-        except FetchError as error:
+        except (FetchError, RunError) as error:
             raise click.ClickException(str(error)) from None
         except BrokenPipeError:
             raise  # click ends quietly on a closed pipe
@@ -52,5 +58,30 @@ def main() -> None:
     """
 
 
-for command in (backtest, carry, data, fetch, forecast, import_, leaderboard, models):
+for command in (
+    backtest,
+    carry,
+    compare,
+    data,
+    fetch,
+    forecast,
+    import_,
+    leaderboard,
+    models,
+    report,
+    study,
+):
     main.add_command(command)
+
+
+def run() -> None:
+    """The program. SIGTERM ends it as cleanly as Ctrl-C does."""
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        main(prog_name="funding-bt")
+    except SystemExit as ending:
+        if not isinstance(ending.__context__, click.Abort):
+            raise
+        # All is cleaned up by now. Python would wait for threads that are compiling or in a model.
+        sys.stdout.flush()
+        os._exit(1)

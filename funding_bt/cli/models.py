@@ -3,23 +3,58 @@
 import click
 
 from funding_bt.cli import options
-from funding_bt.cli.output import print_table
+from funding_bt.cli.output import models_printing_aside, print_table
+
+_FAULTS = ("LEAK", "not repeatable", "failed")
 
 
-@click.command()
+@click.group(invoke_without_command=True)
 @options.form
-def models(form: str) -> None:
+@click.pass_context
+def models(context: click.Context, form: str) -> None:
     """List the models, with their options and defaults.
 
     \b
-    Example:
+    Examples:
       funding-bt models
+      funding-bt models check my_file.py:name
     """
+    if context.invoked_subcommand:
+        return
     from funding_bt.api.models import list_models
 
     table = list_models()
     if form == "table":
         for name, description, defaults in table.iter_rows():
-            click.echo(f"{name:<11}{description}\n{'':<11}{defaults}")
+            click.echo(f"{name:<10} {description}\n{'':<11}{defaults}".rstrip())
     else:
         print_table(table, form)
+
+
+@models.command()
+@click.argument("model", metavar="M", shell_complete=options.complete_models)
+@options.window
+@options.form
+def check(model: str, window: str | None, form: str) -> None:
+    """Test that a model does not look past its origins.
+
+    On simulated markets, all data after an origin is changed, and the forecasts made by then must
+    stay the same. The exit status is 1 unless they do.
+
+    \b
+    Example:
+      funding-bt models check my_file.py:name
+    """
+    from funding_bt.api.models import check_model
+
+    with models_printing_aside():
+        table = check_model(model, window)
+    print_table(table, form, lambda table: (table.drop("detail"), []))
+    rows = table.to_dicts()
+    for fault in _FAULTS:
+        for row in (row for row in rows if row["result"] == fault):
+            where = f"{row['market']}, {row['question']}"
+            raise click.ClickException(f"{model}: {fault} ({where}): {row['detail']}.")
+    if not (checked := table["checked"].sum()):
+        raise click.ClickException(f"{model} made no forecast, so nothing could be checked.")
+    click.echo(f"No leak was found in {checked:,} forecasts of {model}.", err=True)

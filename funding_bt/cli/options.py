@@ -16,7 +16,7 @@ def given(options: dict[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in options.items() if value}
 
 
-def _together(*decorators: Decorator) -> Decorator:
+def together(*decorators: Decorator) -> Decorator:
     def apply(command: Callable[..., Any]) -> Callable[..., Any]:
         for decorator in reversed(decorators):
             command = decorator(command)
@@ -31,22 +31,52 @@ def _roles(_: click.Context, __: click.Parameter, pairs: tuple[str, ...]) -> dic
     return {role.strip().lower(): name for role, _, name in (p.partition("=") for p in pairs)}
 
 
-contracts = _together(
+def _complete_shipped(folder: str) -> Callable[[click.Context, click.Parameter, str], list[Any]]:
+    def complete(_: click.Context, __: click.Parameter, start: str) -> list[Any]:
+        from funding_bt.config import shipped
+
+        return [name for name in shipped(folder) if name.startswith(start)]
+
+    return complete
+
+
+def complete_scenarios(context: click.Context, option: click.Parameter, start: str) -> list[Any]:
+    return _complete_shipped("scenarios")(context, option, start) or _files(start)
+
+
+def complete_models(_: click.Context, __: click.Parameter, start: str) -> list[Any]:
+    from funding_bt.models.own.sources import installed
+    from funding_bt.models.registry import MODELS
+
+    return [name for name in (*MODELS, *installed()) if name.startswith(start)] or _files(start)
+
+
+def _files(start: str) -> list[Any]:
+    from click.shell_completion import CompletionItem
+
+    return [CompletionItem(start, type="file")]
+
+
+PATH = click.Path(readable=False)  # only so that shells complete it
+
+runs = click.argument("runs", nargs=-1, required=True, metavar="RUN...", type=PATH)
+contracts = together(
     click.option(
         "--venue",
         multiple=True,
         metavar="V",
         help="aster, binance, bybit, gate, hyperliquid or okx. Repeats.",
+        shell_complete=_complete_shipped("venues"),
     ),
     click.option(
         "--symbol", "symbols", multiple=True, metavar="S", help="btc, BTCUSDT or the like. Repeats."
     ),
 )
-dates = _together(
-    click.option("--start", metavar="T", help="Only from this UTC date or time on."),
+dates = together(
+    click.option("--start", metavar="T", help="Only from this UTC date or time on, or from -90d."),
     click.option("--end", metavar="T", help="Only before this UTC date or time."),
 )
-reading = _together(
+reading = together(
     click.option("--timezone", metavar="ZONE", help="The zone of times without one, as in UTC+3."),
     click.option(
         "--unit",
@@ -62,7 +92,7 @@ reading = _together(
         help="Name the column for time, rate, premium, symbol, venue, hours or close_time.",
     ),
 )
-network = _together(
+network = together(
     click.option("--all", "all_symbols", is_flag=True, help="Every contract."),
     click.option("--archive", is_flag=True, help="Also fetch Binance's and Gate's bulk archives."),
     click.option("--base-url", metavar="URL", help="Fetch from here instead of the venue's hosts."),
@@ -76,7 +106,10 @@ horizons = click.option(
 )
 window = click.option("--window", metavar="SPAN", help="The rolling window.  [default: 168h]")
 store = click.option(
-    "--store", metavar="DIR", help="The store.  [default: $FUNDING_BT_STORE, or your data folder]"
+    "--store",
+    metavar="DIR",
+    type=PATH,
+    help="The store.  [default: $FUNDING_BT_STORE, or your data folder]",
 )
 form = click.option(
     "--format",
@@ -86,19 +119,34 @@ form = click.option(
     show_default=True,
     help="How to print the result.",
 )
-source = _together(
-    click.option("--data", multiple=True, metavar="PATH", help="Use this file or folder. Repeats."),
+source = together(
+    click.option(
+        "--data", multiple=True, metavar="PATH", type=PATH, help="Use this file or folder. Repeats."
+    ),
     reading,
     store,
     click.option("--fetch", is_flag=True, help="First download what the store lacks."),
     network,
     click.option("--sample", is_flag=True, help="Use the built-in simulated market."),
     click.option(
-        "--rules", metavar="FILE", help="A TOML file of your own caps, interest and so on."
+        "--rules",
+        metavar="FILE",
+        type=PATH,
+        help="A TOML file of your own caps, interest and so on.",
     ),
 )
-live = _together(
+live = together(
     click.option("--at", metavar="T", help="Use only what was known at this UTC time."),
     window,
     source,
+)
+comparing = together(
+    click.option(
+        "--baseline", multiple=True, metavar="M", help="Test against it. Repeats.  [default: last]"
+    ),
+    click.option(
+        "--loss",
+        type=click.Choice(["crps", "squared", "absolute"]),
+        help="What the tests compare.  [default: crps]",
+    ),
 )

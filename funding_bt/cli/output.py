@@ -1,19 +1,18 @@
 """Printing results, shared by the commands."""
 
 import sys
-from collections.abc import Callable
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, redirect_stdout
+from typing import TYPE_CHECKING, Any
 
 import click
 
 if TYPE_CHECKING:
     import polars as pl
 
-    from funding_bt.api.run import Run
-
     View = Callable[[pl.DataFrame], tuple[pl.DataFrame, list[str]]]
 
-PARTLY_FAILED = 3
+PARTLY_FAILED, THRESHOLD_MISSED = 3, 4
 _BAR = 30
 
 
@@ -28,9 +27,14 @@ def progress_bar() -> Callable[[int, int], None] | None:
     return draw if sys.stderr.isatty() else None
 
 
-def finish(failures: list[str]) -> None:
-    if failures:
-        sys.exit(PARTLY_FAILED)
+def models_printing_aside() -> AbstractContextManager[Any]:
+    """What a user's model prints must not end up in the results."""
+    return redirect_stdout(sys.stderr)
+
+
+def finish(failures: Sequence[str], missed: Sequence[str] = ()) -> None:
+    if failures or missed:
+        sys.exit(THRESHOLD_MISSED if missed else PARTLY_FAILED)
 
 
 def print_table(table: "pl.DataFrame", form: str, view: "View | None" = None) -> None:
@@ -44,18 +48,20 @@ def print_table(table: "pl.DataFrame", form: str, view: "View | None" = None) ->
 
 
 def print_leaderboard(
-    runs: "list[Run]", form: str, by: str = "venue", metric: str = "skill"
+    runs: Sequence[Any],
+    form: str,
+    by: str = "venue",
+    metric: str = "skill",
+    against: str | None = None,
 ) -> None:
-    from funding_bt.api.run import label_runs, leaderboard
+    from funding_bt.api.field import open_field
+    from funding_bt.api.leaderboard import rank_field
     from funding_bt.report.leaderboard import markdown_table, terminal_table
+    from funding_bt.report.moves import moves_view
 
-    board = leaderboard(*runs, by=by, metric=metric)
-    if form in ("json", "csv"):
-        print_table(board, form)
-        return
-    skips = {
-        f"{model} ({label})" if "run" in board.columns else model: reasons
-        for label, run in label_runs(runs).items()
-        for model, reasons in run.skips().items()
-    }
-    click.echo((terminal_table if form == "table" else markdown_table)(board, skips))
+    field = open_field(runs)
+    board = rank_field(field, by, metric, against)
+    if form in ("json", "csv") or against:
+        print_table(board, form, moves_view)
+    else:
+        click.echo((terminal_table if form == "table" else markdown_table)(board, field.skips()))

@@ -1,13 +1,25 @@
 """Where tasks run. Tasks are independent and their results come back in order."""
 
 import os
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import TypeVar
+from threading import Event
+from typing import Protocol, TypeVar
+
+from funding_bt.interrupts import Result, abandoned, awaited
 
 Item = TypeVar("Item")
-Result = TypeVar("Result")
+
+
+class Executor(Protocol):
+    """Tasks must pickle, and must be safe to run twice."""
+
+    @property
+    def jobs(self) -> int: ...
+
+    def map(self, task: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]: ...
 
 
 def usable_cores() -> int:
@@ -22,5 +34,12 @@ class Threads:
     jobs: int
 
     def map(self, task: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
-        with ThreadPoolExecutor(self.jobs) as pool:
-            yield from pool.map(task, items)
+        stop = Event()
+        pool = ThreadPoolExecutor(self.jobs, initializer=abandoned.set, initargs=(stop,))
+        try:
+            waiting = deque(pool.submit(task, item) for item in items)
+            while waiting:
+                yield awaited(waiting.popleft())
+        finally:
+            stop.set()
+            pool.shutdown(wait=False, cancel_futures=True)

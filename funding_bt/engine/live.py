@@ -5,10 +5,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from funding_bt.engine.executor import Threads
+from funding_bt.engine.executor import Executor
 from funding_bt.engine.plan import Plan
+from funding_bt.engine.pools import Batch, pool_venues
 from funding_bt.engine.rows import Answer, ask
-from funding_bt.engine.walk import pool_venues
+from funding_bt.engine.shelf import Chain, Shelf
+from funding_bt.engine.survey import Market
 from funding_bt.market.series import Series
 from funding_bt.mechanism.terms import Timetable
 from funding_bt.models.interface import Model, Targets
@@ -41,10 +43,14 @@ def answer_live(
     targets: Sequence[Targets],
     horizons: Sequence[int | None],
     models: Mapping[str, Model],
-    executor: Threads,
+    executor: Executor,
 ) -> Iterator[list[Answer]]:
     """For each series, an answer for each horizon and model. The outcomes are NaN."""
-    pools = pool_venues(market, [each.origin for each in targets], models, executor)
+    shelf, asked = Shelf(), Market()
+    for series, own in zip(market, targets, strict=True):
+        asked.add_origins(series.venue.name, own.origin)
+    batches = [Batch(series.venue.name, Chain([shelf.put([series])])) for series in market]
+    pools = pool_venues(batches, asked.origins, models, executor, shelf)
 
     def task(number: int) -> list[Answer]:
         series = market[number]
@@ -52,7 +58,7 @@ def answer_live(
             Plan(replace(targets[number], horizon=each), np.full(1, np.nan)) for each in horizons
         )
         return [
-            ask(series, plan, name, model, pools[series.venue.name, name])
+            ask(series, plan, name, model, pools.get(series.venue.name, name))
             for plan in plans
             for name, model in models.items()
         ]

@@ -1,163 +1,133 @@
-"""The walk-forward loop: every model over every series, in the three stages of a model."""
+"""The walk-forward loop: every model over every series of a surveyed market."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import groupby
-from pathlib import Path
 from typing import Any
 
 import numpy as np
-import polars as pl
 
-from funding_bt.arrays import Ints
-from funding_bt.engine.executor import Threads
-from funding_bt.engine.folder import write_part
+from funding_bt.engine.executor import Executor
 from funding_bt.engine.plan import Question, Schedule, plan_series
-from funding_bt.engine.rows import Answer, ask, to_table
+from funding_bt.engine.pools import Batch, Pools, pool_venues
+from funding_bt.engine.rows import ask
+from funding_bt.engine.shelf import Chain, Shelf
+from funding_bt.engine.survey import Holding, Market, loaders_of, survey
+from funding_bt.interrupts import stop_if_abandoned
 from funding_bt.market.series import Series
-from funding_bt.mechanism.symbols import asset_of
-from funding_bt.models.interface import Model, Pool
+from funding_bt.mechanism.columns import FullBlock
+from funding_bt.models.interface import Model
 from funding_bt.models.tracks import running_average
-from funding_bt.times import format_duration, iso_time
+from funding_bt.times import format_duration
 
 PART_ROWS = 200_000
 
 Progress = Callable[[int, int], None]
-Pools = dict[tuple[str, str], Pool]
+
+
+def _keep(number: int, blocks: list[FullBlock]) -> list[FullBlock]:
+    return blocks
 
 
 @dataclass(frozen=True)
 class Job:
-    """What to do with each series. Parts go into `folder`, or stay in memory without one."""
+    """What to ask of each series. `deliver` takes each numbered batch's forecasts, in its task."""
 
     models: Mapping[str, Model]
     schedule: Schedule
     questions: Sequence[Question] = (Question(),)
-    folder: Path | None = None
+    shelf: Shelf = field(default_factory=Shelf)
+    deliver: Callable[[int, list[FullBlock]], Any] = _keep
 
 
 @dataclass
 class Outcome:
-    """The accounts for `run.json`, and the forecasts if they were not written."""
+    """The accounts for `run.json`, and what `deliver` gave for each batch with a forecast."""
 
+    pools: list[dict[str, Any]]
     series: list[dict[str, Any]] = field(default_factory=list)
-    pools: list[dict[str, Any]] = field(default_factory=list)
-    tables: list[pl.DataFrame] = field(default_factory=list)
+    delivered: list[Any] = field(default_factory=list)
 
 
 def walk_forward(
-    market: Sequence[Series], job: Job, executor: Threads, progress: Progress | None = None
+    market: Market, job: Job, executor: Executor, progress: Progress | None = None
 ) -> Outcome:
     """Forecast every target. `progress` gets (done, all) series."""
-    origins = [
-        np.concatenate([job.schedule.origins(series, question) for question in job.questions])
-        for series in market
-    ]
-    pools = pool_venues(market, origins, job.models, executor)
-    outcome = Outcome()
-    outcome.pools = [
-        {"venue": venue, "model": name, "grid": grid, "symbols": symbols}
-        for (venue, name), pool in pools.items()
-        for grid, symbols in pool.members.items()
-    ]
-    # A row with samples is several times the size of one without.
-    size = len(job.models) * sum(4 if question.horizon else 1 for question in job.questions)
-    batches = enumerate(_batches(market, size, executor.jobs))
-    for records, table in executor.map(partial(_predict, job, pools), batches):
-        outcome.series += records
-        if table is not None:
-            outcome.tables.append(table)
+    batches = list(_batches(market.contracts, job, executor.jobs))
+    pools = pool_venues(batches, market.origins, job.models, executor, job.shelf)
+    outcome = Outcome(pools.members)
+    records = [record for contract in market.contracts for record in contract.records]
+    task = partial(_predict, job, Pools(pools.tickets))
+    for accounts, delivered in executor.map(task, enumerate(batches)):
+        for account in accounts:
+            outcome.series.append(records[len(outcome.series)] | account)
+        outcome.delivered += delivered
         if progress is not None:
-            progress(len(outcome.series), len(market))
+            progress(len(outcome.series), len(records))
     return outcome
 
 
-def pool_venues(
-    market: Sequence[Series],
-    origins: Sequence[Ints],
-    models: Mapping[str, Model],
-    executor: Threads,
-) -> Pools:
-    """Each model's pool on each venue, at every origin that any of its series has."""
-    pools = {}
-    for venue in dict.fromkeys(series.venue.name for series in market):
-        own = [number for number, series in enumerate(market) if series.venue.name == venue]
-        shared = pl.Series(np.concatenate([origins[number] for number in own])).unique().sort()
-        moments = shared.to_numpy(writable=True)
-        members = [market[number] for number in own]
-        for name, model in models.items():
-            if model.pools:
-                summaries = list(executor.map(partial(model.summarise, origins=moments), members))
-                pools[venue, name] = model.pool(moments, summaries)
-            else:
-                pools[venue, name] = Pool()
-    return pools
+def forecast_series(market: Sequence[Series], job: Job, executor: Executor) -> Outcome:
+    """`walk_forward` over series that are at hand."""
+    surveyed = survey(loaders_of(market), job.schedule, job.questions, executor, job.shelf, [])
+    return walk_forward(surveyed, job, executor)
 
 
-def _batches(market: Sequence[Series], size: int, jobs: int) -> Iterator[list[Series]]:
+def _batches(contracts: Sequence[Holding], job: Job, jobs: int) -> Iterator[Batch]:
     """Whole contracts, in parts small enough to bound memory and to keep every core busy."""
-    most = min(PART_ROWS, size * sum(len(series.time) for series in market) / (2 * jobs))
-    batch: list[Series] = []
-    rows = 0
-    for _, lives in groupby(market, lambda series: (series.venue.name, series.symbol)):
-        for series in lives:
-            batch.append(series)
-            rows += size * len(series.time)
-        if rows >= most:
-            yield batch
-            batch, rows = [], 0
-    if batch:
-        yield batch
+    # A row with samples is several times the size of one without.
+    size = sum(
+        max(model.row_weight, 4 if question.horizon else 1)
+        for model in job.models.values()
+        for question in job.questions
+    )
+
+    def rows_of(contract: Holding) -> int:
+        return size * sum(int(record["settlements"]) for record in contract.records)
+
+    most = min(PART_ROWS, sum(map(rows_of, contracts)) / (2 * jobs))
+    for venue, own in groupby(contracts, lambda contract: contract.venue):
+        tickets, rows = [], 0
+        for contract in own:
+            tickets.append(contract.lives)
+            rows += rows_of(contract)
+            if rows >= most:
+                yield Batch(venue, Chain(tickets))
+                tickets, rows = [], 0
+        if tickets:
+            yield Batch(venue, Chain(tickets))
 
 
 def _predict(
-    job: Job, pools: Pools, batch: tuple[int, list[Series]]
-) -> tuple[list[dict[str, Any]], pl.DataFrame | None]:
-    number, members = batch
-    records = []
-    answers: list[Answer] = []
-    for series in members:
-        accounts: dict[str, Any] = {}
+    job: Job, pools: Pools, numbered: tuple[int, Batch]
+) -> tuple[list[dict[str, Any]], list[Any]]:
+    number, batch = numbered
+    own_pools = {name: pools.get(batch.venue, name) for name in job.models}
+    accounts: list[dict[str, Any]] = []
+    blocks = []
+    for series in batch.series:
+        accounts.append({})
         for question in job.questions:
             plan = plan_series(series, job.schedule, question)
             for name, model in job.models.items():
-                answers.append(ask(series, plan, name, model, pools[series.venue.name, name]))
-                _add(accounts, {"models": {name: answers[-1].record}})
+                stop_if_abandoned()
+                answer = ask(series, plan, name, model, own_pools[name])
+                _add(accounts[-1], {"models": {name: answer.record}})
+                blocks += [answer.block] if len(answer.block) else []
             if question.lead is not None:
                 blind = int(np.isnan(running_average(series, plan.targets)).sum())
-                _add(accounts, {"origins_without_bars": {format_duration(question.lead): blind}})
-        records.append(_describe(series) | accounts)
-    table = to_table(answers)
-    if job.folder is None:
-        return records, table
-    write_part(job.folder, number, table)
-    return records, None
+                lead = format_duration(question.lead)
+                _add(accounts[-1], {"origins_without_bars": {lead: blind}})
+    return accounts, [job.deliver(number, blocks)] if blocks else []
 
 
 def _add(totals: dict[str, Any], counts: Mapping[str, Any]) -> None:
-    """Add up nested counts."""
+    """Add up nested counts. Of texts, the first stays."""
     for key, count in counts.items():
-        if isinstance(count, Mapping):
+        if isinstance(count, dict):
             _add(totals.setdefault(key, {}), count)
+        elif isinstance(count, str):
+            totals.setdefault(key, count)
         else:
             totals[key] = totals.get(key, 0) + count
-
-
-def _describe(series: Series) -> dict[str, Any]:
-    error = series.rebuild_rmse()
-    return {
-        "venue": series.venue.name,
-        "symbol": series.symbol,
-        "asset": asset_of(series.symbol),
-        "simulated": series.simulated,
-        "first": iso_time(series.time[0]),
-        "last": iso_time(series.time[-1]),
-        "settlements": len(series.time),
-        "gaps": series.gaps,
-        "hours": np.flatnonzero(np.bincount(series.hours)).tolist(),
-        "hours_inferred": series.hours_inferred,
-        "bars": {format_duration(bars.width): len(bars.close) for bars in series.bars},
-        "rebuild_rmse_bp": None if error is None else error * 1e4,
-        "fingerprint": series.fingerprint(),
-    }

@@ -1,35 +1,40 @@
 """Coverage and PIT histograms, from the PIT interval [F(y−), F(y)] of each outcome."""
 
-from itertools import pairwise
-
 import numpy as np
-import polars as pl
+
+from funding_bt.arrays import Floats, compiled, inlined
 
 LEVELS = (50, 80, 95)
+TAILS = tuple((100 - percent) / 200 for percent in LEVELS)
 
-_LOW, _HIGH = pl.col("pit_low"), pl.col("pit_high")
 
-
-def interval_cover(percent: int) -> pl.Expr:
+@inlined
+def interval_cover(low: float, high: float, tail: float) -> float:
     """Whether the closed central interval holds the outcome. Point masses push this up."""
-    tail = (100 - percent) / 200
-    return (_HIGH.ge(tail) & _LOW.le(1 - tail)).cast(pl.Float64)
+    return 1.0 if high >= tail and low <= 1 - tail else 0.0
 
 
-def pit_cover(percent: int) -> pl.Expr:
-    """The share of the PIT interval in the central band: nominal for a perfect model."""
-    tail = (100 - percent) / 200
-    return _pit_share(tail, 1 - tail)
+@inlined
+def pit_share(low: float, high: float, start: float, end: float) -> float:
+    """The share of the PIT interval that lies from `start` up to `end`."""
+    if high > low:
+        return (min(max(high, start), end) - min(max(low, start), end)) / (high - low)
+    return 1.0 if (start <= low) & (low < end) else 0.0
 
 
-def pit_histogram(bins: int) -> list[pl.Expr]:
-    """Each outcome's share of each bin. One on a point mass is spread over its PIT interval."""
-    edges = np.linspace(0, 1, bins + 1).tolist()
-    edges[-1] = np.inf
-    return [_pit_share(*pair).alias(str(bin_)) for bin_, pair in enumerate(pairwise(edges))]
+@compiled
+def pit_histogram(low: Floats, high: Floats, bins: int) -> Floats:
+    """The outcomes in each bin. One on a point mass is spread over its PIT interval."""
+    counts = np.zeros(bins)
+    for i in range(len(low)):
+        if high[i] > low[i]:
+            for place in range(int(low[i] * bins), min(int(high[i] * bins) + 1, bins)):
+                counts[place] += pit_share(low[i], high[i], place / bins, (place + 1) / bins)
+        elif high[i] == low[i]:
+            counts[min(int(low[i] * bins), bins - 1)] += 1
+    return counts
 
 
-def _pit_share(start: float, end: float) -> pl.Expr:
-    overlap = _HIGH.clip(start, end) - _LOW.clip(start, end)
-    inside = _LOW.is_between(start, end, closed="left").cast(pl.Float64)
-    return pl.when(_HIGH.gt(_LOW)).then(overlap / (_HIGH - _LOW)).otherwise(inside)
+def randomised_pit(low: Floats, high: Floats, seed: int | list[int]) -> Floats:
+    """A seeded uniform draw in each PIT interval. Rows of a matrix share their draws."""
+    return low + (high - low) * np.random.default_rng(seed).random(low.shape[-1])

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 import polars as pl
 
-from funding_bt.arrays import Map
 from funding_bt.errors import InputError, unknown
 from funding_bt.evaluation.sums import (
     CONTRACT,
@@ -12,7 +11,7 @@ from funding_bt.evaluation.sums import (
     ENTRANT,
     PERIODS,
     QUESTION,
-    Part,
+    Tally,
     contract_sums,
 )
 
@@ -28,15 +27,13 @@ METRICS = {
     "mae": (pl.col("mae_bp"),),
 }
 
+MOVING = ["rank", "n", "skill", "crps_bp", "rmse_bp", "pit_cover_95"]
+
 _BP = 1e4
 _NO_LOSS = 1e-12  # a mean loss below this is float error, and would rule a geometric mean
 
 
-def leaderboard(
-    parts: Sequence[Part], by: Sequence[str] = ("venue",), metric: str = "skill", each: Map = map
-) -> pl.DataFrame:
-    """A row for each group and model. docs/formats.md describes the columns."""
-    by = list(dict.fromkeys(by))
+def check_choices(by: Sequence[str], metric: str) -> None:
     for key in by:
         if key not in GROUP_KEYS:
             raise unknown("grouping", key, GROUP_KEYS)
@@ -45,8 +42,17 @@ def leaderboard(
     if metric not in METRICS:
         raise unknown("metric", metric, METRICS)
 
+
+def leaderboard(
+    tallies: Sequence[Tally], by: Sequence[str] = ("venue",), metric: str = "skill"
+) -> pl.DataFrame:
+    """A row for each group and model. docs/formats.md describes the columns.
+
+    The tallies must have been made for the periods in `by`.
+    """
+    several_runs = len({entrant.run for each in tallies for entrant in each.entrants}) > 1
     group = [*by, *QUESTION, "simulated"]
-    sums = contract_sums(parts, group, each).with_columns(pooled=False)
+    sums = contract_sums(tallies, group).with_columns(pooled=False)
     if "venue" in by and "symbol" not in by:
         sums = pl.concat([sums, _pooled(sums, group)])
     group = ["pooled", *group]
@@ -61,7 +67,7 @@ def leaderboard(
         .with_columns(rank=pl.when("ranked").then(pl.min("place").over(*group, *tied)))
         .with_columns(pl.col(QUESTION).replace(0, None))
         .select(
-            *by, *asked, *ENTRANT[len({part.run for part in parts}) == 1 :], "simulated", "n",
+            *by, *asked, *ENTRANT[not several_runs :], "simulated", "n",
             "rmse_bp", "mae_bp", "crps_bp", "log_score", "skill", "skill_rmse", *COVERS,
             "rank", "forecasts", "ruled_out", *["n_disjoint"] * ("horizon_hours" in asked),
         )
@@ -90,12 +96,11 @@ def _scores(sums: pl.DataFrame, group: list[str]) -> pl.DataFrame:
         defined = (pl.col("with_base") == pl.col("n")) & (loss > _NO_LOSS) & (base > _NO_LOSS)
         return 1 - pl.when(defined).then((loss / base).log()).mean().exp()
 
-    n, horizon = pl.col("n").cast(pl.Int64), pl.col("horizon")
-    disjoint = pl.min_horizontal(
-        n, (pl.col("hours_spanned") / horizon + 1).cast(pl.Int64, strict=False)
-    )
-    # Samples have no density, so their missing log scores rule nothing out.
-    ruled_out = pl.when(horizon == 0).then(pl.col("with_law") - pl.col("with_log_score"))
+    n = pl.col("n")
+    # Cells that interleave count the same span twice.
+    spans = (pl.col("hours_spanned") / pl.col("horizon") + 1).cast(pl.Int64, strict=False)
+    disjoint = pl.min_horizontal("n_disjoint", spans)
+    ruled_out = pl.when("has_density").then(pl.col("with_law") - pl.col("with_log_score"))
     return (
         sums.with_columns(horizon="horizon_hours")
         .group_by(*group, *ENTRANT)
@@ -107,9 +112,36 @@ def _scores(sums: pl.DataFrame, group: list[str]) -> pl.DataFrame:
             mae_bp=_BP * mean("absolute"),
             crps_bp=_BP * mean("crps"),
             log_score=mean("log_score", "with_log_score"),
-            ruled_out=ruled_out.cast(pl.Int64).sum(),
+            ruled_out=ruled_out.sum(),
             skill=skill(pl.col("crps") / n, pl.col("base_crps") / n),
             skill_rmse=skill((pl.col("squared") / n).sqrt(), (pl.col("base_squared") / n).sqrt()),
             **{name: mean(name, "with_law") for name in COVERS},
         )
+    )
+
+
+def with_moves(board: pl.DataFrame, earlier: pl.DataFrame) -> pl.DataFrame:
+    """With each row's change since `earlier`, then the rows that only that one has."""
+    asked = [key for key in QUESTION if key in board.columns or key in earlier.columns]
+    board, earlier = (
+        table.with_columns(pl.lit(None, pl.Float64).alias(k) for k in asked if k not in table)
+        for table in (board, earlier)
+    )
+    group = [key for key in board.columns if key in (*GROUP_KEYS, *asked, "simulated")]
+    before = earlier.select(*group, "model", *(pl.col(k).alias(f"previous_{k}") for k in MOVING))
+    both = board.join(
+        before,
+        on=[*group, "model"],
+        how="full",
+        coalesce=True,
+        nulls_equal=True,
+        maintain_order="left_right",
+    )
+    changes = {f"{key}_change": pl.col(key) - pl.col(f"previous_{key}") for key in MOVING}
+    return (
+        both.with_columns(pl.col("rank", "previous_rank").cast(pl.Int64))
+        .with_columns(**changes)
+        .with_row_index("place")
+        .sort(pl.min("place").over(group), "place")
+        .drop("place")
     )

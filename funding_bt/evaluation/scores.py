@@ -1,30 +1,22 @@
-"""Scores for each row of a forecast table, from the law that the row itself carries."""
+"""Scores for each forecast, from the law that it carries."""
+
+from collections.abc import Iterable
 
 import numpy as np
 import polars as pl
 
-from funding_bt.arrays import Floats
-from funding_bt.mechanism.columns import LAW_COLUMNS, read_laws
+from funding_bt.mechanism.columns import Block
 from funding_bt.mechanism.law import Scores
 
-NEEDED = ["actual", "mean", *LAW_COLUMNS]
 
-
-def score_rows(forecasts: pl.DataFrame) -> pl.DataFrame:
+def score_rows(blocks: Iterable[Block]) -> pl.DataFrame:
     """`error` (mean − actual), `crps`, `log_score`, `pit_low` and `pit_high`, row for row.
 
     Errors and CRPS are fractions. A score is null where it is undefined: all but the first two
-    for a point forecast, and the log score where the law rules the outcome out.
+    for a point forecast, and the log score where the law has no density or rules the outcome out.
     """
-    actual = forecasts["actual"].to_numpy()
-    columns = {name: np.empty(len(actual)) for name in Scores._fields}
-    for rows, law, g in read_laws(forecasts):
-        for name, values in law.score(g, actual[rows])._asdict().items():
-            columns[name][rows] = values
-    error = forecasts["mean"].to_numpy() - actual
-    return pl.DataFrame({"error": error, **columns}, nan_to_null=True)
-
-
-def randomised_pit(low: Floats, high: Floats, seed: int) -> Floats:
-    """A seeded uniform draw in each PIT interval."""
-    return low + (high - low) * np.random.default_rng(seed).random(len(low))
+    scored = [(each.mean - each.actual, *each.law.score(each.g, each.actual)) for each in blocks]
+    columns = map(np.concatenate, zip(*scored, strict=True))
+    return pl.DataFrame(
+        dict(zip(("error", *Scores._fields), columns, strict=True)), nan_to_null=True
+    )

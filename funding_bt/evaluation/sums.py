@@ -1,14 +1,21 @@
-"""Score sums for each contract on common targets, a few contracts at a time to bound memory."""
+"""Score sums for each contract, kept apart by which entrants forecast each target.
 
-from collections import defaultdict
+So one pass serves whichever entrants turn out to be ranked, and it can run beside the models.
+"""
+
 from collections.abc import Sequence
-from dataclasses import dataclass
+from functools import lru_cache
+from typing import NamedTuple
 
+import numpy as np
 import polars as pl
 
-from funding_bt.arrays import Map
-from funding_bt.evaluation.calibration import LEVELS, interval_cover, pit_cover
-from funding_bt.evaluation.scores import NEEDED, score_rows
+from funding_bt.arrays import Bools, Floats, Ints, compiled
+from funding_bt.evaluation.calibration import LEVELS, TAILS, interval_cover, pit_share
+from funding_bt.evaluation.panels import Entrant, Panel
+from funding_bt.mechanism.columns import Case
+from funding_bt.mechanism.law import Scores
+from funding_bt.times import DAY, HOUR
 
 BASELINE = "last"
 LEAST_SHARE_TO_RANK = 0.8
@@ -17,136 +24,151 @@ PERIODS = {
     "year": "%Y", "quarter": "%Y-Q%q", "month": "%Y-%m", "period": "%Y-%m", "week": "%G-W%V",
     "day": "%Y-%m-%d",
 }  # fmt: skip
-COVERS = {f"cover_{level}": interval_cover(level) for level in LEVELS} | {
-    f"pit_cover_{level}": pit_cover(level) for level in LEVELS
-}
+COVERS = [f"{kind}_{level}" for kind in ("cover", "pit_cover") for level in LEVELS]
 CONTRACT = ["venue", "symbol"]
-QUESTION = ["lead_hours", "horizon_hours"]  # null is read as zero, so that it can be joined on
-ENTRANT = ["run", "model"]
+QUESTION = ["lead_hours", "horizon_hours"]
+ENTRANT = list(Entrant._fields)
+
+_TOTALS = [
+    "squared", "absolute", "crps", "log_score", "base_crps", "base_squared", *COVERS,
+    "with_law", "with_log_score", "with_base", "n_disjoint", "n",
+]  # fmt: skip
+_COUNTS = _TOTALS[-5:]
+_EDGES = ["first", "last"]
 
 
-@dataclass(frozen=True)
-class Part:
-    """Some of the forecasts of the run labelled `run`."""
+class Tally(NamedTuple):
+    """`sums[entrant, cell]` holds `_TOTALS`, then `_EDGES`.
 
-    run: str
-    table: pl.LazyFrame
-
-
-def contract_sums(parts: Sequence[Part], group: list[str], each: Map = map) -> pl.DataFrame:
-    """A row for each group, contract and entrant (a model in a run), with its `ranked` flag.
-
-    The sums are over the targets that all ranked entrants of the group share. An entrant with
-    under 80% of the fullest one's targets is unranked, so that it cannot shrink that sample.
-    One that shares no target is unranked too, and is summed over its own. `each` may run the
-    batches in parallel.
+    A cell is the targets of one period that the same entrants forecast.
     """
-    cell = list(dict.fromkeys([*group, *CONTRACT]))
-    counts = pl.concat(
-        pl.collect_all(
-            _keyed(part, group).group_by(*cell, *ENTRANT).len().with_columns(part=number)
-            for number, part in enumerate(parts)
-        )
+
+    case: Case
+    entrants: list[Entrant]
+    has_density: list[bool]
+    sums: Floats
+
+
+def tally(panel: Panel, periods: tuple[str, ...] = ()) -> Tally:
+    present, days = panel.present, panel.target // DAY
+    cell = np.zeros(len(days), np.int64)
+    if periods:
+        cell = _period_numbers(periods, int(days[0]), int(days[-1]))[days - days[0]]
+    for own in present[~present.all(axis=1)]:
+        cell = np.unique(2 * cell + own, return_inverse=True)[1]
+    is_base = np.array([entrant.model == BASELINE for entrant in panel.blocks])
+    base = np.fmax.reduce(np.abs(panel.error[is_base]), initial=np.nan)
+    horizon = round(panel.case.horizon_hours * HOUR)
+    sums = _add_up(
+        cell, int(cell.max()) + 1, panel.target, horizon, panel.error, panel.scores, base
     )
-    entrants = (
-        counts.group_by(*group, *ENTRANT)
-        .agg(forecasts=pl.col("len").cast(pl.Int64).sum())
-        .with_columns(
-            ranked=pl.col("forecasts") >= LEAST_SHARE_TO_RANK * pl.max("forecasts").over(group)
-        )
-        .with_columns(field=pl.sum("ranked").over(group))
+    return Tally(panel.case, list(panel.blocks), panel.has_density, sums)
+
+
+@lru_cache
+def _period_numbers(periods: tuple[str, ...], first: int, last: int) -> Ints:
+    days = pl.int_range(first, last + 1, dtype=pl.Int32).cast(pl.Date)
+    names = pl.concat_str(days.dt.strftime(PERIODS[key]) for key in periods)
+    return pl.select(names.rle_id().cast(pl.Int64)).to_series().to_numpy()
+
+
+@compiled
+def _add_up(
+    cell: Ints, cells: int, target: Ints, horizon: int, error: Floats, scores: Scores, base: Floats
+) -> Floats:
+    sums, free_from = np.zeros((len(error), cells, 19)), np.zeros((len(error), cells), np.int64)
+    for e in range(len(error)):
+        for t in range(len(cell)):
+            if np.isnan(error[e, t]):
+                continue
+            c, low, high = np.uint64(cell[t]), scores.pit_low[e, t], scores.pit_high[e, t]
+            sums[e, c, 0] += error[e, t] * error[e, t]
+            sums[e, c, 1] += abs(error[e, t])
+            sums[e, c, 2] += scores.crps[e, t]
+            if not np.isnan(scores.log_score[e, t]):
+                sums[e, c, 3] += scores.log_score[e, t]
+                sums[e, c, 13] += 1
+            if not np.isnan(base[t]):
+                sums[e, c, 4] += base[t]
+                sums[e, c, 5] += base[t] * base[t]
+                sums[e, c, 14] += 1
+            if not np.isnan(low):
+                for k in range(3):
+                    sums[e, c, 6 + k] += interval_cover(low, high, TAILS[k])
+                    sums[e, c, 9 + k] += pit_share(low, high, TAILS[k], 1 - TAILS[k])
+                sums[e, c, 12] += 1
+            if target[t] >= free_from[e, c]:
+                sums[e, c, 15] += 1
+                free_from[e, c] = target[t] + horizon
+            if not sums[e, c, 16]:
+                sums[e, c, 17] = target[t]
+            sums[e, c, 16] += 1
+            sums[e, c, 18] = target[t]
+    return sums
+
+
+def with_ranks(counts: pl.DataFrame, group: Sequence[str]) -> pl.DataFrame:
+    """From rows with an `n`: each entrant's `forecasts` in each group, and whether it is `ranked`.
+
+    One with under 80% of the fullest one's is not, so that it cannot shrink the others' sample.
+    """
+    fullest = pl.max("forecasts").over(group)
+    return (
+        counts.group_by(*group, *ENTRANT, maintain_order=True)
+        .agg(forecasts=pl.sum("n"))
+        .with_columns(ranked=pl.col("forecasts") >= LEAST_SHARE_TO_RANK * fullest)
     )
 
-    def task(batch: tuple[tuple[int, ...], list[tuple[str, str]]]) -> pl.DataFrame:
-        numbers, contracts = batch
-        return _batch_sums([parts[number] for number in numbers], contracts, entrants, group, cell)
 
-    sums: pl.DataFrame = pl.concat(list(each(task, _batches(counts).items())))
+def contract_sums(tallies: Sequence[Tally], group: list[str]) -> pl.DataFrame:
+    """A row for each group, contract and entrant, with its `ranked` flag.
+
+    The sums are over the targets that all ranked entrants of the group share. An entrant that
+    shares no target is unranked too, and is summed over its own.
+    """
+    day = (pl.col("first") // DAY).cast(pl.Int32).cast(pl.Date)
+    periods = {key: day.dt.strftime(PERIODS[key]) for key in group if key in PERIODS}
+    rows = _as_table(tallies).with_columns(**periods)
+    entrants = with_ranks(rows, group).with_columns(field=pl.sum("ranked").over(group))
+    keys = list(dict.fromkeys([*group, *CONTRACT, *ENTRANT]))
     shares_some = pl.col("common").any().over(*group, *ENTRANT)
     return (
-        sums.join(entrants.drop("field"), on=[*group, *ENTRANT])
+        rows.join(entrants, on=[*group, *ENTRANT], maintain_order="left")
+        .with_columns(common=pl.sum("ranked").over("cell") == pl.col("field"))
         .filter(pl.col("common") | ~shares_some)
-        .with_columns(ranked=pl.col("ranked") & pl.col("common"))
-        .sort(*cell, *ENTRANT)
-    )
-
-
-def _keyed(part: Part, group: list[str]) -> pl.LazyFrame:
-    day = pl.col("target").dt.date()
-    periods = {key: day.dt.strftime(PERIODS[key]) for key in group if key in PERIODS}
-    return part.table.with_columns(pl.col(QUESTION).fill_null(0), run=pl.lit(part.run), **periods)
-
-
-def _batches(counts: pl.DataFrame) -> dict[tuple[int, ...], list[tuple[str, str]]]:
-    """Contracts, gathered by the parts that hold them."""
-    batches = defaultdict(list)
-    held = counts.group_by(CONTRACT).agg(pl.col("part").unique().sort()).sort(CONTRACT)
-    for venue, symbol, numbers in held.iter_rows():
-        batches[tuple(numbers)].append((venue, symbol))
-    return batches
-
-
-def _batch_sums(
-    parts: list[Part],
-    contracts: list[tuple[str, str]],
-    entrants: pl.DataFrame,
-    group: list[str],
-    cell: list[str],
-) -> pl.DataFrame:
-    keys = [*cell, *ENTRANT]
-    rows = pl.concat(_keyed(part, group).select(*keys, "target", *NEEDED) for part in parts)
-    table = rows.collect()
-    # Rows come in long stretches with the same keys. Joining on those, not on rows, is far faster.
-    stretch = pl.any_horizontal(pl.col(keys).ne_missing(pl.col(keys).shift())).alias("starts")
-    starts = table.select(stretch).to_series()
-    stretches = (
-        table.select(keys)
-        .filter(starts)
-        .join(entrants, on=[*group, *ENTRANT], how="left", maintain_order="left")
-        .with_row_index("stretch")
-        .with_columns(
-            contract=pl.col("stretch").min().over(*CONTRACT, *QUESTION),
-            wanted=pl.concat_str(CONTRACT, separator="/").is_in(list(map("/".join, contracts))),
-            baseline=pl.col("model") == BASELINE,
-        )
-    )
-    marks = stretches.select("stretch", "contract", "wanted", "ranked", "field", "baseline")
-    table = table.select("target", *NEEDED).hstack(marks[starts.cum_sum() - 1]).filter("wanted")
-    scored = table.drop("mean", *NEEDED[2:]).hstack(score_rows(table))
-
-    # Runs on different data can disagree about an outcome. Those are not the same target.
-    target = ["contract", "target", "actual"]
-    by_target = (
-        scored.lazy()
-        .group_by(target)
+        .group_by(keys)
         .agg(
-            present=pl.sum("ranked"),
-            base_error=pl.when("baseline").then(pl.col("error").abs()).max(),
+            pl.sum(*_TOTALS),
+            pl.first("forecasts", "has_density"),
+            ranked=(pl.col("ranked") & pl.col("common")).all(),
+            hours_spanned=(pl.max("last") - pl.min("first")) // HOUR,
         )
+        .sort(keys)
     )
-    error, base = pl.col("error"), pl.col("base_error")
-    sums = (
-        scored.lazy()
-        .join(by_target, on=target, maintain_order="left")
-        .with_columns(common=pl.col("present") == pl.col("field"), squared=error**2, **COVERS)
-        .group_by("stretch", "common")
-        .agg(
-            pl.sum("squared", "crps", "log_score", *COVERS),
-            n=pl.len(),
-            hours_spanned=(pl.max("target") - pl.min("target")).dt.total_hours(),
-            absolute=error.abs().sum(),
-            with_law=pl.count("pit_low"),
-            with_log_score=pl.count("log_score"),
-            with_base=base.count(),
-            base_crps=base.sum(),
-            base_squared=(base**2).sum(),
-        )
-        .collect(engine="in-memory")
+
+
+def _as_table(tallies: Sequence[Tally]) -> pl.DataFrame:
+    """A row for each entrant in each cell where it is present."""
+    labels = pl.DataFrame(
+        [
+            (*each.case, *entrant, dense)
+            for each in tallies
+            for entrant, dense in zip(each.entrants, each.has_density, strict=True)
+        ],
+        schema=[*Case._fields, *ENTRANT, "has_density"],
+        orient="row",
     )
+    owners, cells, values, first = [], [], [], np.zeros(2, np.int64)
+    for each in tallies:
+        filled: Bools = each.sums[..., _TOTALS.index("n")] > 0
+        owner, cell = np.nonzero(filled)
+        owners.append(first[0] + owner)
+        cells.append(first[1] + cell)
+        values.append(each.sums[filled])
+        first += filled.shape
+    numbers = pl.DataFrame(np.concatenate(values), schema=[*_TOTALS, *_EDGES], orient="row")
     return (
-        sums.join(stretches.select("stretch", *keys), on="stretch")
-        .sort("stretch")
-        .drop("stretch")
-        .group_by(*keys, "common")
-        .sum()
+        labels[np.concatenate(owners)]
+        .hstack(numbers.with_columns(pl.col(*_COUNTS, *_EDGES).cast(pl.Int64)))
+        .with_columns(cell=np.concatenate(cells))
     )

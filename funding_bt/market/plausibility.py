@@ -74,7 +74,7 @@ def check_rates(series: Series, table: pl.DataFrame, *, unit_declared: bool) -> 
 
 def check_premiums(series: Series, source: str) -> None:
     """Refuse premiums that are nowhere near explaining the rates, or do so at other times."""
-    errors = series.rebuild_errors[~np.isnan(series.integrals)]
+    errors = series.rebuild_errors()[~np.isnan(series.integrals)]
     error = np.median(np.abs(errors)) if len(errors) else 0
     if error > max(_MOST_REBUILD_ERROR, 5 * float(np.median(np.abs(series.rate)))):
         raise InputError(

@@ -10,7 +10,7 @@ from funding_bt.arrays import Bools, Floats, Ints
 from funding_bt.mechanism.kernel import Bars, integrate
 from funding_bt.mechanism.symbols import is_simulated
 from funding_bt.mechanism.terms import Terms, Timetable
-from funding_bt.mechanism.venue import Venue
+from funding_bt.mechanism.venue import Kernel, Venue
 from funding_bt.times import HOUR
 
 
@@ -41,9 +41,13 @@ class Series:
     def gaps(self) -> int:
         return int((~self.follows[1:]).sum())
 
+    @property
+    def stale_after(self) -> int:
+        """When the last settlement becomes two intervals old."""
+        return int(self.time[-1] + 2 * self.hours[-1] * HOUR)
+
     def is_stale(self, now: int) -> bool:
-        """Whether the last settlement is over two intervals old."""
-        return bool(now - self.time[-1] > 2 * self.hours[-1] * HOUR)
+        return now > self.stale_after
 
     @cached_property
     def terms(self) -> Terms:
@@ -76,22 +80,29 @@ class Series:
     @cached_property
     def integrals(self) -> Floats:
         """Each settlement's premium integral from the finest bars of its interval, or NaN."""
+        return self._integrate(self.terms.linear)
+
+    def _integrate(self, linear: Bools) -> Floats:
         integrals = np.full(len(self.time), np.nan)
         for bars in self.bars:
-            own = integrate(
-                bars, self.time, self.hours, self.terms.linear, self.venue.sample_seconds
-            )
+            own = integrate(bars, self.time, self.hours, linear, self.venue.sample_seconds)
             integrals = np.where(np.isnan(integrals) & self.terms.uses_premium, own, integrals)
         return integrals
 
-    @property
-    def rebuild_errors(self) -> Floats:
-        """Each rate as rebuilt from its premiums, less the rate as paid, or NaN."""
-        rebuilt = self.terms.transform.apply(self.integrals)
-        return np.where(np.isnan(self.integrals), np.nan, rebuilt - self.rate)
+    def rebuild_errors(self, kernel: Kernel | None = None) -> Floats:
+        """Each rate as rebuilt from its premiums, less the rate as paid, or NaN.
 
-    def rebuild_rmse(self, since: int = 0) -> float | None:
-        errors = self.rebuild_errors[(self.time >= since) & ~np.isnan(self.integrals)]
+        `kernel` overrules the venue's.
+        """
+        linear = np.full(len(self.time), kernel == "linear")
+        as_stated = kernel is None or np.array_equal(linear, self.terms.linear)
+        integrals = self.integrals if as_stated else self._integrate(linear)
+        rebuilt = self.terms.transform.apply(integrals)
+        return np.where(np.isnan(integrals), np.nan, rebuilt - self.rate)
+
+    def rebuild_rmse(self, since: int = 0, kernel: Kernel | None = None) -> float | None:
+        errors = self.rebuild_errors(kernel)
+        errors = errors[(self.time >= since) & ~np.isnan(errors)]
         return float(np.sqrt(np.mean(errors**2))) if len(errors) else None
 
     def fingerprint(self) -> str:

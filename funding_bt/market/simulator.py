@@ -76,7 +76,7 @@ def simulate(venue: Venue, symbol: str, simulation: Simulation) -> Contract:
 def _gaussian_ou(simulation: Simulation, venue: Venue, symbol: str, bars: int) -> Floats:
     random = _stream(simulation, venue.name, symbol, "fast")
     half_life = simulation.half_life_hours * HOUR / venue.bar_seconds
-    fast = _revert(random.standard_normal(bars), half_life)
+    fast = revert(random.standard_normal(bars), half_life)
     return simulation.level_bp + simulation.deviation_bp * fast
 
 
@@ -90,7 +90,7 @@ def _market(simulation: Simulation, venue: Venue, symbol: str, bars: int) -> Flo
             _stream(simulation, owner, name).standard_normal(bars // an_hour)
             for owner in ("market", symbol)
         )
-        return np.repeat(_revert((market + asset) / np.sqrt(2), half_life_hours), an_hour)
+        return np.repeat(revert((market + asset) / np.sqrt(2), half_life_hours), an_hour)
 
     def own(name: str) -> np.random.Generator:
         return _stream(simulation, venue.name, symbol, name)
@@ -107,7 +107,7 @@ def _market(simulation: Simulation, venue: Venue, symbol: str, bars: int) -> Flo
     return np.asarray(
         simulation.level_bp
         + 0.4 * shared("slow", 72)
-        + simulation.deviation_bp * _revert(shocks, half_life)
+        + simulation.deviation_bp * revert(shocks, half_life)
         + noise_bp * noise
     )
 
@@ -116,7 +116,7 @@ def _stream(simulation: Simulation, *names: str) -> np.random.Generator:
     return np.random.default_rng([simulation.seed, *(zlib.crc32(name.encode()) for name in names)])
 
 
-def _revert(shocks: Floats, half_life: float) -> Floats:
+def revert(shocks: Floats, half_life: float) -> Floats:
     """A stationary AR(1) path that has unit variance if the shocks do. `half_life` is in steps."""
     return _autoregress(shocks, 0.5 ** (1 / half_life))
 

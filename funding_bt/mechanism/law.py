@@ -4,16 +4,24 @@ Means, quantiles and scores are computed here and never in a model. A law for th
 the same thing with a G that only applies the caps. NaN stands for "undefined for this row".
 """
 
-import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
+from statistics import NormalDist
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from funding_bt.arrays import Floats
+from funding_bt.arrays import Floats, Ints, Rows, compiled
 from funding_bt.mechanism import closed_forms
 from funding_bt.mechanism.transform import Transform
+
+QUANTILES = {
+    "q025": 0.025, "q10": 0.1, "q25": 0.25, "q50": 0.5, "q75": 0.75, "q90": 0.9, "q975": 0.975,
+}  # fmt: skip
+
+_NORMAL = NormalDist()
+_KNOTS = np.array([_NORMAL.inv_cdf(level) for level in QUANTILES.values()])
 
 
 class Scores(NamedTuple):
@@ -43,17 +51,14 @@ class Point:
     loc: Floats
 
     def mean_and_flat_mass(self, g: Transform) -> tuple[Floats, Floats]:
-        return g.apply(self.loc), self._undefined()
+        return g.apply(self.loc), _undefined(len(self.loc))
 
     def quantile(self, g: Transform, level: float) -> Floats:
-        return self._undefined()
+        return _undefined(len(self.loc))
 
     def score(self, g: Transform, outcome: Floats) -> Scores:
-        undefined = self._undefined()
+        undefined = _undefined(len(self.loc))
         return Scores(np.abs(outcome - g.apply(self.loc)), undefined, undefined, undefined)
-
-    def _undefined(self) -> Floats:
-        return np.full(len(self.loc), np.nan)
 
 
 @dataclass(frozen=True)
@@ -67,15 +72,10 @@ class Normal:
         return np.zeros(len(self.loc))
 
     def mean_and_flat_mass(self, g: Transform) -> tuple[Floats, Floats]:
-        mean, mass = closed_forms.mean_and_flat_mass(self.loc, self.scale, self._df(), g)
-        sure = np.flatnonzero(self.scale == 0)
-        there = g.take(sure)
-        mean[sure] = there.apply(self.loc[sure])
-        mass[sure] = mean[sure] == there.flat
-        return mean, mass
+        return closed_forms.mean_and_flat_mass(self.loc, self.scale, self._df(), g)
 
     def quantile(self, g: Transform, level: float) -> Floats:
-        return g.apply(self.loc + standard_quantiles(level)[0] * self.scale)
+        return g.apply(self.loc + _NORMAL.inv_cdf(level) * self.scale)
 
     def score(self, g: Transform, outcome: Floats) -> Scores:
         """The log score is NaN where the law rules the outcome out."""
@@ -84,13 +84,12 @@ class Normal:
         pit_low, pit_high, log_score = closed_forms.pit_and_log_score(
             *shape, g.slope, *g.invert(outcome)
         )
-        sure = np.flatnonzero(self.scale == 0)
-        there = g.take(sure)
-        error = outcome[sure] - there.apply(self.loc[sure])
-        crps[sure] = np.abs(error)
-        log_score[sure] = np.where(np.abs(error) <= there.tolerance, 0.0, np.nan)
-        pit_low[sure] = error > there.tolerance
-        pit_high[sure] = error >= -there.tolerance
+        if len(sure := np.flatnonzero(self.scale == 0)):
+            there = g.take(sure)
+            error = outcome[sure] - there.apply(self.loc[sure])
+            log_score[sure] = np.where(np.abs(error) <= there.tolerance, 0.0, np.nan)
+            pit_low[sure] = error > there.tolerance
+            pit_high[sure] = error >= -there.tolerance
         return Scores(crps, log_score, pit_low, pit_high)
 
 
@@ -109,7 +108,10 @@ class StudentT(Normal):
 
 @dataclass(frozen=True)
 class Samples:
-    """Equally likely outcomes, ascending along each row. They are final: G only says what ties."""
+    """Equally likely outcomes, ascending along each row, which NaN may pad at the end.
+
+    They are final: G only says what ties.
+    """
 
     samples: Floats
 
@@ -118,21 +120,99 @@ class Samples:
         """Sorted, and rounded to the single precision in which they are stored."""
         return cls(np.sort(draws.astype(np.float32), axis=1).astype(np.float64))
 
+    def sizes(self) -> Ints:
+        if np.isnan(self.samples[:, -1]).any():
+            return np.asarray((~np.isnan(self.samples)).sum(axis=1))
+        return np.full(len(self.samples), self.samples.shape[1])
+
     def mean_and_flat_mass(self, g: Transform) -> tuple[Floats, Floats]:
-        return self.samples.mean(axis=1), np.full(len(self.samples), np.nan)
+        # A running sum is the same to the bit however much padding follows.
+        rows, sizes = np.arange(len(self.samples)), self.sizes()
+        return self.samples.cumsum(axis=1)[rows, sizes - 1] / sizes, _undefined(len(rows))
 
     def quantile(self, g: Transform, level: float) -> Floats:
         """The least sample with at least `level` of the samples at or below it."""
-        return self.samples[:, max(math.ceil(round(level * self.samples.shape[1], 9)) - 1, 0)]
+        place = np.ceil((level * self.sizes()).round(9)).astype(np.intp) - 1
+        return np.asarray(self.samples[np.arange(len(place)), place.clip(0)])
 
     def score(self, g: Transform, outcome: Floats) -> Scores:
         """The CRPS is that of the empirical law, not the "fair" estimate. There is no density."""
-        errors, size = self.samples - outcome[:, None], self.samples.shape[1]
-        weights = (2 * np.arange(1, size + 1) - size - 1) / size**2
-        crps = np.abs(errors).mean(axis=1) - np.einsum("ij,j->i", errors, weights)
-        tolerance = g.tolerance[:, None]
-        below, not_above = (errors < -tolerance).mean(axis=1), (errors <= tolerance).mean(axis=1)
-        return Scores(np.maximum(crps, 0), np.full(len(outcome), np.nan), below, not_above)
+        crps, low, high = _score_samples(self.samples, self.sizes(), outcome, g.tolerance)
+        return Scores(crps, _undefined(len(outcome)), low, high)
+
+
+@compiled
+def _score_samples(
+    samples: Floats, sizes: Ints, outcome: Floats, tolerance: Floats
+) -> tuple[Floats, Floats, Floats]:
+    crps, low, high = np.empty(len(sizes)), np.empty(len(sizes)), np.empty(len(sizes))
+    for i, size in enumerate(sizes):
+        total, below, not_above = 0.0, 0, 0
+        for k in range(size):
+            error = samples[i, k] - outcome[i]
+            total += size * abs(error) - (2 * k + 1 - size) * error
+            below += error < -tolerance[i]
+            not_above += error <= tolerance[i]
+        crps[i], low[i], high[i] = max(total, 0.0) / (size * size), below / size, not_above / size
+    return crps, low, high
+
+
+@dataclass(frozen=True)
+class Quantiles:
+    """The rate's mean, `loc`, and its `QUANTILES`. They are final: G only says what ties.
+
+    Between and beyond them the rate is linear in the normal score, so a normal law is kept exactly.
+    """
+
+    loc: Floats
+    q025: Floats
+    q10: Floats
+    q25: Floats
+    q50: Floats
+    q75: Floats
+    q90: Floats
+    q975: Floats
+
+    @classmethod
+    def of(cls, levels: Sequence[float], values: Floats, g: Transform) -> "Quantiles":
+        """From a row of values for each target, at two or more ascending levels, put through G."""
+        given = np.array([_NORMAL.inv_cdf(level) for level in levels])
+        piece = (np.searchsorted(given, _KNOTS, side="right") - 1).clip(0, len(given) - 2)
+        along = (_KNOTS - given[piece]) / np.diff(given)[piece]
+        left, right = values[:, piece], values[:, piece + 1]
+        knots = np.where(along == 1, right, left + along * (right - left)).T.copy()
+        knots = np.maximum.accumulate([g.apply(column) for column in knots])
+        return cls(knots[3] + ((knots - knots[3]) * _KNOT_WEIGHTS[:, None]).sum(axis=0), *knots)
+
+    def mean_and_flat_mass(self, g: Transform) -> tuple[Floats, Floats]:
+        return self.loc, _undefined(len(self.loc))
+
+    def quantile(self, g: Transform, level: float) -> Floats:
+        return np.asarray(next(vars(self)[name] for name in QUANTILES if QUANTILES[name] == level))
+
+    def score(self, g: Transform, outcome: Floats) -> Scores:
+        knots = np.column_stack([vars(self)[name] for name in QUANTILES])
+        crps, low, high = closed_forms.score_knots(knots, _KNOTS, outcome, g.tolerance)
+        return Scores(crps, _undefined(len(outcome)), low, high)
+
+
+def _knot_weights() -> Floats:
+    """Each knot's weight in the mean. A piece adds its slope times its area under 1 − Φ, or Φ."""
+    edges = np.array([-np.inf, *_KNOTS[1:-1], np.inf])
+    tails = [_NORMAL.pdf(z) - z * _NORMAL.cdf(-z) if z < np.inf else 0 for z in np.abs(edges)]
+    per_rise = -np.diff(tails) / np.diff(_KNOTS)
+    return -np.diff(per_rise, prepend=0, append=0)
+
+
+_KNOT_WEIGHTS = _knot_weights()
+
+
+def _undefined(size: int) -> Floats:
+    return np.full(size, np.nan)
+
+
+def take(law: Law, rows: Rows) -> Law:
+    return type(law)(**{name: column[rows] for name, column in vars(law).items()})
 
 
 @cache
@@ -142,9 +222,10 @@ def standard_quantiles(level: float) -> Floats:
     return np.array([closed_forms.standard_quantile(level, df) for df in degrees])
 
 
-FAMILIES: dict[str, type[Point | Normal | Samples]] = {
+FAMILIES: dict[str, type[Point | Normal | Samples | Quantiles]] = {
     "point": Point,
     "normal": Normal,
     "student_t": StudentT,
     "samples": Samples,
+    "quantiles": Quantiles,
 }

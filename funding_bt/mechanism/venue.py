@@ -15,6 +15,7 @@ from funding_bt.mechanism.symbols import SymbolForm
 from funding_bt.times import parse_time
 
 Kernel = Literal["linear", "equal"]
+KERNELS: tuple[Kernel, ...] = ("linear", "equal")
 
 
 class Rule(Strict, frozen=True, omit_defaults=True):

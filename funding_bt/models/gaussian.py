@@ -40,8 +40,8 @@ class View:
         """`guard` holds each step within the window's range, and the scale within its width."""
         mean, low, high = self.levels.take(rows)
         reach = 0.0 if guard else np.inf
-        stop = self.windows.stop[rows]
-        return Recursions(weights, variance, stop, mean, low - mean - reach, high - mean + reach)
+        bounds, no_push = (low - mean - reach, high - mean + reach), np.empty((len(mean), 0))
+        return Recursions(weights, variance, self.windows.stop[rows], mean, *bounds, no_push)
 
 
 class GaussianModel(Model, frozen=True):

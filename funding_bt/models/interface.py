@@ -1,14 +1,14 @@
 """What a model is: it summarises each series, may pool the summaries of a venue, then predicts.
 
 A model gets a whole series and all its origins at once, which is what makes it O(1) an origin.
-It must use only rates settled, and bars closed, at or before each origin. The contract test in
-tests/test_leakage.py holds every registered model to that.
+It must use only rates settled, and bars closed, at or before each origin. `funding-bt models check`
+tests a model for that.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from enum import IntEnum
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -35,6 +35,8 @@ class Skip(IntEnum):
     LEAD_BEYOND_INTERVAL = 5
     NO_BARS_IN_INTERVAL = 6
     GAP_IN_HORIZON = 7
+    DECLINED = 8
+    FAILED = 9
 
 
 @dataclass(frozen=True)
@@ -74,7 +76,7 @@ class Forecast:
 
     `law` is of the premium integral where `of_integral`, else of the rate; over a horizon it is of
     the sum itself. `skip` holds `Skip` codes, and a skipped row's law is ignored. `details` holds
-    counts for `run.json`.
+    counts for `run.json`, and `error` says why the first failed row did.
     """
 
     law: Law
@@ -82,6 +84,7 @@ class Forecast:
     from_premium: Bools
     skip: Ints
     details: dict[str, Any] = field(default_factory=dict)
+    error: str | None = None
 
 
 @dataclass(frozen=True)
@@ -96,6 +99,8 @@ class Model(Strict, frozen=True):
     """The base of all models. Its fields are the options that `name:key=value` sets."""
 
     window: str = DEFAULT_WINDOW
+
+    row_weight: ClassVar[int] = 1  # how many plain rows one of its forecasts may cost
 
     def __post_init__(self) -> None:
         window_seconds(self.window)
@@ -114,7 +119,8 @@ class Model(Strict, frozen=True):
         """A small summary of one series at every origin of its venue."""
         return None
 
-    def pool(self, origins: Ints, summaries: Sequence[Any]) -> Pool:
+    def pool(self, origins: Ints, summaries: Iterable[Any]) -> Pool:
+        """What the venue's contracts share. `summaries` can be gone through more than once."""
         return Pool()
 
     def predict(self, series: Series, targets: Targets, pool: Pool) -> Forecast:

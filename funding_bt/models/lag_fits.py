@@ -1,152 +1,181 @@
-"""Least-squares fits of the two proxies, for many windows at once, from their lag products.
+"""Least-squares fits of the two proxies, for many windows at once.
 
-`products[i]` is Σ v·vᵀ for v = (x[t], x[t−1], …, x[t−T]) over `rows[i]` rows. Both fits give the
-weights of lags 1 to T and the residual variance, which is NaN where no degree of freedom is left.
+Both give the weights of lags 1 to T, then of any of the market's, and the residual variance, which
+is NaN where no degree of freedom is left.
 """
+
+from typing import Any
 
 import numpy as np
 
-from funding_bt.arrays import Bools, Floats, Ints, compiled, inlined
+from funding_bt.arrays import Bools, Floats, Ints, compiled, inlined, subroutine
 from funding_bt.models.gaussian import EXACT_FIT, FEWEST_ROWS
+from funding_bt.models.lag_products import Regression, fill, lag_products, workspace
+from funding_bt.models.lanes import LANES, if_greater, lane_rows, load, root, spread, store
 
 DECAYS = np.linspace(0.001, 0.999, 120)
 
 # Directions with less than this share of the largest variance count as absent.
 RANK_TOLERANCE = 1e-11
 _DOUBTFUL_PIVOT = 1e-7
-_LANES = 64
-
-
-def fit_recurrent(products: Floats, rows: Ints) -> tuple[Floats, Floats]:
-    """Weights β·α^(k−1): the best α of `DECAYS`, and β by least squares."""
-    weights, residual = _best_decay(products, DECAYS)
-    return weights, _variance(products, residual, rows, rows - 2)
-
-
-def fit_attention(products: Floats, rows: Ints) -> tuple[Floats, Floats]:
-    """Free weights, of minimum norm where the rows do not determine them."""
-    weights, residual, doubtful = _cholesky_solve(products, _LANES)
-    rank = np.full(len(rows), weights.shape[1])
-    if doubtful.any():
-        hard = products[doubtful]
-        spectrum, basis = np.linalg.eigh(hard[:, 1:, 1:])
-        present = spectrum > RANK_TOLERANCE * np.abs(spectrum[:, -1:])
-        along = np.einsum("nkj,nk->nj", basis, hard[:, 0, 1:])
-        solved = np.divide(along, spectrum, out=np.zeros_like(along), where=present)
-        weights[doubtful] = np.einsum("nkj,nj->nk", basis, solved)
-        residual[doubtful] = hard[:, 0, 0] - (along * solved).sum(axis=1)
-        rank[doubtful] = present.sum(axis=1)
-    return weights, _variance(products, residual, rows, rows - rank)
-
-
-def _variance(products: Floats, residual: Floats, rows: Ints, freedom: Ints) -> Floats:
-    residual = np.where(residual > EXACT_FIT * np.abs(products[:, 0, 0]), residual, 0.0)
-    enough = (rows >= FEWEST_ROWS) & (freedom > 0)
-    return np.asarray(np.divide(residual, freedom, out=np.full(len(rows), np.nan), where=enough))
-
-
-@compiled
-def _best_decay(products: Floats, decays: Floats) -> tuple[Floats, Floats]:
-    """With h = Σ α^(k−1)·x[t−k], both h·y and h·h are polynomials in α."""
-    size, lags = len(products), products.shape[1] - 1
-    weights, residual = np.empty((size, lags)), np.empty(size)
-    with_outcome, diagonals = np.zeros(lags + 3), np.zeros(2 * lags + 2)
-    cross, gain = np.empty(len(decays)), np.empty(len(decays))
-    for i in range(size):
-        for a in range(lags):
-            with_outcome[a] = products[i, 0, a + 1]
-        for power in range(2 * lags - 1):
-            total = 0.0
-            for a in range(max(0, power - lags + 1), (power + 1) // 2):
-                total += products[i, np.uint64(a + 1), np.uint64(power - a + 1)]
-            middle = 0.0 if power % 2 else products[i, power // 2 + 1, power // 2 + 1]
-            diagonals[power] = 2 * total + middle
-        _evaluate(with_outcome, decays, cross)
-        _evaluate(diagonals, decays, gain)
-        for d in range(len(decays)):
-            gain[d] = cross[d] / gain[d] if gain[d] > 0 else 0.0
-        best, explained = 0, 0.0
-        for d in range(len(decays)):
-            # The margin settles ties, as with one lag, for the smallest α rather than by rounding.
-            if gain[d] * cross[d] > explained * (1 + EXACT_FIT):
-                best, explained = d, gain[d] * cross[d]
-        weight = gain[best]
-        for k in range(lags):
-            weights[i, k] = weight
-            weight *= decays[best]
-        residual[i] = products[i, 0, 0] - explained
-    return weights, residual
+_DOUBTFUL_AT_ONCE = 256
 
 
 @inlined
-def _evaluate(terms: Floats, at: Floats, out: Floats) -> None:
-    """A polynomial by Horner's rule, four terms a pass. `terms` ends in three zeros."""
-    for d in range(len(out)):
-        out[d] = 0.0
-    for k in range(len(terms) // 4 * 4 - 4, -1, -4):
-        a, b, c, e = terms[k], terms[k + 1], terms[k + 2], terms[k + 3]
-        for d in range(len(out)):
-            out[d] = a + at[d] * (b + at[d] * (c + at[d] * (e + at[d] * out[d])))
+def _variance(residual: float, total: float, rows: int, parameters: int) -> float:
+    if rows < FEWEST_ROWS or rows <= parameters:
+        return np.nan
+    return residual / (rows - parameters) if residual > EXACT_FIT * abs(total) else 0.0
 
 
 @compiled
-def _cholesky_solve(products: Floats, lanes: int) -> tuple[Floats, Floats, Bools]:
+def fit_recurrent(task: Regression) -> tuple[Floats, Floats]:
+    """Weights β·α^(k−1): the best α of `DECAYS`, and β by least squares.
+
+    With h = Σ α^(k−1)·x[t−k], both h·y and h·h are polynomials in α.
+    """
+    space, size, lags = workspace(task), len(task.start), task.lags
+    products, width, zero = space.products, space.width, spread(0.0)
+    weights, variance = np.empty((size, lags)), np.empty(size)
+    terms, out = lane_rows(2 * lags), lane_rows(2)
+    cross, square = lane_rows(len(DECAYS)), lane_rows(len(DECAYS))
+    for first in range(0, size, LANES):
+        fill(task, first, space)
+        for place in range(2 * lags - 1):
+            total = zero
+            for q in range(max(0, place - lags + 1), (place + 1) // 2):
+                total += load(products, (place - q) * width + q)
+            middle = zero if place % 2 else load(products, place // 2 * (width + 1))
+            store(terms, place, total + total + middle)
+        _evaluate(products, lags * width, lags, cross)
+        _evaluate(terms, 0, 2 * lags - 1, square)
+        decay, weight, explained = spread(DECAYS[0]), zero, zero
+        for d in range(len(DECAYS)):
+            gain = if_greater(load(square, d), zero, load(cross, d) / load(square, d), zero)
+            # The margin settles ties, as with one lag, for the smallest α rather than by rounding.
+            own, bar = gain * load(cross, d), explained * spread(1 + EXACT_FIT)
+            decay = if_greater(own, bar, spread(DECAYS[d]), decay)
+            weight = if_greater(own, bar, gain, weight)
+            explained = if_greater(own, bar, own, explained)
+        for k in range(lags):
+            store(terms, k, weight)
+            weight *= decay
+        store(out, 0, explained)
+        for lane in range(min(LANES, size - first)):
+            for k in range(lags):
+                weights[first + lane, k] = terms[k, lane]
+            whole = products[width * width - 1, lane]
+            variance[first + lane] = _variance(whole - out[0, lane], whole, space.rows[lane], 2)
+    return weights, variance
+
+
+@subroutine
+def _evaluate(terms: Floats, first: int, count: int, out: Floats) -> None:
+    """A polynomial, highest power first, at each of `DECAYS`. Eight at once hide the latency."""
+    for at in range(0, len(DECAYS), 8):
+        a = b = c = d = e = f = g = h = spread(0.0)
+        for k in range(first, first + count):
+            term = load(terms, k)
+            a, b = a * spread(DECAYS[at]) + term, b * spread(DECAYS[at + 1]) + term
+            c, d = c * spread(DECAYS[at + 2]) + term, d * spread(DECAYS[at + 3]) + term
+            e, f = e * spread(DECAYS[at + 4]) + term, f * spread(DECAYS[at + 5]) + term
+            g, h = g * spread(DECAYS[at + 6]) + term, h * spread(DECAYS[at + 7]) + term
+        values = (a, b, c, d, e, f, g, h)
+        for j in range(8):
+            store(out, at + j, values[j])
+
+
+def fit_attention(task: Regression) -> tuple[Floats, Floats]:
+    """Free weights, of minimum norm where the rows do not determine them."""
+    weights, variance, doubtful = _cholesky_fit(task)
+    hard = np.flatnonzero(doubtful)
+    for first in range(0, len(hard), _DOUBTFUL_AT_ONCE):
+        some = hard[first : first + _DOUBTFUL_AT_ONCE]
+        products, rows = lag_products(task.take(some))
+        spectrum, basis = np.linalg.eigh(products[:, :-1, :-1])
+        present = spectrum > RANK_TOLERANCE * np.abs(spectrum[:, -1:])
+        along = np.einsum("nkj,nk->nj", basis, products[:, -1, :-1])
+        solved = np.divide(along, spectrum, out=np.zeros_like(along), where=present)
+        weights[some] = np.einsum("nkj,nj->nk", basis, solved)[:, ::-1]
+        total = products[:, -1, -1].copy()
+        residual = total - (along * solved).sum(axis=1)
+        variance[some] = _variances(residual, total, rows, present.sum(axis=1))
+    return weights, variance
+
+
+@compiled
+def _variances(residual: Floats, total: Floats, rows: Ints, rank: Ints) -> Floats:
+    variance = np.empty(len(rows))
+    for i in range(len(rows)):
+        variance[i] = _variance(residual[i], total[i], rows[i], rank[i])
+    return variance
+
+
+@compiled
+def _cholesky_fit(task: Regression) -> tuple[Floats, Floats, Bools]:
     """Solve the normal equations, and flag those too near singular to trust.
 
-    The innermost loops run across `lanes` windows, so that they vectorise. The variables are
-    reversed: with the outcome last, the factor's last row is the forward solution and its last
-    pivot the SSE.
+    With the outcome last, the factor's last row is the forward solution.
     """
-    size, width = products.shape[0], products.shape[1]
-    lags = width - 1
-    weights, residual = np.empty((size, lags)), np.empty(size)
-    doubtful = np.zeros(size, np.bool_)
-    factor = np.empty((width, width, lanes))
-    inverse, entry = np.empty((width, lanes)), np.empty(lanes)
-    for first in range(0, size, lanes):
-        used = min(lanes, size - first)
-        for a in range(width):
-            for lane in range(lanes):
-                window = first + min(lane, used - 1)
-                for b in range(a + 1):
-                    factor[a, b, lane] = products[window, lags - a, np.uint64(lags - b)]
-            for b in range(a + 1):
-                _eliminate(factor, a, b, entry)
-                if b < a:
-                    for lane in range(lanes):
-                        factor[a, b, lane] = entry[lane] * inverse[b, lane]
-            for lane in range(lanes):
-                inverse[a, lane] = 1 / np.sqrt(entry[lane])
-            for lane in range(used if a < lags else 0):
-                total = max(factor[a, a, lane], products[first + lane, 1, 1])
-                if not entry[lane] > _DOUBTFUL_PIVOT * total:
-                    doubtful[first + lane] = True
-        for lane in range(used):
-            residual[first + lane] = entry[lane]
-        for a in range(lags - 1, -1, -1):
-            for lane in range(lanes):
-                entry[lane] = factor[lags, a, lane] * inverse[a, lane]
-            for b in range(a):
-                for lane in range(lanes):
-                    factor[lags, b, lane] -= factor[a, b, lane] * entry[lane]
-            for lane in range(used):
-                weights[first + lane, lags - 1 - a] = entry[lane]
-    return weights, residual, doubtful
+    space, size = workspace(task), len(task.start)
+    factor, width = space.products, space.width
+    count, last = width - 1, (width - 1) * width
+    weights, variance = np.empty((size, count)), np.empty(size)
+    doubtful, inverses, out = np.empty(size, np.bool_), lane_rows(width), lane_rows(3)
+    for first in range(0, size, LANES):
+        fill(task, first, space)
+        total = residual = load(factor, last + count)
+        newest, doubt = load(factor, (count - 1) * (width + 1)), spread(0.0)
+        for j in range(count):
+            store(inverses, j, load(factor, j * (width + 1)))
+        for j in range(0, count, 2):
+            pivots = _eliminate(factor, width, j)
+            for k in range(j, min(j + 2, count)):
+                diagonal, (pivot, inverse) = load(inverses, k), pivots[k - j]
+                least = spread(_DOUBTFUL_PIVOT) * if_greater(diagonal, newest, diagonal, newest)
+                doubt = if_greater(pivot, least, doubt, spread(1.0))
+                residual -= load(factor, last + k) * load(factor, last + k)
+                store(inverses, k, inverse)
+        store(out, 0, residual)
+        store(out, 1, total)
+        store(out, 2, doubt)
+        for j in range(count - 1, -1, -1):
+            weight = load(factor, last + j) * load(inverses, j)
+            store(factor, last + j, weight)
+            for k in range(j - 1, -1, -1):
+                rest = load(factor, last + k) - load(factor, j * width + k) * weight
+                store(factor, last + k, rest)
+        for lane in range(min(LANES, size - first)):
+            i = first + lane
+            for k in range(count):
+                weights[i, k] = factor[np.uint64(last + count - 1 - k), lane]
+            variance[i] = _variance(out[0, lane], out[1, lane], space.rows[lane], count)
+            doubtful[i] = out[2, lane] > 0
+    return weights, variance, doubtful
 
 
 @inlined
-def _eliminate(factor: Floats, a: int, b: int, entry: Floats) -> None:
-    """entry = factor[a, b] − Σ factor[a, k]·factor[b, k] over k < b, four terms a pass."""
-    for lane in range(len(entry)):
-        entry[lane] = factor[a, b, lane]
-    for k in range(0, b - 3, 4):
-        for lane in range(len(entry)):
-            entry[lane] -= (
-                factor[a, k, lane] * factor[b, k, lane]
-                + factor[a, k + 1, lane] * factor[b, k + 1, lane]
-                + factor[a, k + 2, lane] * factor[b, k + 2, lane]
-                + factor[a, k + 3, lane] * factor[b, k + 3, lane]
-            )
-    for k in range(b - b % 4, b):
-        for lane in range(len(entry)):
-            entry[lane] -= factor[a, k, lane] * factor[b, k, lane]
+def _eliminate(factor: Floats, width: int, j: int) -> Any:
+    """Factor columns j and j + 1, four rows a pass. Gives each one's pivot and 1 / √pivot."""
+    first = second = link = pivot = next_pivot = spread(1.0)
+    for r0 in range(j * width, width * width, 4 * width):
+        r1, r2, r3 = r0 + width, r0 + 2 * width, r0 + 3 * width
+        a, e = load(factor, r0 + j), load(factor, r0 + j + 1)
+        b, f = load(factor, r1 + j), load(factor, r1 + j + 1)
+        c, g = load(factor, r2 + j), load(factor, r2 + j + 1)
+        d, h = load(factor, r3 + j), load(factor, r3 + j + 1)
+        for k in range(j):
+            left, right = load(factor, j * width + k), load(factor, (j + 1) * width + k)
+            a, e = a - left * load(factor, r0 + k), e - right * load(factor, r0 + k)
+            b, f = b - left * load(factor, r1 + k), f - right * load(factor, r1 + k)
+            c, g = c - left * load(factor, r2 + k), g - right * load(factor, r2 + k)
+            d, h = d - left * load(factor, r3 + k), h - right * load(factor, r3 + k)
+        if r0 == j * width:
+            pivot, first = a, spread(1.0) / root(a)
+            link = b * first
+            next_pivot = f - link * link
+            second = spread(1.0) / root(next_pivot)
+        for row, own, beside in ((r0, a, e), (r1, b, f), (r2, c, g), (r3, d, h)):
+            store(factor, row + j, own * first)
+            store(factor, row + j + 1, (beside - own * first * link) * second)
+    return (pivot, first), (next_pivot, second)

@@ -1,19 +1,19 @@
 """The premium as an Ornstein–Uhlenbeck process, with the exact moments of its integral."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator
+from typing import Literal, NamedTuple
 
 import numpy as np
 
-from funding_bt.arrays import Bools, Floats, Ints, Rows, compiled, count_until, tally
+from funding_bt.arrays import Bools, Floats, Ints, Rows, as_rows, compiled, count_until, tally
 from funding_bt.market.series import Series
 from funding_bt.mechanism.terms import Timetable
 from funding_bt.models.gaussian import EXACT_FIT, FEWEST_ROWS, Details, GaussianModel, View
 from funding_bt.models.interface import Pool
 from funding_bt.models.recursion import Recursions
-from funding_bt.models.rolling import lag_products
-from funding_bt.models.shrinkage import Estimates, Prior, dersimonian_laird, on_logit_scale, shrink
+from funding_bt.models.rolling import Pairs, pair_sums
+from funding_bt.models.shrinkage import Estimates, dersimonian_laird, on_logit_scale, shrink
 from funding_bt.models.tracks import Ahead, Track
 from funding_bt.times import HOUR, format_duration
 
@@ -23,8 +23,7 @@ LEAST_PHI, MOST_PHI = 0.001, 0.999
 class Fit(NamedTuple):
     """An AR(1) for each window. `informative` is false for one that is constant or too thin."""
 
-    products: Floats
-    pairs: Ints
+    pairs: Pairs
     phi: Floats
     informative: Bools
 
@@ -38,6 +37,7 @@ class Ou(GaussianModel, frozen=True):
     """An AR(1) on the premium's own grid, its persistence shrunk towards the venue's."""
 
     shrink: bool = True
+    persistence: Literal["raw", "corrected", "hourly"] = "raw"
 
     @property
     def pools(self) -> bool:
@@ -45,81 +45,112 @@ class Ou(GaussianModel, frozen=True):
 
     def summarise(self, series: Series, origins: Ints) -> Summary:
         # Being pooled must not depend on having a later target: only on not being overdue.
-        latest = count_until(series.time, origins) - 1
-        hours = series.hours[latest]
-        alive = np.flatnonzero((latest >= 0) & (origins - series.time[latest] < hours * HOUR))
-        uses_premium = Timetable(series.venue, series.symbol, origins[alive]).holds("uses_premium")
+        alive, hours = _not_overdue(series.time, series.hours, origins)
+        moments = origins[alive]
+        uses_premium = Timetable(series.venue, series.symbol, moments).holds("uses_premium")
         by_grid = {}
-        for view in self.views(series, origins[alive], hours[alive], uses_premium):
-            fit = _fit(view)
+        for view in self.views(series, moments, hours, uses_premium):
+            fit = self._fit(view)
             for grid, rows in _grids(view, fit):
-                logit, variance = on_logit_scale(fit.phi[rows], fit.pairs[rows])
+                logit, variance = on_logit_scale(fit.phi[rows], fit.pairs.number[rows])
                 by_grid[grid] = Estimates(alive[view.rows][rows], logit, variance)
         return Summary(series.symbol, by_grid)
 
-    def pool(self, origins: Ints, summaries: Sequence[Summary]) -> Pool:
-        groups = defaultdict(list)
-        for summary in summaries:
-            for grid in summary.by_grid:
-                groups[grid].append(summary)
-        priors, members = {}, {}
-        for grid, group in groups.items():
-            priors[grid] = dersimonian_laird([each.by_grid[grid] for each in group], len(origins))
-            if not np.isnan(priors[grid].spread).all():
-                members[grid] = list(dict.fromkeys(each.symbol for each in group))
-        return Pool((origins, priors), members)
+    def pool(self, origins: Ints, summaries: Iterable[Summary]) -> Pool:
+        symbols: dict[str, dict[str, None]] = defaultdict(dict)
+
+        def estimates() -> Iterator[tuple[str, Estimates]]:
+            for summary in summaries:
+                for grid, own in summary.by_grid.items():
+                    symbols[grid][summary.symbol] = None
+                    yield grid, own
+
+        priors = dersimonian_laird(estimates, len(origins))
+        pooled = (grid for grid, prior in priors.items() if not np.isnan(prior.spread).all())
+        return Pool((origins, priors), {grid: list(symbols[grid]) for grid in pooled})
 
     def recursions(
         self, view: View, pool: Pool, details: Details
     ) -> Iterator[tuple[Rows, Recursions]]:
-        fit = _fit(view)
-        phi = fit.phi
+        fit = self._fit(view)
+        phi, pairs = fit.phi, fit.pairs
         for grid, rows in _grids(view, fit):
-            if grid not in pool.members:
-                continue
-            origins, priors = pool.state
-            at = count_until(origins, view.origins[rows]) - 1
-            prior = Prior(priors[grid].mean[at], priors[grid].spread[at])
-            shrunk = shrink(phi[rows], fit.pairs[rows], prior)
-            phi[rows] = np.where(np.isnan(shrunk), phi[rows], shrunk)
-            details["shrunk"][grid] += int((~np.isnan(shrunk)).sum())
-        variance, every = _shock_variance(fit.products, fit.pairs, phi), slice(None)
-        yield every, view.recursions(every, phi.reshape(-1, 1), variance, guard=False)
+            if grid in pool.members:
+                origins, priors = pool.state
+                at = count_until(origins, view.origins[rows]) - 1
+                phi[rows], shrunk = shrink(phi[rows], pairs.number[rows], priors[grid], at)
+                details["shrunk"][grid] += shrunk
+        variance = _shock_variance(pairs, phi, self.persistence == "hourly")
+        yield slice(None), view.recursions(slice(None), phi.reshape(-1, 1), variance, guard=False)
 
     def moments(self, track: Track, fits: Recursions, ahead: Ahead) -> tuple[Floats, Floats]:
         start = track.value[fits.stop - 1] - fits.mean
         return integral_moments(fits.weights.ravel(), fits.variance, start, ahead)
 
+    def _fit(self, view: View) -> Fit:
+        pairs, track = _pairs(view, 1), view.track
+        with np.errstate(invalid="ignore", divide="ignore"):
+            if self.persistence == "hourly":
+                steps = HOUR // track.width if track.width and HOUR % track.width == 0 else 1
+                far = pairs if steps == 1 else _pairs(view, steps)
+                phi = (far.cross / np.sqrt(far.own * far.earlier)).clip(0) ** (1 / steps)
+                phi = np.nan_to_num(phi, posinf=0)
+            else:
+                phi = _slope(pairs, self.persistence == "corrected")
+        informative = (pairs.number >= FEWEST_ROWS) & (view.levels.high > view.levels.low)
+        return Fit(pairs, phi.clip(LEAST_PHI, MOST_PHI), informative)
 
-def _fit(view: View) -> Fit:
-    track, levels = view.track, view.levels
-    products, pairs = lag_products(track.value, track.unbroken, view.windows, levels.mean, 1)
-    cross, lagged = products[:, 0, 1], products[:, 1, 1]
-    slope = np.divide(cross, lagged, out=np.zeros(len(pairs)), where=lagged > 0)
-    informative = (pairs >= FEWEST_ROWS) & (levels.high > levels.low)
-    return Fit(products, pairs, slope.clip(LEAST_PHI, MOST_PHI), informative)
+
+def _pairs(view: View, lag: int) -> Pairs:
+    track = view.track
+    return pair_sums(track.value, track.partners(lag), lag, view.windows, view.levels.mean)
 
 
-def _grids(view: View, fit: Fit) -> Iterator[tuple[str, Bools]]:
+def _grids(view: View, fit: Fit) -> Iterator[tuple[str, Rows]]:
     """The pools that a view's informative fits belong to. Rates go by their latest interval."""
     if view.track.bars is not None:
         if fit.informative.any():
-            yield f"premium {format_duration(view.track.width)}", fit.informative
+            yield f"premium {format_duration(view.track.width)}", as_rows(fit.informative)
         return
     hours = view.series.hours[view.windows.stop - 1]
     for interval in tally(hours[fit.informative]):
-        yield f"rates {interval}h", fit.informative & (hours == interval)
+        yield f"rates {interval}h", as_rows(fit.informative & (hours == interval))
 
 
 @compiled
-def _shock_variance(products: Floats, pairs: Ints, phi: Floats) -> Floats:
-    """SSE / (pairs − 1) at the given φ."""
-    variance = np.full(len(pairs), np.nan)
-    for i in range(len(pairs)):
-        if pairs[i] >= FEWEST_ROWS:
-            total = products[i, 0, 0]
-            residual = total - phi[i] * (2 * products[i, 0, 1] - phi[i] * products[i, 1, 1])
-            variance[i] = residual / (pairs[i] - 1) if residual > EXACT_FIT * abs(total) else 0.0
+def _not_overdue(time: Ints, hours: Ints, origins: Ints) -> tuple[Ints, Ints]:
+    """The origins, by index, that follow a settlement by less than its interval, and that."""
+    alive, interval = np.empty(len(origins), np.int64), np.empty(len(origins), np.int64)
+    count, settled = 0, count_until(time, origins)
+    for i in range(len(origins)):
+        latest = settled[i] - 1
+        if latest >= 0 and origins[i] - time[latest] < hours[latest] * HOUR:
+            alive[count], interval[count] = i, hours[latest]
+            count += 1
+    return alive[:count], interval[:count]
+
+
+@compiled
+def _slope(pairs: Pairs, corrected: bool) -> Floats:
+    """The least-squares φ, with Kendall's bias (1 + 3φ) / m added back if `corrected`."""
+    phi = np.empty(len(pairs.number))
+    for i in range(len(phi)):
+        phi[i] = pairs.cross[i] / pairs.earlier[i] if pairs.earlier[i] > 0 else 0.0
+    for i in range(len(phi) if corrected else 0):
+        phi[i] += (1 + 3 * phi[i]) / max(pairs.number[i], 1)
+    return phi
+
+
+@compiled
+def _shock_variance(pairs: Pairs, phi: Floats, keep_variance: bool) -> Floats:
+    """SSE / (pairs − 1) at the given φ, or what makes the process as variable as the window."""
+    variance = np.empty(len(phi))
+    for i in range(len(phi)):
+        total = pairs.own[i]
+        residual = total - phi[i] * (2 * pairs.cross[i] - phi[i] * pairs.earlier[i])
+        residual = total * (1 - phi[i] * phi[i]) if keep_variance else residual
+        own = residual / (pairs.number[i] - 1) if residual > EXACT_FIT * abs(total) else 0.0
+        variance[i] = own if pairs.number[i] >= FEWEST_ROWS else np.nan
     return variance
 
 

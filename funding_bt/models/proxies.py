@@ -1,71 +1,83 @@
 """The recurrent and attention proxies: linear recursions on the last T hourly deviations."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Annotated, ClassVar
 
 import numpy as np
 from msgspec import Meta
 
-from funding_bt.arrays import Floats, Ints, Rows, tally
+from funding_bt.arrays import Ints, Rows, as_rows, tally
+from funding_bt.market.series import Series
+from funding_bt.models import companions
 from funding_bt.models.gaussian import Details, GaussianModel, View
 from funding_bt.models.interface import Pool
 from funding_bt.models.lag_fits import fit_attention, fit_recurrent
+from funding_bt.models.lag_products import Regression
 from funding_bt.models.recursion import Recursions
-from funding_bt.models.rolling import lag_products
+from funding_bt.models.rolling import levels
 
-_BATCH_FLOATS = 1 << 18  # lag products held at once
+DEFAULT_LAGS = 32
 
 
 class Proxy(GaussianModel, frozen=True):
     """`guard` holds each step within the window's range, and the scale within its width."""
 
-    lags: Annotated[int, Meta(ge=1, le=128)] = 32
+    lags: Annotated[int, Meta(ge=1, le=128)] = DEFAULT_LAGS
     guard: bool = True
 
     hourly: ClassVar[bool] = True
 
-    def fit(self, products: Floats, rows: Ints) -> tuple[Floats, Floats]:
-        """The weights of the lags and the residual variance, for each window."""
+    def fit(self, view: View, rows: Rows, task: Regression, pool: Pool) -> Recursions:
         raise NotImplementedError
 
     def recursions(
         self, view: View, pool: Pool, details: Details
     ) -> Iterator[tuple[Rows, Recursions]]:
-        track, windows, levels = view.track, view.windows, view.levels
+        track, windows, level = view.track, view.windows, view.levels
         allowed = np.minimum(self.lags, (windows.stop - windows.start) // 4)
-        varied = levels.high > levels.low
+        varied = level.high > level.low
         if len(constant := np.flatnonzero(~varied & (allowed > 0))):
             nothing = np.zeros(len(constant))
             yield constant, view.recursions(constant, nothing.reshape(-1, 1), nothing, guard=True)
         for lags in tally(allowed[varied & (allowed > 0)]):
-            for rows in _batches(np.flatnonzero(varied & (allowed == lags)), windows.split, lags):
-                here, centre = windows.take(rows), levels.mean[rows]
-                weights, variance = self.fit(
-                    *lag_products(track.value, track.unbroken, here, centre, lags)
-                )
-                details["lags"][str(lags)] += int((~np.isnan(variance)).sum())
-                yield rows, view.recursions(rows, weights, variance, guard=self.guard)
+            rows = as_rows(varied & (allowed == lags))
+            own = (windows.start[rows], windows.stop[rows], level.mean[rows])
+            fits = self.fit(view, rows, Regression(track.value, track.unbroken, *own, lags), pool)
+            details["lags"][str(lags)] += int((~np.isnan(fits.variance)).sum())
+            yield rows, fits
 
 
 class Recurrent(Proxy, frozen=True):
     """Lag weights that decay geometrically: the least that a recurrent network can be."""
 
-    def fit(self, products: Floats, rows: Ints) -> tuple[Floats, Floats]:
-        return fit_recurrent(products, rows)
+    def fit(self, view: View, rows: Rows, task: Regression, pool: Pool) -> Recursions:
+        return view.recursions(rows, *fit_recurrent(task), guard=self.guard)
 
 
 class Attention(Proxy, frozen=True):
     """A free weight for each lag: the least that linear attention can be."""
 
-    def fit(self, products: Floats, rows: Ints) -> tuple[Floats, Floats]:
-        return fit_attention(products, rows)
+    market_lags: Annotated[int, Meta(ge=0, le=DEFAULT_LAGS)] = 0
 
+    @property
+    def pools(self) -> bool:
+        return self.market_lags > 0
 
-def _batches(rows: Ints, split: Ints, lags: int) -> Iterator[Ints]:
-    """Batches that fit in the cache, cut only between windows that share no work."""
-    splits, size, first = split[rows], _BATCH_FLOATS // (lags + 1) ** 2, 0
-    while first < len(rows):
-        last = min(first + size, len(rows)) - 1
-        end = int(np.searchsorted(splits, splits[last], side="right"))
-        yield rows[first:end]
-        first = end
+    def summarise(self, series: Series, origins: Ints) -> companions.Summary:
+        return companions.summarise(series)
+
+    def pool(self, origins: Ints, summaries: Iterable[companions.Summary]) -> Pool:
+        return companions.pool(summaries)
+
+    def fit(self, view: View, rows: Rows, task: Regression, pool: Pool) -> Recursions:
+        market = companions.of_others(view.track, pool) if self.pools else None
+        if market is None:
+            return view.recursions(rows, *fit_attention(task), guard=self.guard)
+        windows, count = view.windows.take(rows), min(self.market_lags, task.lags)
+        centre = levels(market, windows).mean
+        weights, variance = fit_attention(
+            task._replace(market=market, market_centre=centre, market_lags=count)
+        )
+        own, theirs = weights[:, : task.lags].copy(), weights[:, task.lags :]
+        push = companions.push(view.track, market, windows, centre, theirs)
+        return view.recursions(rows, own, variance, guard=self.guard)._replace(push=push)

@@ -16,7 +16,8 @@ class Recursions(NamedTuple):
     """One a row: x[t] = clip(Σ weights[k]·x[t−1−k], low, high) + a shock of `variance`.
 
     x is the deviation from `mean`, and `stop` − 1 the index of the latest observation. The
-    variance is NaN where the window is too thin to fit.
+    variance is NaN where the window is too thin to fit. `push[i, s]`, for as many steps s as it
+    has, is added before the clip.
     """
 
     weights: Floats
@@ -25,27 +26,36 @@ class Recursions(NamedTuple):
     mean: Floats
     low: Floats
     high: Floats
+    push: Floats
 
 
-@compiled
+@inlined
 def _continue(values: Floats, step: Ints, fits: Recursions, i: int, path: Floats, end: int) -> None:
     """Fill `path` with the latest lags, then with the recursion's own forecasts up to `end`.
 
     `step` numbers the observations so that gaps show. A missing lag is forecast from those before.
     """
     lags, latest = fits.weights.shape[1], fits.stop[i] - 1
-    for t in range(end):
+    whole = step[latest] - step[latest - lags + 1] == lags - 1
+    for t in range(lags if whole else 0):
+        path[t] = values[np.uint64(latest - lags + 1 + t)] - fits.mean[i]
+    for t in range(lags if whole else 0, end):
         path[t] = np.nan
-    for point in range(latest, latest - lags, -1):
+    for point in range(latest, latest if whole else latest - lags, -1):
         slot = lags - 1 - (step[latest] - step[point])
         if slot >= 0:
             path[slot] = values[point] - fits.mean[i]
-    for t in range(end):
+    for t in range(lags if whole else 0, end):
         if np.isnan(path[t]):
-            predicted = 0.0
+            predicted = _push(fits, i, t - lags)
             for k in range(min(lags, t)):
-                predicted += fits.weights[i, k] * path[t - 1 - k]
+                predicted += fits.weights[i, k] * path[np.uint64(t - 1 - k)]
             path[t] = min(max(predicted, fits.low[i]), fits.high[i])
+
+
+@inlined
+def _push(fits: Recursions, i: int, step: int) -> float:
+    return float(fits.push[i, step]) if 0 <= step < fits.push.shape[1] else 0.0
 
 
 @inlined
@@ -58,7 +68,9 @@ def moments(values: Floats, step: Ints, fits: Recursions, ahead: Ahead) -> tuple
     """The mean and deviation of the weighted sum of x, from its path and its impulse response."""
     size, lags = fits.weights.shape
     excess, deviation = np.empty(size), np.empty(size)
-    longest = (ahead.stale + ahead.steps).max()
+    longest = 0
+    for i in range(size):
+        longest = max(longest, ahead.stale[i] + ahead.steps[i])
     path, reach = np.empty(lags + longest), np.empty(longest)
     for i in range(size):
         length = ahead.stale[i] + ahead.steps[i]
@@ -111,8 +123,9 @@ def summed_paths(
             for p in range(paths):
                 integral[p] = 0.0 if settlement else ahead.known[i]
             for age in range(weighted - 1 + (0 if settlement else ahead.stale[i]), -1, -1):
+                push = _push(fits, i, t)
                 for p in range(paths):
-                    drawn[p] = 0.0
+                    drawn[p] = push
                 for k in range(lags):
                     coefficient, slot = fits.weights[i, k], (t + lags - 1 - k) % lags
                     if abs(coefficient) > _NEGLIGIBLE_WEIGHT:

@@ -1,11 +1,19 @@
 """Models by name, and the `name:key=value,…` text that chooses and labels one."""
 
+import re
+from pathlib import Path
+from typing import Any
+
+from msgspec.structs import asdict
+
 from funding_bt.config import convert
 from funding_bt.errors import InputError, unknown
 from funding_bt.models.adaptive.model import Adaptive
 from funding_bt.models.baselines import Ewma, Interest, Last, Running
 from funding_bt.models.interface import DEFAULT_WINDOW, Model
 from funding_bt.models.ou import Ou
+from funding_bt.models.own.sources import Given, InFile, Installed, installed
+from funding_bt.models.own.wrappers import Own, wrap
 from funding_bt.models.proxies import Attention, Recurrent
 
 MODELS: dict[str, type[Model]] = {
@@ -21,16 +29,15 @@ MODELS: dict[str, type[Model]] = {
 # `running` has nothing to go on unless an origin lies inside an interval.
 DEFAULT_MODELS = tuple(name for name in MODELS if name != "running")
 
+_TEXT = re.compile(r"(?:(?P<file>.+?\.py):)?(?P<name>[^:]*)(?::(?P<options>.*))?", re.DOTALL)
 
-def build_model(text: str, window: str = DEFAULT_WINDOW) -> Model:
-    """The model that `text` names. `window` applies unless the text gives its own."""
-    name, _, listed = text.partition(":")
-    if name not in MODELS:
-        if "," in name:
-            raise InputError(f"{text!r} names several models. Repeat --model for each.")
-        raise unknown("model", name, MODELS)
+
+def split(text: str) -> tuple[str | None, str, dict[str, str]]:
+    """The file, if any, the name and the options in a model's text."""
+    parts = _TEXT.fullmatch(text)
+    assert parts is not None
     options: dict[str, str] = {}
-    for option in filter(None, listed.split(",")):
+    for option in filter(None, (parts["options"] or "").split(",")):
         key, equals, value = (part.strip() for part in option.partition("="))
         if not equals or key in options:
             raise InputError(
@@ -38,4 +45,48 @@ def build_model(text: str, window: str = DEFAULT_WINDOW) -> Model:
                 "Give each option once, as in ou:shrink=false,window=72h."
             )
         options[key] = value
-    return convert({"window": window} | options, MODELS[name], f"model {text!r}")
+    return parts["file"], parts["name"], options
+
+
+def build_model(text: str, window: str = DEFAULT_WINDOW, folder: str = "") -> Model:
+    """The model that `text` names. `window` is a default, and files are sought in `folder`."""
+    file, name, options = split(text)
+    if file is not None:
+        return wrap(InFile.at(Path(folder, Path(file).expanduser()), name), options, window, text)
+    if name in MODELS:
+        return convert({"window": window} | options, MODELS[name], f"model {text!r}")
+    if name in installed():
+        return wrap(Installed(name), options, window, text)
+    if name.endswith(".py"):
+        raise InputError(f"Name the function or class too, as in --model {name}:my_model.")
+    if "," in name:
+        raise InputError(f"{text!r} names several models. Repeat --model for each.")
+    raise unknown("model", name, [*MODELS, *installed()])
+
+
+def label_of(model: Any) -> str:
+    """What names a model in results, unless the caller names it."""
+    if isinstance(model, str):
+        return model
+    return str(getattr(getattr(model, "func", model), "__name__", type(model).__name__))
+
+
+def adopt(label: str, value: Any, window: str, folder: str) -> Model:
+    """A function, a `Model` class, a `Model` or a model's text that Python passed under `label`."""
+    if label in MODELS:
+        raise InputError(
+            f"{label!r} is a built-in model's name. Give yours another, as in "
+            f"models={{'my_{label}': …}}."
+        )
+    if isinstance(value, str):
+        return build_model(value, window, folder)
+    return wrap(Given(value), {}, window, label)
+
+
+def options_of(model: Model) -> dict[str, Any]:
+    """A model's options, for `run.json`."""
+    if not isinstance(model, Own):
+        return asdict(model)
+    plain = (str, int, float, type(None))
+    options = {k: v if isinstance(v, plain) else repr(v)[:200] for k, v in model.options.items()}
+    return options | {"window": model.window}

@@ -12,6 +12,8 @@ import numpy as np
 
 from funding_bt.arrays import Floats, Ints, Rows, compiled, count_until, inlined
 
+_Sums = tuple[float, float, float, float, float, int]
+
 
 class Windows(NamedTuple):
     """For ascending origins, the points `start` to `stop` − 1, with `start` ≤ `split` ≤ `stop`."""
@@ -119,91 +121,52 @@ def decayed_means(values: Floats, windows: Windows, decay: float) -> Floats:
     return mean
 
 
-def lag_products(
-    values: Floats, unbroken: Ints, windows: Windows, centre: Floats, lags: int
-) -> tuple[Floats, Ints]:
-    """Each window's Σ v·vᵀ for v = (x[t], x[t−1], …, x[t−lags]) − centre, and the number of v.
+class Pairs(NamedTuple):
+    """Over a window's `number` pairs (x, earlier x) less its centre: Σx², Σx·earlier, Σearlier²."""
 
-    A v counts only if all of it lies in the window with no gap: `unbroken[t]` says how many
-    points directly precede t. The sums have shape (windows, lags + 1, lags + 1).
-    """
+    own: Floats
+    cross: Floats
+    earlier: Floats
+    number: Ints
+
+
+@compiled
+def pair_sums(values: Floats, partner: Ints, lag: int, windows: Windows, centre: Floats) -> Pairs:
+    """`partner[t]` is the point `lag` steps before t, or −1. Both must lie in the window."""
     size = len(centre)
-    products, rows = np.empty((size, lags + 1, lags + 1)), np.empty(size, np.int64)
-    if lags == 1:
-        _pair_products(values, unbroken, windows, centre, products, rows)
-    else:
-        _lag_products(values, unbroken, windows, centre, products, rows, lags)
-    return products, rows
-
-
-@compiled
-def _pair_products(
-    values: Floats, unbroken: Ints, windows: Windows, centre: Floats, products: Floats, rows: Ints
-) -> None:
-    _sweep_products(values, unbroken, windows, centre, products, rows, 1)
-
-
-@compiled
-def _lag_products(
-    values: Floats,
-    unbroken: Ints,
-    windows: Windows,
-    centre: Floats,
-    products: Floats,
-    rows: Ints,
-    lags: int,
-) -> None:
-    _sweep_products(values, unbroken, windows, centre, products, rows, lags)
+    own, cross, earlier = np.empty(size), np.empty(size), np.empty(size)
+    count, own_total, earlier_total = np.empty(size, np.int64), np.empty(size), np.empty(size)
+    first = 0
+    while first < size:
+        split, end = _group(windows, first, lag)
+        anchor = values[split - 1] if split else 0.0
+        point, sums = split, (0.0, 0.0, 0.0, 0.0, 0.0, 0)
+        for i in range(end - 1, first - 1, -1):
+            start = windows.start[i]
+            while point > start and not 0 <= partner[point - 1] < start:
+                point -= 1
+                sums = _with_pair(sums, values, point, partner[point], anchor)
+            own[i], cross[i], earlier[i], own_total[i], earlier_total[i], count[i] = sums
+        point, sums = split, (0.0, 0.0, 0.0, 0.0, 0.0, 0)
+        for i in range(first, end):
+            while point < windows.stop[i]:
+                sums = _with_pair(sums, values, point, partner[point], anchor)
+                point += 1
+            count[i] += sums[5]
+            shift = centre[i] - anchor
+            own_shift = shift * (own_total[i] + sums[3] - 0.5 * count[i] * shift)
+            earlier_shift = shift * (earlier_total[i] + sums[4] - 0.5 * count[i] * shift)
+            own[i] += sums[0] - 2 * own_shift
+            cross[i] += sums[1] - (own_shift + earlier_shift)
+            earlier[i] += sums[2] - 2 * earlier_shift
+        first = end
+    return Pairs(own, cross, earlier, count)
 
 
 @inlined
-def _sweep_products(
-    values: Floats,
-    unbroken: Ints,
-    windows: Windows,
-    centre: Floats,
-    products: Floats,
-    rows: Ints,
-    lags: int,
-) -> None:
-    size, width = len(centre), lags + 1
-    sums = np.empty((size, width))
-    vector, linear, square = np.empty(width), np.empty(width), np.empty((width, width))
-    first = 0
-    while first < size:
-        split, end = _group(windows, first, lags)
-        anchor = values[split - 1] if split else 0.0
-        for newer in range(2):
-            linear[:], square[:] = 0.0, 0.0
-            point, count = split, 0
-            for turn in range(end - first):
-                i = first + turn if newer else end - 1 - turn
-                while point < windows.stop[i] if newer else point > windows.start[i] + lags:
-                    row = point if newer else point - 1
-                    point += 1 if newer else -1
-                    if unbroken[row] < lags:
-                        continue
-                    count += 1
-                    for a in range(width):
-                        vector[a] = values[row - a] - anchor
-                        linear[a] += vector[a]
-                    for a in range(width):
-                        factor = vector[a]
-                        for b in range(width):
-                            square[a, b] += factor * vector[b]
-                if not newer:
-                    rows[i] = count
-                    for a in range(width):
-                        sums[i, a] = linear[a]
-                        for b in range(width):
-                            products[i, a, b] = square[a, b]
-                    continue
-                rows[i] += count
-                shift = centre[i] - anchor
-                for a in range(width):
-                    vector[a] = shift * (sums[i, a] + linear[a] - 0.5 * rows[i] * shift)
-                for a in range(width):
-                    factor = vector[a]
-                    for b in range(width):
-                        products[i, a, b] += square[a, b] - (factor + vector[b])
-        first = end
+def _with_pair(sums: _Sums, values: Floats, point: int, partner: int, anchor: float) -> _Sums:
+    if partner < 0:
+        return sums
+    x, y = values[np.uint64(point)] - anchor, values[np.uint64(partner)] - anchor
+    own, cross, earlier, own_total, earlier_total, count = sums
+    return own + x * x, cross + x * y, earlier + y * y, own_total + x, earlier_total + y, count + 1

@@ -1,6 +1,7 @@
 """Empirical-Bayes shrinkage of persistence across the contracts of a venue."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -31,39 +32,49 @@ def on_logit_scale(phi: Floats, pairs: Ints) -> tuple[Floats, Floats]:
     return np.log(phi / rest), (1 + phi) / (pairs * phi * phi * rest)
 
 
-def dersimonian_laird(contracts: Sequence[Estimates], origins: int) -> Prior:
-    """Pool the contracts at each origin by DerSimonian and Laird's (1986) moment estimator."""
-    fixed = _weighted_sums(contracts, np.zeros(origins))
-    count, weight, squared_weight, first, second = fixed.T
+def dersimonian_laird(
+    estimates: Callable[[], Iterable[tuple[str, Estimates]]], origins: int
+) -> dict[str, Prior]:
+    """Pool each group at each origin by DerSimonian and Laird's (1986) moment estimator.
+
+    `estimates` gives each contract's, with its group. It is run twice, so that none need be kept.
+    """
+
+    def weighted_sums(spreads: dict[str, Floats]) -> dict[str, Floats]:
+        sums: dict[str, Floats] = defaultdict(lambda: np.zeros((5, origins)))
+        for group, own in estimates():
+            _add(sums[group], own, spreads[group])
+        return sums
+
+    spreads: dict[str, Floats] = defaultdict(lambda: np.zeros(origins))
     with np.errstate(invalid="ignore", divide="ignore"):
-        excess = second - first * first / weight - (count - 1)
-        spread = np.maximum(excess / (weight - squared_weight / weight), 0)
-        spread[count < FEWEST_CONTRACTS] = np.nan
-        _, weight, _, first, _ = _weighted_sums(contracts, spread).T
-        return Prior(first / weight, spread)
+        for group, (count, weight, squared, first, second) in weighted_sums(spreads).items():
+            excess = second - first * first / weight - (count - 1)
+            spreads[group] = np.maximum(excess / (weight - squared / weight), 0)
+            spreads[group][count < FEWEST_CONTRACTS] = np.nan
+        return {
+            group: Prior(sums[3] / sums[1], spreads[group])
+            for group, sums in weighted_sums(spreads).items()
+        }
 
 
-def shrink(phi: Floats, pairs: Ints, prior: Prior) -> Floats:
+def shrink(phi: Floats, pairs: Ints, prior: Prior, at: Ints) -> tuple[Floats, int]:
+    """φ drawn towards the prior of the origins `at`, and how many of those had one."""
     logit, variance = on_logit_scale(phi, pairs)
-    shrunk = prior.mean + prior.spread / (prior.spread + variance) * (logit - prior.mean)
-    return np.asarray(1 / (1 + np.exp(-shrunk)))
-
-
-def _weighted_sums(contracts: Sequence[Estimates], spread: Floats) -> Floats:
-    """By origin: the count, Σw, Σw², Σw·z and Σw·z², with w = 1 / (variance + spread)."""
-    sums = np.zeros((len(spread), 5))
-    for estimates in contracts:
-        _add(sums, estimates, spread)
-    return sums
+    mean, spread = prior.mean[at], prior.spread[at]
+    shrunk = 1 / (1 + np.exp(spread / (spread + variance) * (mean - logit) - mean))
+    alone = np.isnan(shrunk)
+    return np.where(alone, phi, shrunk), len(phi) - int(np.count_nonzero(alone))
 
 
 @compiled
 def _add(sums: Floats, estimates: Estimates, spread: Floats) -> None:
+    """By origin: the count, Σw, Σw², Σw·z and Σw·z², with w = 1 / (variance + spread)."""
     for i in range(len(estimates.origin)):
-        origin, logit = estimates.origin[i], estimates.logit[i]
+        origin, logit = np.uint64(estimates.origin[i]), estimates.logit[i]
         weight = 1 / (estimates.variance[i] + spread[origin])
-        sums[origin, 0] += 1
-        sums[origin, 1] += weight
-        sums[origin, 2] += weight * weight
-        sums[origin, 3] += weight * logit
-        sums[origin, 4] += weight * logit * logit
+        sums[0, origin] += 1
+        sums[1, origin] += weight
+        sums[2, origin] += weight * weight
+        sums[3, origin] += weight * logit
+        sums[4, origin] += weight * logit * logit

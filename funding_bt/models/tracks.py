@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from funding_bt.arrays import Bools, Floats, Ints, Rows, count_until, tally
+from funding_bt.arrays import Bools, Floats, Ints, Rows, as_rows, count_until, tally
 from funding_bt.market.series import Series
 from funding_bt.mechanism.kernel import Bars, kernel_weights, observed_integral
 from funding_bt.models.interface import Targets
@@ -52,6 +52,13 @@ class Track:
     def step(self) -> Ints:
         """A number for each observation that rises by one, and by more across a gap."""
         return self.time // self.width if self.width else np.cumsum(2 - self.follows)
+
+    def partners(self, lag: int) -> Ints:
+        """The index of the observation `lag` steps before each one, or −1 if that is missing."""
+        if lag == 1:
+            return np.where(self.follows, np.arange(-1, len(self.time) - 1), -1)
+        found = count_until(self.step, self.step - lag) - 1
+        return np.where(self.step[found] == self.step - lag, found, -1)
 
     @cached_property
     def unbroken(self) -> Ints:
@@ -101,15 +108,11 @@ def choose_tracks(
         for number, cover in reversed(list(enumerate(covers))):
             choice[cover >= least - 1e-9] = number
     for number in tally(choice + 1):
-        rows = _as_rows(choice == number - 1)
+        rows = as_rows(choice == number - 1)
         if number:
             yield Track.of_bars(series.bars[number - 1], hourly=hourly), rows
         else:
             yield Track.of_rates(series), rows
-
-
-def _as_rows(chosen: Bools) -> Rows:
-    return slice(None) if chosen.all() else np.flatnonzero(chosen)
 
 
 def look_ahead(

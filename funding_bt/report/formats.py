@@ -3,13 +3,19 @@
 import json
 import re
 from collections.abc import Sequence
+from typing import Any
 
 import polars as pl
 import polars.selectors as cs
 
 
-def to_json(table: pl.DataFrame) -> str:
-    return json.dumps(_iso_times(table).to_dicts(), indent=1, ensure_ascii=False, allow_nan=False)
+def to_json(content: Any) -> str:
+    """Each table in `content` becomes a list of rows."""
+
+    def rows(table: pl.DataFrame) -> list[dict[str, Any]]:
+        return _iso_times(table).to_dicts()
+
+    return json.dumps(content, indent=1, ensure_ascii=False, allow_nan=False, default=rows)
 
 
 def to_csv(table: pl.DataFrame) -> str:

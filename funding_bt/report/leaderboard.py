@@ -2,7 +2,7 @@
 
 import textwrap
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from itertools import groupby
 from typing import Any
 
@@ -17,11 +17,11 @@ from funding_bt.times import HOUR, format_duration
 
 WIDTH = 100
 
-Row = dict[str, Any]
+Row = Mapping[str, Any]
 Skips = Mapping[str, Counter[str]]
 
 _NOMINAL = "/".join(map(str, LEVELS))
-_HEADINGS = (
+HEADINGS = (
     ("", "n"), ("skill", "%"), ("CRPS", "bp"), ("RMSE", "bp"), ("MAE", "bp"), ("RMSE", "skill %"),
     ("log", "score"), ("cover %", _NOMINAL), ("PIT cover %", _NOMINAL),
 )  # fmt: skip
@@ -33,6 +33,8 @@ _REASONS = {
     "no_bars_in_interval": "with no bars inside the interval",
     "warm_up": "in the model's warm-up",
     "too_few_observations": "with too few observations",
+    "declined": "declined by the model",
+    "failed": "where the model FAILED",
 }
 
 
@@ -40,32 +42,32 @@ def terminal_table(board: pl.DataFrame, skips: Skips) -> str:
     """A block for each group, then the accounts. `skips` is by the names that the table shows."""
     keys = [key for key in board.columns if key in (*GROUP_KEYS, *QUESTION)]
     rows = board.to_dicts()
-    headings = [list(line) for line in zip(*_HEADINGS, strict=True)]
-    widths = [max(map(len, cells)) for cells in zip(*headings, *map(_figures, rows), strict=True)]
+    headings = [list(line) for line in zip(*HEADINGS, strict=True)]
+    widths = [max(map(len, cells)) for cells in zip(*headings, *map(figures, rows), strict=True)]
     ranks = max(len(_rank(row)) for row in rows)
     room = WIDTH - ranks - 1 - sum(width + 2 for width in widths)
-    room = max(1, min(room, max(len("model"), *(len(_name(row)) for row in rows))))
+    room = max(1, min(room, max(len("model"), *(len(entrant_name(row)) for row in rows))))
 
     def line(rank: str, name: str, cells: list[str]) -> list[str]:
-        figures = "".join(cell.rjust(width + 2) for cell, width in zip(cells, widths, strict=True))
+        numbers = "".join(cell.rjust(width + 2) for cell, width in zip(cells, widths, strict=True))
         if len(name) <= room:
-            return [f"{rank:>{ranks}} {name:<{room}}{figures}"]
+            return [f"{rank:>{ranks}} {name:<{room}}{numbers}"]
         above = textwrap.wrap(f"{rank:>{ranks}} {name}", WIDTH, subsequent_indent=" " * (ranks + 1))
-        return [*above, " " * (ranks + 1 + room) + figures]
+        return [*above, " " * (ranks + 1 + room) + numbers]
 
     lines = []
     for (*values, simulated), group in groupby(
         rows, lambda row: [row[key] for key in (*keys, "simulated")]
     ):
         members = list(group)
-        title = ", ".join(filter(None, map(_label, keys, values))) or "all"
+        title = ", ".join(filter(None, map(key_label, keys, values))) or "all"
         title += " (SIMULATED data)" if simulated else ""
         lines += textwrap.wrap(f"{title}: {_scored(members)}", WIDTH)
         lines += line("", "", headings[0]) + line("#", "model", headings[1])
         for row in members:
-            lines += line(_rank(row), _name(row), _figures(row))
+            lines += line(_rank(row), entrant_name(row), figures(row))
         lines.append("")
-    for note in _accounts(rows, skips):
+    for note in accounts(rows, skips):
         lines += textwrap.wrap(note, WIDTH, subsequent_indent="  ")
     return "\n".join(lines)
 
@@ -77,37 +79,37 @@ def markdown_table(board: pl.DataFrame, skips: Skips) -> str:
         *(key.removesuffix("_hours") for key in keys),
         "data",
         "rank",
-        *(" ".join(heading).strip() for heading in _HEADINGS),
+        *(" ".join(heading).strip() for heading in HEADINGS),
     ]
     body = [
         [
-            *(_label(key, row[key]) for key in keys),
+            *(key_label(key, row[key]) for key in keys),
             "simulated" if row["simulated"] else "real",
             _rank(row),
-            *(cell.replace(" ", "") for cell in _figures(row)),
+            *(cell.replace(" ", "") for cell in figures(row)),
         ]
         for row in rows
     ]
-    notes = map(escape_markdown, _accounts(rows, skips))
+    notes = map(escape_markdown, accounts(rows, skips))
     numeric = [column > len(keys) for column in range(len(header))]
     return "\n\n".join([to_markdown(header, body, numeric), *notes])
 
 
-def _label(key: str, value: Any) -> str:
+def key_label(key: str, value: Any) -> str:
     if key not in QUESTION:
         return str(value)
     return f"{key.removesuffix('_hours')} {format_duration(round(value * HOUR))}" if value else ""
 
 
-def _name(row: Row) -> str:
-    return f"{row['model']} ({row['run']})" if "run" in row else str(row["model"])
+def entrant_name(row: Row) -> str:
+    return f"{row['model']} ({row['run']})" if row.get("run") else str(row["model"])
 
 
 def _rank(row: Row) -> str:
     return str(row["rank"] or "-")
 
 
-def _figures(row: Row) -> list[str]:
+def figures(row: Row) -> list[str]:
     def shown(key: str, decimals: int, factor: float = 1) -> str:
         if row[key] is None:
             return "-"
@@ -130,7 +132,7 @@ def _figures(row: Row) -> list[str]:
     ]
 
 
-def _scored(group: list[Row]) -> str:
+def _scored(group: Sequence[Row]) -> str:
     best = group[0]
     if best["rank"] is None:
         return "no target is common to the models, so each is scored on its own"
@@ -141,7 +143,7 @@ def _scored(group: list[Row]) -> str:
     return f"{counted(best['n'], 'target')} scored{rest}"
 
 
-def _accounts(rows: list[Row], skips: Skips) -> list[str]:
+def accounts(rows: Sequence[Row], skips: Skips) -> list[str]:
     alike: dict[tuple[tuple[str, int], ...], list[str]] = {}
     for name, reasons in skips.items():
         alike.setdefault(tuple(sorted(reasons.items())), []).append(name)

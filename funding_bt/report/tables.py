@@ -1,5 +1,6 @@
 """Any plain table, in any of the four formats."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import polars as pl
@@ -17,6 +18,10 @@ _FIGURES = {
     "corr",
     "break-even",
     "age",
+    "skill %",
+    "CRPS bp",
+    "RMSE bp",
+    "PIT 95 %",
 }
 
 
@@ -29,6 +34,12 @@ def render(table: pl.DataFrame, form: str) -> str:
     numeric = [
         column.dtype.is_numeric() or column.name in _FIGURES for column in table.iter_columns()
     ]
+    return lay_out(header, body, numeric, form)
+
+
+def lay_out(
+    header: Sequence[str], body: Sequence[Sequence[str]], numeric: Sequence[bool], form: str
+) -> str:
     if form == "markdown":
         return to_markdown(header, body, numeric)
     widths = [max(map(len, column)) for column in zip(header, *body, strict=True)]

@@ -1,11 +1,11 @@
 """What each column of a table is, going by its name."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 # Names without case or punctuation. Where a table has several for a role, the first wins.
-_ALIASES = {
+ALIASES = {
     "time": "fundingtime fundingratetimestamp calctime settlementts settlementtime settletime "
     "opentime timestamp datetime date time ts t closetime 时间",
     "clock": "time",
@@ -50,10 +50,19 @@ class Roles:
 
     columns: dict[str, str]
     twice: tuple[str, ...]
+    complete: bool
 
-    @property
-    def complete(self) -> bool:
-        return "time" in self.columns and not self.columns.keys().isdisjoint(VALUE_ROLES)
+
+@dataclass(frozen=True)
+class Layout:
+    """A kind of table: how its columns are recognised, and what to say if they are not."""
+
+    roles: Callable[[Sequence[str]], Roles]
+    expected: str
+
+
+def market_layout(named: Mapping[str, str]) -> Layout:
+    return Layout(lambda names: find_roles(names, named), EXPECTED)
 
 
 def find_roles(names: Sequence[str], named: Mapping[str, str]) -> Roles:
@@ -66,15 +75,23 @@ def find_roles(names: Sequence[str], named: Mapping[str, str]) -> Roles:
     }
     if "close_time" in columns:
         columns.setdefault("time", columns["close_time"])
+    twice = assign_roles(names, ALIASES, columns)
+    return Roles(columns, twice, "time" in columns and not columns.keys().isdisjoint(VALUE_ROLES))
+
+
+def assign_roles(
+    names: Sequence[str], known: Mapping[str, str], columns: dict[str, str]
+) -> tuple[str, ...]:
+    """Add to `columns` the roles whose `known` names occur, and give those that occur twice."""
     keys = [None if name in columns.values() else _key(name) for name in names]
     twice = []
-    for role, aliases in _ALIASES.items():
+    for role, aliases in known.items():
         alias = next((alias for alias in aliases.split() if alias in keys), None)
         if alias and role not in columns:
             columns[role] = names[keys.index(alias)]
             if keys.count(alias) > 1:
                 twice.append(role)
-    return Roles(columns, tuple(twice))
+    return tuple(twice)
 
 
 def unit_in(name: str) -> str | None:

@@ -2,11 +2,11 @@
 
 import csv
 import re
-from collections.abc import Container, Mapping
+from collections.abc import Container
 
 import polars as pl
 
-from funding_bt.adapters.readers.columns import EXPECTED, find_roles, headerless_names
+from funding_bt.adapters.readers.columns import Layout, headerless_names
 from funding_bt.adapters.readers.reading import RawTable
 from funding_bt.errors import InputError
 
@@ -21,13 +21,13 @@ class NoHeader(InputError):
     pass
 
 
-def parse_delimited(content: bytes, source: str, name: str, columns: Mapping[str, str]) -> RawTable:
+def parse_delimited(content: bytes, source: str, name: str, layout: Layout) -> RawTable:
     """A table from UTF-8. Columns that are not plain numbers throughout stay text."""
     if b"\n" not in content[:_HEAD]:
         content = content.replace(b"\r", b"\n")
     head = content[:_HEAD].decode(errors="replace")
     lines = [line.replace("\r", "") for line in head.split("\n")[: _MOST_TITLE_LINES + 1]]
-    skip, separator, names = _find_header(lines, source, name, columns)
+    skip, separator, names = _find_header(lines, source, name, layout)
     labels = [label if label not in names[:i] else f"{label}#{i}" for i, label in enumerate(names)]
 
     def read(numeric: Container[str]) -> pl.DataFrame:
@@ -49,7 +49,7 @@ def parse_delimited(content: bytes, source: str, name: str, columns: Mapping[str
         )
 
     first = dict(zip(labels, "".join(lines[skip : skip + 1]).split(separator), strict=False))
-    symbol = find_roles(labels, columns).columns.get("symbol")
+    symbol = layout.roles(labels).columns.get("symbol")
     try:
         table = read({key for key, cell in first.items() if _NUMBER.fullmatch(cell)} - {symbol})
     except pl.exceptions.ComputeError:
@@ -67,18 +67,20 @@ def parse_delimited(content: bytes, source: str, name: str, columns: Mapping[str
 
 
 def _find_header(
-    lines: list[str], source: str, name: str, columns: Mapping[str, str]
+    lines: list[str], source: str, name: str, layout: Layout
 ) -> tuple[int, str, list[str]]:
     """The lines before the data, the separator and the column names."""
     for number, line in enumerate(lines):
         for separator in _SEPARATORS:
             fields = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
             names = [field.strip() for field in fields]
-            if find_roles(names, columns).complete:
+            if layout.roles(names).complete:
                 return number + 1, separator, names
     first = next((number for number, line in enumerate(lines) if line.strip()), 0)
     for separator in _SEPARATORS:
         if known := headerless_names(lines[first].strip().split(separator), name):
             return first, separator, known
     start = lines[first].strip()[:80]
-    raise NoHeader(f"{source}: no header was recognised; the file starts {start!r}. {EXPECTED}")
+    raise NoHeader(
+        f"{source}: no header was recognised; the file starts {start!r}. {layout.expected}"
+    )

@@ -6,12 +6,13 @@ import io
 import json
 import zipfile
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path, PurePath
 
 import polars as pl
 
+from funding_bt.adapters.readers.columns import Layout, market_layout
 from funding_bt.adapters.readers.delimited import NoHeader, parse_delimited
 from funding_bt.adapters.readers.reading import RawTable
 from funding_bt.adapters.readers.records import parse_records
@@ -25,25 +26,25 @@ _BINARY = {".parquet": pl.read_parquet, ".feather": pl.read_ipc, ".arrow": pl.re
 _PLAIN = (*_DELIMITED, *_RECORDS, *_BINARY, ".xlsx")
 SUFFIXES = (*_PLAIN, ".gz", ".zip")
 
-Columns = Mapping[str, str]
+_MARKET = market_layout({})
 
 
-def open_tables(path: Path, columns: Columns) -> Iterator[RawTable]:
+def open_tables(path: Path, layout: Layout) -> Iterator[RawTable]:
     """The table in a file, or each one in a zip or a workbook."""
     with _explained(str(path)):
         _check_size(path.stat().st_size, str(path))
         content = path.read_bytes()
-    return tables_in(content, str(path), path.name, columns)
+    return tables_in(content, str(path), path.name, layout)
 
 
 def tables_in(
-    content: bytes, source: str, name: str, columns: Columns | None = None
+    content: bytes, source: str, name: str, layout: Layout = _MARKET
 ) -> Iterator[RawTable]:
     with _explained(source):
         if _suffix(name) == ".gz":
             content, name = unpack_gzip(content, source), PurePath(name).stem
         if _suffix(name) != ".zip":
-            yield from _parse(content, source, name, columns or {})
+            yield from _parse(content, source, name, layout)
             return
         with _open_zip(content, source) as archive:
             members = [
@@ -55,7 +56,7 @@ def tables_in(
                 raise InputError(f"{source} holds no table. Unpack it and pass the right file.")
             for member in members:
                 inner = archive.read(member.as_posix())
-                yield from _parse(inner, f"{source} ({member})", member.name, columns or {})
+                yield from _parse(inner, f"{source} ({member})", member.name, layout)
 
 
 def unpack_gzip(content: bytes, source: str) -> bytes:
@@ -85,7 +86,7 @@ def _check_size(size: int, source: str) -> None:
         )
 
 
-def _parse(content: bytes, source: str, name: str, columns: Columns) -> Iterator[RawTable]:
+def _parse(content: bytes, source: str, name: str, layout: Layout) -> Iterator[RawTable]:
     suffix = _suffix(name)
     if suffix not in _PLAIN:
         raise InputError(f"{source} is of no known type. Save it as one of {', '.join(_PLAIN)}.")
@@ -94,11 +95,11 @@ def _parse(content: bytes, source: str, name: str, columns: Columns) -> Iterator
     if suffix in _BINARY:
         yield RawTable(_BINARY[suffix](io.BytesIO(content)), source, name)
     elif suffix == ".xlsx":
-        yield from _sheets(content, source, name, columns)
+        yield from _sheets(content, source, name, layout)
     elif suffix in _RECORDS:
         yield parse_records(content.decode(json.detect_encoding(content), "replace"), source, name)
     else:
-        yield parse_delimited(_as_utf8(content), source, name, columns)
+        yield parse_delimited(_as_utf8(content), source, name, layout)
 
 
 def _as_utf8(content: bytes) -> bytes:
@@ -106,7 +107,7 @@ def _as_utf8(content: bytes) -> bytes:
     return content if encoding == "utf-8" else content.decode(encoding, "replace").encode()
 
 
-def _sheets(content: bytes, source: str, name: str, columns: Columns) -> Iterator[RawTable]:
+def _sheets(content: bytes, source: str, name: str, layout: Layout) -> Iterator[RawTable]:
     """Each sheet that has a header. Others, such as notes and charts, are not data."""
     from python_calamine import CalamineError, CalamineWorkbook
 
@@ -123,7 +124,7 @@ def _sheets(content: bytes, source: str, name: str, columns: Columns) -> Iterato
             try:
                 tables.append(
                     parse_delimited(
-                        text.getvalue().encode(), f"{source} ({sheet})", own_name, columns
+                        text.getvalue().encode(), f"{source} ({sheet})", own_name, layout
                     )
                 )
             except NoHeader as error:

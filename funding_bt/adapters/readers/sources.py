@@ -2,7 +2,7 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -11,7 +11,7 @@ from typing import Any
 import polars as pl
 
 from funding_bt.adapters.readers.cells import check_zone
-from funding_bt.adapters.readers.columns import NAMEABLE
+from funding_bt.adapters.readers.columns import NAMEABLE, market_layout
 from funding_bt.adapters.readers.files import SUFFIXES, open_tables
 from funding_bt.adapters.readers.interpret import Piece, PriceBars, interpret
 from funding_bt.adapters.readers.reading import RawTable, Reading
@@ -28,16 +28,20 @@ class _File:
 
 
 def read_pieces(
-    data: Sequence[Any], reading: Reading, notes: list[str], each: Map = map
-) -> list[Piece]:
-    """What the paths and frames in `data` hold. `each` may read them in parallel."""
+    data: Sequence[Any],
+    reading: Reading,
+    notes: list[str],
+    each: Map = map,
+    keep: Callable[[Piece], Any] = lambda piece: piece,
+) -> list[Any]:
+    """What `keep` makes of each piece of the paths and frames. `each` may read them in parallel."""
     if reading.timezone is not None:
         check_zone(reading.timezone)
     for role in reading.columns.keys() - NAMEABLE:
         raise unknown("role for a column", role, NAMEABLE)
     sources = [source for n, item in enumerate(data, 1) for source in _expand(item, n, notes)]
     pieces, seen = [], set()
-    for found, own_notes, columns in each(partial(_read, reading), sources):
+    for found, own_notes, columns in each(partial(_read, reading, keep), sources):
         pieces += found
         notes += (note for note in own_notes if note not in notes)
         seen |= set(columns)
@@ -57,7 +61,7 @@ def contracts_of(pieces: Iterable[Piece], venues: Sequence[Venue]) -> list[Contr
 
 def _expand(item: Any, number: int, notes: list[str]) -> Iterator[_File | RawTable]:
     if not isinstance(item, str | os.PathLike):
-        yield RawTable(_as_polars(item, number), f"frame {number}", first_row=0)
+        yield RawTable(as_polars(item, number), f"frame {number}", first_row=0)
         return
     if not item:
         raise InputError("A data path is empty. Is a variable unset?")
@@ -79,7 +83,7 @@ def _expand(item: Any, number: int, notes: list[str]) -> Iterator[_File | RawTab
     yield from (_File(file, in_folder=True) for file in tables)
 
 
-def _as_polars(frame: Any, number: int) -> pl.DataFrame:
+def as_polars(frame: Any, number: int) -> pl.DataFrame:
     if isinstance(frame, pl.DataFrame | pl.LazyFrame):
         return frame.lazy().collect()
     if not type(frame).__module__.startswith("pandas") or not hasattr(frame, "columns"):
@@ -98,15 +102,18 @@ def _as_polars(frame: Any, number: int) -> pl.DataFrame:
         raise InputError(f"Cannot read frame {number}: {error}") from None
 
 
-def _read(reading: Reading, source: _File | RawTable) -> tuple[list[Piece], list[str], list[str]]:
+def _read(
+    reading: Reading, keep: Callable[[Piece], Any], source: _File | RawTable
+) -> tuple[list[Any], list[str], list[str]]:
     """The pieces of one source, the notes on it, and the names of its columns."""
-    pieces: list[Piece] = []
+    pieces: list[Any] = []
     notes: list[str] = []
     columns: list[str] = []
-    for raw in open_tables(source.path, reading.columns) if isinstance(source, _File) else [source]:
+    layout = market_layout(reading.columns)
+    for raw in open_tables(source.path, layout) if isinstance(source, _File) else [source]:
         columns += raw.table.columns
         try:
-            pieces += interpret(raw, reading, notes)
+            pieces += map(keep, interpret(raw, reading, notes))
         except PriceBars:
             if not (isinstance(source, _File) and source.in_folder):
                 raise

@@ -1,6 +1,7 @@
 """What a venue's other contracts say: a surprise that they share lasts longer than a lone one."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -9,8 +10,8 @@ from funding_bt.arrays import Floats, Ints, compiled, tally
 from funding_bt.market.series import Series
 from funding_bt.models.adaptive.constants import Sharpening
 from funding_bt.models.adaptive.filter import HINTS, Filtered, sharpen
+from funding_bt.models.cross_section import CrossSection
 from funding_bt.models.interface import Pool
-from funding_bt.times import HOUR
 
 
 class Surprises(NamedTuple):
@@ -22,30 +23,15 @@ class Surprises(NamedTuple):
     surprise: Floats
 
 
-class Market(NamedTuple):
-    """Indexed by hours since `first`: how many contracts settled, and their total surprise."""
-
-    first: int
-    settled: Floats
-    total: Floats
-
-
-def pool_surprises(contracts: Sequence[Surprises]) -> Pool:
+def pool_surprises(contracts: Iterable[Surprises]) -> Pool:
     """Contracts are pooled with those that settle at the same time for the same interval."""
-    first = min(int(each.time[0]) for each in contracts)
-    size = (max(int(each.time[-1]) for each in contracts) - first) // HOUR + 1
-    markets: dict[int, Market] = {}
-    members: dict[int, dict[str, None]] = {}
+    markets: dict[int, CrossSection] = defaultdict(CrossSection)
     for each in contracts:
         for hours in tally(each.hours[1:]):
             rows = (each.hours == hours) & ~np.isnan(each.surprise)
-            market = markets.setdefault(hours, Market(first, np.zeros(size), np.zeros(size)))
-            slots = (each.time[rows] - first) // HOUR
-            market.settled[slots] += 1
-            market.total[slots] += each.surprise[rows]
-            members.setdefault(hours, {})[each.symbol] = None
-    shared = {hours: market for hours, market in markets.items() if market.settled.max() > 1}
-    return Pool(shared, {f"{hours}h": list(members[hours]) for hours in shared})
+            markets[hours].add(each.symbol, each.time[rows], each.surprise[rows])
+    shared = {hours: market for hours, market in markets.items() if market.shared}
+    return Pool(shared, {f"{hours}h": list(market.symbols) for hours, market in shared.items()})
 
 
 def corrected_by_market(
@@ -56,8 +42,7 @@ def corrected_by_market(
     count, total = np.ones(len(surprise)), np.nan_to_num(surprise)
     for hours, market in pool.state.items():
         rows = np.flatnonzero((series.hours == hours) & ~np.isnan(surprise))
-        slots = (series.time[rows] - market.first) // HOUR
-        count[rows], total[rows] = market.settled[slots], market.total[slots]
+        count[rows], total[rows] = market.at(series.time[rows])
     hints = _hints(np.nan_to_num(surprise), count, total, 0.5 ** (1 / np.array(c.half_lives)))
     # Surprises are in units of the scale as it was before them.
     hints = hints[1:] * np.fmin(scale[:-1], scale[1:])[:, None]

@@ -1,6 +1,6 @@
 """`adaptive`: one Student-t law for the premium integral, on any data and at any lead."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 from typing import Literal
 
 import numpy as np
@@ -35,7 +35,7 @@ class Adaptive(Model, frozen=True):
         filtered = self._filter(series, *self._bounds(series)[:2], remember=False)
         return Surprises(series.symbol, series.time, series.hours, filtered.surprise)
 
-    def pool(self, origins: Ints, summaries: Sequence[Surprises]) -> Pool:
+    def pool(self, origins: Ints, summaries: Iterable[Surprises]) -> Pool:
         return pool_surprises(summaries)
 
     def predict(self, series: Series, targets: Targets, pool: Pool) -> Forecast:

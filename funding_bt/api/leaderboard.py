@@ -1,0 +1,35 @@
+"""`leaderboard`: ranking the models of runs, and how they have moved since an earlier one."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import polars as pl
+
+from funding_bt.api.common import PathLike
+from funding_bt.api.field import Field, open_field
+from funding_bt.api.run import Run
+from funding_bt.evaluation.leaderboard import with_moves
+
+
+def leaderboard(
+    *runs: Any,
+    by: str | Sequence[str] = "venue",
+    metric: str = "skill",
+    against: Run | PathLike | None = None,
+) -> pl.DataFrame:
+    """Score and rank the models of one or more runs on the targets that they share.
+
+    Each of `runs` is a `Run`, its path, or a file or frame of forecasts that were made elsewhere.
+    `by` takes venue, symbol, year, quarter, month (or period), week and day. `metric` is skill,
+    skill_rmse, crps, rmse or mae. Several runs add a `run` column. `against` adds the changes
+    since that run's own leaderboard.
+    """
+    return rank_field(open_field(runs), by, metric, against)
+
+
+def rank_field(
+    field: Field, by: str | Sequence[str], metric: str, against: Run | PathLike | None
+) -> pl.DataFrame:
+    earlier = None if against is None else open_field([against]).leaderboard(by, metric)
+    board = field.leaderboard(by, metric)
+    return board if earlier is None else with_moves(board, earlier)

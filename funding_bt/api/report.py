@@ -1,0 +1,58 @@
+"""`write_report`: a run's verdict, tables and figures as one page, and as images."""
+
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from funding_bt.api.common import Names, PathLike, as_list, check_suffix, write_file
+from funding_bt.api.compare import design_of
+from funding_bt.api.field import open_field
+from funding_bt.api.run import damage_to, in_parallel
+from funding_bt.errors import unknown
+from funding_bt.evaluation.comparison import run_tests
+from funding_bt.evaluation.evidence import count_forecasts
+from funding_bt.interrupts import awaited
+from funding_bt.report.fans import FanCutter
+from funding_bt.report.figure import IMAGE_FORMATS
+from funding_bt.report.page import compose
+
+
+def write_report(
+    *runs: Any,
+    out: PathLike = "report.html",
+    figures: PathLike | None = None,
+    figure_format: str = "svg",
+    baseline: Names | None = None,
+    loss: str | None = None,
+) -> Path:
+    """Write one HTML page that needs no network, and return its path.
+
+    `runs`, `baseline` and `loss` are as for `compare`. Each figure is also written into the folder
+    `figures`, if that is given, as `svg` or `png`.
+    """
+    path = check_suffix(out, ["html"])
+    if figure_format not in IMAGE_FORMATS:
+        raise unknown("figure format", figure_format, IMAGE_FORMATS)
+    entered = open_field(runs)
+    design = design_of(entered, baselines=as_list(baseline), loss=loss)
+    with ThreadPoolExecutor(1) as aside, damage_to(list(entered.runs)):
+        library = aside.submit(_chart_library)
+        counts = count_forecasts(entered.sources, in_parallel())
+        cutter = FanCutter.within_budget(counts)
+        findings = run_tests(entered.sources, design, in_parallel(), cutter, counts)
+        manifests = {label: run.manifest for label, run in entered.runs.items()}
+        page = compose(findings, manifests, entered.skips(), entered.failures())
+        write_file(path, page.html(awaited(library)).encode())
+    for figure in page.figures if figures is not None else ():
+        image = Path(figures or ".").expanduser() / f"{figure.name}.{figure_format}"
+        write_file(image, figure.image(figure_format))
+    return path
+
+
+@cache
+def _chart_library() -> str:
+    """Vega, Vega-Lite and vega-embed, from the copies inside vl-convert."""
+    import vl_convert
+
+    return str(vl_convert.javascript_bundle(None))

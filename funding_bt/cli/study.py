@@ -1,0 +1,85 @@
+"""`funding-bt study`."""
+
+import textwrap
+from typing import Any
+
+import click
+
+import funding_bt
+from funding_bt.cli import options
+from funding_bt.cli.output import finish, print_table
+
+_shared = options.together(
+    options.contracts,
+    options.dates,
+    options.source,
+    click.option("--figure", metavar="FILE", type=options.PATH, help="Draw it, as .svg or .png."),
+    options.form,
+)
+
+
+@click.group()
+def study() -> None:
+    """Run an experiment of the source papers.
+
+    \b
+    Example:
+      funding-bt study sample-complexity --figure errors.png
+    """
+
+
+@study.command()
+@_shared
+def reconstruction(**given: Any) -> None:
+    """Compare kernels by how well they rebuild settled rates from premiums.
+
+    \b
+    Example:
+      funding-bt study reconstruction --venue gate --fetch --figure kernels.svg
+    """
+    _show(funding_bt.study_reconstruction, **given)
+
+
+@study.command("half-life")
+@_shared
+def half_life(**given: Any) -> None:
+    """Fit each contract's funding with an AR(1), and give its half-life.
+
+    \b
+    Example:
+      funding-bt study half-life --venue binance --data funding.csv
+    """
+    _show(funding_bt.study_half_life, **given)
+
+
+@study.command("sample-complexity")
+@click.option(
+    "--size", "sizes", type=int, multiple=True, metavar="N", help="Training rows. Repeats."
+)
+@click.option(
+    "--seeds", type=click.IntRange(2), metavar="N", help="Simulated paths.  [default: 200]"
+)
+@click.option("--seed", type=int, metavar="N", help="Of those paths.  [default: 0]")
+@_shared
+def sample_complexity(**given: Any) -> None:
+    """The two proxies' error against training size.
+
+    Without --venue it runs on the proxy paper's two simulated processes.
+
+    \b
+    Examples:
+      funding-bt study sample-complexity
+      funding-bt study sample-complexity --venue hyperliquid --data funding.csv
+    """
+    _show(funding_bt.study_sample_complexity, **given)
+
+
+def _show(function: Any, form: str, **settings: Any) -> None:
+    given = options.given(settings)
+    figure = given.pop("figure", None)
+    result = function(given.pop("venue", None), **given)
+    if figure:
+        click.echo(f"Wrote {result.draw(figure)}", err=True)
+    said = [textwrap.fill(line, 100, subsequent_indent="  ") for line in result.conclusions]
+    print_table(result.table, form, lambda table: (table, said))
+    finish(result.failures)

@@ -1,0 +1,102 @@
+"""Testing a model for leaks: change all that follows an origin, and demand the same forecasts."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from funding_bt.engine.executor import Threads
+from funding_bt.engine.plan import Question, Schedule
+from funding_bt.engine.walk import Job, forecast_series
+from funding_bt.market.simulator import Simulation, simulate
+from funding_bt.market.tables import Contract
+from funding_bt.market.validate import validate
+from funding_bt.mechanism.columns import FORECASTS, to_table
+from funding_bt.mechanism.venue import load_venue
+from funding_bt.models.interface import Model
+from funding_bt.times import DAY, HOUR, format_time, parse_time
+
+HISTORY_DAYS = 30  # beyond the model's window
+
+# Each market's venue, and whether it has premiums.
+_MARKETS = {
+    "8h rates alone": ("binance", False),
+    "8h rates, minute bars": ("gate", True),
+    "hourly rates and bars": ("hyperliquid", True),
+}
+_QUESTIONS = {
+    "next settlement": Question(),
+    "lead 30m": Question(lead=HOUR // 2),
+    "horizon 8h": Question(horizon=8 * HOUR),
+}
+_LOOKED_AT, _KEPT = 16 * HOUR, DAY  # before a cut, and after it
+
+
+def check_for_leaks(name: str, model: Model) -> Iterator[dict[str, Any]]:
+    """A row for each simulated market and question: the forecasts `checked`, and the `result`."""
+    simulation = Simulation(days=min(model.span // DAY + HISTORY_DAYS, 3660))
+    end = parse_time(simulation.start) + simulation.days * DAY
+    for market, (venue, with_bars) in _MARKETS.items():
+        drawn = (simulate(load_venue(venue), each, simulation) for each in simulation.symbols())
+        contracts = [_with_gaps(contract, with_bars, end) for contract in drawn]
+        for asked, question in _QUESTIONS.items():
+            # A cut falls on an origin, where even the target's own outcome is out of bounds.
+            cuts = (end - days * DAY - (question.lead or 0) for days in (2, 9))
+            results = [_check(name, model, contracts, question, cut) for cut in cuts]
+            checked = sum(count for count, _, _ in results)
+            fault = next((each[1:] for each in results if each[1]), None)
+            result, detail = fault or ("ok" if checked else "no forecasts", None)
+            yield {"market": market, "question": asked, "simulated": True, "checked": checked} | {
+                "result": result,
+                "detail": detail,
+            }
+
+
+def _check(
+    name: str, model: Model, contracts: list[Contract], question: Question, cut: int
+) -> tuple[int, str | None, str | None]:
+    schedule = Schedule(model.span, cut - _LOOKED_AT, cut + _KEPT)
+
+    def until_cut(market: list[Contract]) -> tuple[pl.DataFrame, str | None]:
+        lives = [series for contract in market for series in validate(contract, [])]
+        outcome = forecast_series(lives, Job({name: model}, schedule, [question]), Threads(1))
+        table = pl.concat([FORECASTS.to_frame(), *map(to_table, outcome.delivered)])
+        errors = (series["models"][name].get("error") for series in outcome.series)
+        known = table.filter(pl.col("origin").dt.epoch("s") <= cut).drop("actual")
+        return known, next(filter(None, errors), None)
+
+    before, error = until_cut(contracts)
+    if error:
+        return len(before), "failed", error
+    if until_cut([_rewritten(each, cut) for each in contracts])[0].equals(before):
+        return len(before), None, None
+    if not until_cut(contracts)[0].equals(before):
+        return len(before), "not repeatable", "the same data gave other forecasts. Seed its draws"
+    return len(before), "LEAK", f"forecasts made by {format_time(cut)} changed with later data"
+
+
+def _with_gaps(contract: Contract, with_bars: bool, end: int) -> Contract:
+    """Models leak most easily where they fill in what is missing."""
+    time = pl.col("stamp").dt.epoch("s")
+    bars_lost = time.is_between(end - 9 * DAY - 2 * HOUR, end - 9 * DAY + HOUR)
+    if contract.symbol != Simulation().symbols()[0]:
+        bars_lost = pl.lit(False)
+    return replace(
+        contract,
+        settlements=contract.settlements.filter(time != end - 4 * DAY),
+        premiums=contract.premiums.filter(~bars_lost & with_bars),
+    )
+
+
+def _rewritten(contract: Contract, cut: int) -> Contract:
+    random, time = np.random.default_rng(cut), pl.col("stamp").dt.epoch("s")
+
+    def scrambled(table: pl.DataFrame, column: str) -> pl.DataFrame:
+        noise = pl.Series(random.normal(0, 3e-3, len(table)))
+        changed = pl.when(time > cut).then(noise).otherwise(column).alias(column)
+        return table.with_columns(changed).filter(time <= cut + _KEPT)
+
+    rates, bars = scrambled(contract.settlements, "rate"), scrambled(contract.premiums, "premium")
+    return replace(contract, settlements=rates, premiums=bars)

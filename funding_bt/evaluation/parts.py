@@ -1,0 +1,60 @@
+"""Where forecasts come from: a run's Parquet files, or memory."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple, cast
+
+import polars as pl
+
+from funding_bt.mechanism.columns import (
+    FORECASTS,
+    LABELS,
+    Block,
+    Case,
+    FullBlock,
+    read_blocks,
+    stretches,
+    to_table,
+)
+
+Index = list[tuple[Case, str, int]]  # for each block: its case, its model and its length
+
+
+@dataclass(frozen=True)
+class FilePart:
+    path: Path
+
+    def table(self) -> pl.LazyFrame:
+        return pl.scan_parquet(self.path, glob=False, schema=FORECASTS)
+
+    def index(self) -> Index:
+        found = stretches(self.table().select(LABELS).collect())
+        return [(case, model, rows.stop - rows.start) for case, model, _, rows in found]
+
+    def blocks(self) -> Sequence[Block]:
+        return read_blocks(self.table())
+
+
+@dataclass(frozen=True, eq=False)
+class MemoryPart:
+    held: Sequence[Block]
+
+    def table(self) -> pl.LazyFrame:
+        return to_table(cast(Sequence[FullBlock], self.held)).lazy()
+
+    def index(self) -> Index:
+        return [(block.case, block.model, len(block)) for block in self.held]
+
+    def blocks(self) -> Sequence[Block]:
+        return self.held
+
+
+Part = FilePart | MemoryPart
+
+
+class Source(NamedTuple):
+    """The forecasts of the run labelled `run`. No contract is split between its parts."""
+
+    run: str
+    parts: Sequence[Part]

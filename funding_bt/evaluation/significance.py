@@ -1,0 +1,138 @@
+"""Tests of forecast accuracy. None depends on the scale of the losses."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from arch.bootstrap import MCS, SPA
+from scipy.special import stdtr
+from statsmodels.stats.multitest import multipletests
+from statsmodels.stats.sandwich_covariance import S_hac_simple
+
+from funding_bt.arrays import Floats, Ints
+
+REPLICATIONS = 2000
+FEWEST_DAYS = 10
+FEWEST_HORIZONS = 5  # disjoint ones
+_ROUNDING = 1e-10  # losses that differ by less than this share are the same
+
+
+class DieboldMariano(NamedTuple):
+    """`corrected` has Harvey, Leybourne and Newbold's (1997) factor. Its `p` is two-sided."""
+
+    statistic: float | None
+    corrected: float | None
+    p: float | None
+    lags: int
+
+
+def long_run_variance(centred: Floats, lags: int) -> float:
+    """With Bartlett's weights, which cannot make it negative."""
+    return float(S_hac_simple(centred, nlags=lags).item() / len(centred))
+
+
+def choose_lags(centred: Floats, overlap: int) -> int:
+    """Enough for the sample's size, its persistence (Andrews, 1991) and overlapping horizons.
+
+    Bartlett's weights lose a third of an overlap's variance unless they reach well past it.
+    """
+    size = len(centred)
+    rho = float(np.clip(centred[1:] @ centred[:-1] / (centred @ centred), 0, 0.97))
+    persistent = 1.1447 * (4 * rho**2 * size / (1 - rho**2) ** 2) ** (1 / 3)
+    wanted = max(size ** (1 / 3) - 1, persistent, 3 * (overlap - 1))
+    return min(max(int(min(wanted, size // 4)), overlap - 1), size - 1)
+
+
+def _small_sample_factor(size: int, reach: int) -> float:
+    return math.sqrt((size + 1 - 2 * reach + reach * (reach - 1) / size) / size)
+
+
+def diebold_mariano(loss: Floats, baseline: Floats, count: Ints, overlap: int) -> DieboldMariano:
+    """From the total losses of `count` contracts at each time. Negative favours `loss`.
+
+    Summing contracts first allows for their moving together. The result is None where the
+    difference never varies, or is seen too few times to tell its variance.
+    """
+    if _alike(loss, baseline):
+        return DieboldMariano(0.0, 0.0, 1.0, overlap - 1)
+    difference, size = loss - baseline, len(loss)
+    centred = difference - count * (difference.sum() / count.sum())
+    if size < 2 * overlap or np.abs(centred).max() <= _ROUNDING * np.abs(difference).max():
+        return DieboldMariano(None, None, None, overlap - 1)
+    lags = choose_lags(centred, overlap)
+    statistic = float(difference.mean() / math.sqrt(long_run_variance(centred, lags) / size))
+    corrected = statistic * _small_sample_factor(size, lags + 1)
+    freedom = min(size - 1, 1.5 * size / (lags + 1))  # a Bartlett estimate's equivalent degrees
+    return DieboldMariano(statistic, corrected, float(2 * stdtr(freedom, -abs(corrected))), lags)
+
+
+def holm(values: Sequence[float | None]) -> list[float | None]:
+    tested = [p for p in values if p is not None]
+    adjusted = iter(multipletests(tested, method="holm")[1].tolist() if tested else ())
+    return [None if p is None else next(adjusted) for p in values]
+
+
+def block_days(days: int, horizon_hours: float) -> int | None:
+    """The bootstrap's block length, or None if the days are too few for one."""
+    horizon = math.ceil(horizon_hours / 24)
+    if days < max(FEWEST_DAYS, FEWEST_HORIZONS * horizon):
+        return None
+    return max(round(days ** (1 / 3)), min(3 * horizon, days // FEWEST_HORIZONS))
+
+
+def reality_check(
+    baseline: Floats, losses: Floats, block: int, seed: int, replications: int = REPLICATIONS
+) -> tuple[float, float]:
+    """White's (2000) p, and Hansen's (2005) SPA p, that no column of daily `losses` is better."""
+    distinct = losses[:, [not _alike(column, baseline) for column in losses.T]]
+    gain = baseline[:, None] - distinct
+    steady = np.ptp(gain, axis=0) <= _ROUNDING * np.abs(gain).max(axis=0, initial=0)
+    if (gain[0, steady] > 0).any():
+        return _with_observed(0.0, replications), _with_observed(0.0, replications)
+    if steady.all():
+        return 1.0, 1.0
+    gain = _corrected(gain[:, ~steady] / np.abs(gain).max(), block)
+
+    def p(kind: str, studentize: bool) -> float:
+        test = SPA(
+            np.zeros(len(gain)), -gain, block, replications, "circular", studentize, seed=seed
+        )
+        test.compute()
+        return _with_observed(float(test.pvalues[kind]), replications)
+
+    return p("upper", False), p("consistent", True)
+
+
+def confidence_set(
+    losses: Floats, block: int, seed: int, replications: int = REPLICATIONS
+) -> list[float]:
+    """Each column's p in Hansen, Lunde and Nason's (2011) model confidence set, by the range."""
+    columns = list(losses.T)
+    twins = [next(i for i, other in enumerate(columns) if _alike(own, other)) for own in columns]
+    p = dict.fromkeys(twins, 1.0)
+    for i in p:  # the bootstrap cannot scale a difference that never varies
+        for gap in (columns[i] - columns[j] for j in p if j != i):
+            if gap[0] > 0 and np.ptp(gap) <= _ROUNDING * gap[0]:
+                p[i] = _with_observed(0.0, replications)
+    if len(left := [i for i in p if p[i] == 1]) > 1:
+        scaled = _corrected(losses[:, left] / np.abs(losses).max(), block)
+        test = MCS(scaled, 0.05, replications, block, bootstrap="circular", seed=seed)
+        test.compute()
+        for place, share in test.pvalues["Pvalue"].items():
+            p[left[place]] = _with_observed(share, replications)
+    return [p[twin] for twin in twins]
+
+
+def _corrected(values: Floats, block: int) -> Floats:
+    """Blocks understate a short sample's variance as lags do, so its means take the same factor."""
+    return np.asarray(values - values.mean(axis=0) * (1 - _small_sample_factor(len(values), block)))
+
+
+def _with_observed(share: float, replications: int) -> float:
+    """The sample counts as one more replication, so that p is never zero."""
+    return (share * replications + 1) / (replications + 1)
+
+
+def _alike(one: Floats, other: Floats) -> bool:
+    return bool(np.abs(one - other).max() <= _ROUNDING * np.abs(other).max())

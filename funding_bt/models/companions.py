@@ -1,0 +1,69 @@
+"""The market as a regressor: the mean of a venue's other contracts, hour by hour."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+
+from funding_bt.arrays import Floats, Ints
+from funding_bt.market.series import Series
+from funding_bt.models.cross_section import CrossSection
+from funding_bt.models.interface import Pool
+from funding_bt.models.rolling import Windows, pair_sums
+from funding_bt.models.tracks import Track
+from funding_bt.times import HOUR, HOURS_A_YEAR, format_duration
+
+WILD_A_YEAR = (
+    2.0  # values are held to this annual rate, or a few wild contracts would be the market
+)
+_STEPS_AHEAD = 48
+
+
+class Summary(NamedTuple):
+    symbol: str
+    by_grid: dict[str, tuple[Ints, Floats]]
+
+
+def summarise(series: Series) -> Summary:
+    tracks = [Track.of_rates(series), *(Track.of_bars(bars, hourly=True) for bars in series.bars)]
+    usable = (track for track in tracks if track.width % HOUR == 0)
+    return Summary(series.symbol, {_grid(track): (track.time, _tamed(track)) for track in usable})
+
+
+def pool(summaries: Iterable[Summary]) -> Pool:
+    markets: dict[str, CrossSection] = defaultdict(CrossSection)
+    for summary in summaries:
+        for grid, (time, values) in summary.by_grid.items():
+            markets[grid].add(summary.symbol, time, values)
+    shared = {grid: market for grid, market in markets.items() if market.shared}
+    return Pool(dict(markets), {grid: list(market.symbols) for grid, market in shared.items()})
+
+
+def of_others(track: Track, pool: Pool) -> Floats | None:
+    """The others' mean at each of the track's times. Where they have none, the latest stands."""
+    if _grid(track) not in pool.state:
+        return None
+    count, total = pool.state[_grid(track)].at(track.time)
+    mean = np.append(0.0, (total - _tamed(track)) / np.maximum(count - 1, 1))
+    return np.asarray(mean[np.maximum.accumulate(np.arange(1, len(mean)) * (count > 1))])
+
+
+def push(track: Track, market: Floats, windows: Windows, centre: Floats, weights: Floats) -> Floats:
+    """What the market's lags add at each step ahead. Its own future is its window's AR(1)."""
+    pairs, lags = pair_sums(market, track.partners(1), 1, windows, centre), weights.shape[1]
+    phi = np.divide(pairs.cross, pairs.earlier, out=np.zeros(len(centre)), where=pairs.earlier > 0)
+    past = market[windows.stop[:, None] + np.arange(-lags, 0)] - centre[:, None]
+    future = past[:, -1:] * phi.clip(0, 1)[:, None] ** np.arange(1, _STEPS_AHEAD)
+    path = np.lib.stride_tricks.sliding_window_view(np.hstack([past, future]), lags, axis=1)
+    return np.ascontiguousarray(np.einsum("nsk,nk->ns", path, weights[:, ::-1]))
+
+
+def _grid(track: Track) -> str:
+    return "rates" if track.bars is None else f"premium {format_duration(track.bars.width)}"
+
+
+def _tamed(track: Track) -> Floats:
+    """Rates are held for one hour, and a premium is paid over eight."""
+    limit = WILD_A_YEAR / HOURS_A_YEAR * (1 if track.bars is None else 8)
+    return track.value.clip(-limit, limit)

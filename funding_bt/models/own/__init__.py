@@ -1,0 +1,1 @@
+"""Users' own models: what they are shown, what they may answer, and how they are found."""

@@ -1,0 +1,88 @@
+"""Finding a user's model: in a Python file, or behind an installed package's entry point."""
+
+import hashlib
+import sys
+from dataclasses import dataclass
+from functools import cache
+from importlib.metadata import EntryPoint, entry_points
+from pathlib import Path
+from threading import RLock
+from types import ModuleType
+from typing import Any
+
+from funding_bt.errors import InputError, explain, unknown
+
+ENTRY_POINTS = "funding_bt.models"
+
+# Users' code need not be thread-safe, so one thread runs it at a time.
+users_code = RLock()
+
+
+@dataclass(frozen=True)
+class InFile:
+    """Carries the file's text, so that every task of a run uses the same version."""
+
+    path: Path
+    name: str
+    code: bytes
+
+    @classmethod
+    def at(cls, path: Path, name: str) -> "InFile":
+        try:
+            return cls(path.absolute(), name, path.read_bytes())
+        except OSError as error:
+            raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
+
+    def load(self) -> Any:
+        with users_code:
+            module = _run(self.path, self.code)
+        if not hasattr(module, self.name):
+            own = (
+                name
+                for name, value in vars(module).items()
+                if getattr(value, "__module__", None) == module.__name__
+            )
+            raise unknown("model", self.name, own, f" in {self.path.name}")
+        return getattr(module, self.name)
+
+
+@dataclass(frozen=True)
+class Installed:
+    name: str
+
+    def load(self) -> Any:
+        try:
+            return installed()[self.name].load()
+        except (Exception, SystemExit) as error:
+            raise InputError(
+                f"Cannot load the installed model {self.name}: {explain(error)}. Reinstall it."
+            ) from None
+
+
+@dataclass(frozen=True)
+class Given:
+    value: Any
+
+    def load(self) -> Any:
+        return self.value
+
+
+Source = InFile | Installed | Given
+
+
+def installed() -> dict[str, EntryPoint]:
+    return {entry.name: entry for entry in entry_points(group=ENTRY_POINTS)}
+
+
+@cache
+def _run(path: Path, code: bytes) -> ModuleType:
+    digest = hashlib.sha256(bytes(path) + code).hexdigest()[:16]
+    module = sys.modules[f"model_{digest}"] = ModuleType(f"model_{digest}")
+    module.__file__ = str(path)
+    if str(path.parent) not in sys.path:
+        sys.path.append(str(path.parent))  # it may import its neighbours, as a script can
+    try:
+        exec(compile(code, path, "exec"), vars(module))
+    except (Exception, SystemExit) as error:
+        raise InputError(f"Cannot load {path}: {explain(error)}. Correct it there.") from None
+    return module

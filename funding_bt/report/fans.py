@@ -1,0 +1,96 @@
+"""Forecast fans over outcomes: the latest targets of each contract, as many as fit the page."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from funding_bt.arrays import Floats
+from funding_bt.evaluation.panels import Entrant, Panel
+from funding_bt.evaluation.sums import ENTRANT
+from funding_bt.mechanism.columns import Case
+from funding_bt.mechanism.law import QUANTILES, Point, take
+from funding_bt.report.figure import Figure, Spec, amount, coloured, layer, moment
+from funding_bt.report.score_figures import featured
+
+MOST_NUMBERS = 900_000  # about 5 MB
+MOST_TARGETS, FEWEST_TARGETS = 400, 24
+_BANDS = ("q025", "q10", "q90", "q975")
+_SERIES = ("minute", "actual", "mean", *_BANDS)
+
+
+@dataclass(frozen=True)
+class FanCutter:
+    entrants: list[Entrant]
+    targets: int
+
+    @classmethod
+    def within_budget(cls, counts: pl.DataFrame) -> "FanCutter":
+        """`counts` has a row for each block. With very many contracts, fewer models get a fan."""
+        entrants = featured(
+            [Entrant(*row) for row in counts[ENTRANT].unique(maintain_order=True).rows()]
+        )
+        room = MOST_NUMBERS // (counts.n_unique(Case._fields) * len(_SERIES))
+        entrants = entrants[-max(1, room // FEWEST_TARGETS) :]
+        return cls(entrants, min(max(room // len(entrants), 2), MOST_TARGETS))
+
+    def __call__(self, panel: Panel) -> list[tuple[Case, Entrant, dict[str, Any]]]:
+        """Values are in bp, and times in minutes from `start`, which is in milliseconds."""
+        fans = []
+        for entrant in (each for each in self.entrants if each in panel.blocks):
+            block = max(panel.blocks[entrant], key=lambda each: each.target[-1])
+            rows = slice(-self.targets, None)
+            law, g, time = take(block.law, rows), block.g.take(rows), block.target[rows]
+            values = {"actual": block.actual[rows], "mean": block.mean[rows]}
+            if not isinstance(law, Point):
+                values |= {name: law.quantile(g, QUANTILES[name]) for name in _BANDS}
+            fan = {"start": 1000 * int(time[0]), "minute": ((time - time[0]) // 60).tolist()}
+            fans.append((panel.case, entrant, fan | {k: _in_bp(v) for k, v in values.items()}))
+        return fans
+
+
+def _in_bp(values: Floats) -> list[float]:
+    return list(np.round(1e4 * values, 3).tolist())
+
+
+def fan_figure(fans: Sequence[Spec], colours: Mapping[str, str], simulated: bool) -> Figure:
+    """It shows the first of `fans`. The page swaps its one row of data for another."""
+    x, colour = moment("time", "target (UTC)"), coloured("model", colours, fans, legend=None)
+
+    def rate(key: str) -> Spec:
+        return amount(key, "funding rate (bp)", scale={"zero": False})
+
+    def band(low: str, high: str, opacity: float) -> Spec:
+        mark = {"type": "area", "opacity": opacity, "tooltip": False}
+        return layer(mark, x=x, y=rate(low), y2={"field": high}, color=colour)
+
+    tips = [
+        {"field": "time", "type": "temporal", "format": "%Y-%m-%d %H:%M", "formatType": "utc"},
+        *(amount(key, f"{key} (bp)") for key in _SERIES[1:]),
+    ]
+    outcomes = {"type": "circle", "color": "#111", "size": 14, "opacity": 0.85}
+    chart = {
+        "data": {"values": list(fans[:1])},
+        "transform": [
+            {"flatten": list(_SERIES)},
+            {"calculate": "datum.start + 60000 * datum.minute", "as": "time"},
+        ],
+        "facet": {"field": "heading", "type": "nominal", "header": {"labelLimit": 800}},
+        "spec": {
+            "width": 820,
+            "height": 300,
+            "layer": [
+                band("q025", "q975", 0.16),
+                band("q10", "q90", 0.26),
+                layer({"type": "line", "strokeWidth": 1.5}, x=x, y=rate("mean"), color=colour),
+                layer(outcomes, x=x, y=rate("actual"), tooltip=tips),
+            ],
+        },
+    }
+    caption = (
+        "The latest targets. Dots are what was paid, the line is the forecast's mean, and the "
+        "shades are its 80% and 95% intervals."
+    )
+    return Figure("fan", "Forecasts over outcomes", caption, chart, simulated)

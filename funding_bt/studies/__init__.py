@@ -1,0 +1,1 @@
+"""Experiments on the market and on the fits, apart from any backtest."""
