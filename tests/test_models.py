@@ -107,7 +107,7 @@ def test_pooling_matches_statsmodels(spread):
     variance = random.uniform(0.05, 0.5, 7)
     logit = random.normal(1, 0.01 + spread, 7)
     each = [Estimates(np.array([0]), logit[[i]], variance[[i]]) for i in range(7)]
-    prior = dersimonian_laird(each, origins=2)
+    prior = dersimonian_laird(lambda: (("all", own) for own in each), origins=2)["all"]
     with np.errstate(invalid="ignore"):
         theirs = combine_effects(logit, variance, method_re="dl")
     assert prior.spread[0] == pytest.approx(max(theirs.tau2, 0))

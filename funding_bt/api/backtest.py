@@ -63,6 +63,9 @@ def backtest(
     grid: Sequence[Mapping[str, Any]] | None = None,
     thresholds: Sequence[Mapping[str, Any]] | None = None,
     report: bool | PathLike | None = None,
+    compare: Mapping[str, Any] | None = None,
+    published: Mapping[str, Any] | None = None,
+    model_folder: PathLike | None = None,
     force: bool = False,
     progress: Progress | None = None,
     default_runs: PathLike | None = None,
@@ -95,6 +98,7 @@ def backtest(
         "rules": rules,
         "sample": sample, "simulation": simulation, "out": out, "runs": runs, "jobs": jobs,
         "cluster": cluster, "grid": grid, "thresholds": thresholds, "report": report,
+        "compare": compare, "published": published, "model_folder": model_folder,
     }  # fmt: skip
     settings = resolve_settings(None if scenario is None else os.fspath(scenario), options)
     built = settings.built_models(models)

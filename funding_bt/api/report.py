@@ -55,4 +55,4 @@ def _chart_library() -> str:
     """Vega, Vega-Lite and vega-embed, from the copies inside vl-convert."""
     import vl_convert
 
-    return str(vl_convert.javascript_bundle(None))
+    return vl_convert.javascript_bundle()  # type: ignore[call-arg]

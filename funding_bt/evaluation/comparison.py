@@ -184,7 +184,7 @@ class _Tester:
         if block:
             columns["mcs_p"] = significance.confidence_set(daily, block, self.design.seed)
             columns["in_set"] = [p >= self.design.level for p in columns["mcs_p"]]
-        early = timeline.time <= (timeline.time[0] + timeline.time[-1]) / 2
+        early = timeline.count.cumsum() - timeline.count < timeline.count.sum() / 2
         for name, half in (("first", early), ("second", ~early)) if not early.all() else ():
             mean = timeline.loss[half].sum(axis=0) / timeline.count[half].sum()
             columns[f"{name}_half_bp"] = self._in_bp(mean)

@@ -35,13 +35,23 @@ def long_run_variance(centred: Floats, lags: int) -> float:
 def choose_lags(centred: Floats, overlap: int) -> int:
     """Enough for the sample's size, its persistence (Andrews, 1991) and overlapping horizons.
 
-    Bartlett's weights lose a third of an overlap's variance unless they reach well past it.
+    Persistence is also measured on sums of neighbours, as noise hides a slow drift from one step
+    to the next. Bartlett's weights lose a third of an overlap's variance unless they reach well
+    past it.
     """
     size = len(centred)
-    rho = float(np.clip(centred[1:] @ centred[:-1] / (centred @ centred), 0, 0.97))
-    persistent = 1.1447 * (4 * rho**2 * size / (1 - rho**2) ** 2) ** (1 / 3)
-    wanted = max(size ** (1 / 3) - 1, persistent, 3 * (overlap - 1))
+    step = max(1, int(size ** (1 / 3)))
+    sums = centred[: size // step * step].reshape(-1, step).sum(axis=1)
+    wanted = max(step - 1, _bandwidth(centred), step * _bandwidth(sums), 3 * (overlap - 1))
     return min(max(int(min(wanted, size // 4)), overlap - 1), size - 1)
+
+
+def _bandwidth(values: Floats) -> float:
+    """Andrews' for an AR(1). A slope within two standard errors of zero counts as none."""
+    rho = min(float(values[1:] @ values[:-1] / (values @ values or 1)), 0.97)
+    if rho < 2 / math.sqrt(len(values)):
+        return 0.0
+    return float(1.1447 * (4 * rho**2 * len(values) / (1 - rho**2) ** 2) ** (1 / 3))
 
 
 def _small_sample_factor(size: int, reach: int) -> float:

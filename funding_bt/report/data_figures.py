@@ -14,6 +14,7 @@ from funding_bt.report.figure import (
     amount,
     category,
     coloured,
+    labelled_bars,
     layer,
     moment,
     panels,
@@ -82,24 +83,18 @@ def reconstruction_figure(errors: Records) -> Iterator[Figure]:
         for row in errors
         if (row["venue"], row["symbol"]) in shown
     ]
-    place = {
-        "x": amount(
-            "rmse_bp", "RMSE of the rebuilt rates (bp)", axis={"tickCount": 4, "format": ".2~g"}
-        ),
-        "y": category("symbol"),
-        "yOffset": category("kernel"),
-    }
-    bars = layer("bar", **place, color=coloured("kernel", _KERNEL_COLOURS, rows))
-    mark = {"type": "text", "align": "left", "dx": 3, "fontSize": 10}
-    values = layer(mark, **place, text=amount("rmse_bp", "RMSE (bp)", format=".2~g"))
+    axis = {"tickCount": 3, "format": ".2~g"}
+    value = amount("rmse_bp", "RMSE of the rebuilt rates (bp)", axis=axis)
+    colour = coloured("kernel", _KERNEL_COLOURS, rows)
+    bars = labelled_bars(value, ".2~g", colour, y=category("symbol"), yOffset=category("kernel"))
     caption = (
         "Each settled rate is rebuilt from its own interval's premiums. The kernel with the lower "
-        "error fits better; with one bar an interval they are the same."
+        "error fits better, but only bars of a few minutes can tell them apart."
     )
     if len(worst) > len(shown):
         caption += f" These are the {len(shown)} worst of {len(worst):,} contracts."
     if rows:
-        chart = panels(rows, [bars, values], "y", width=190, height={"step": 12})
+        chart = panels(rows, bars, "y", width=190, height={"step": 12})
         yield Figure(
             "reconstruction", "Reconstruction error by kernel", caption, chart, _simulated(errors)
         )
@@ -133,7 +128,7 @@ def gap_figure(records: Records) -> Iterator[Figure]:
     place = {"x": moment("from"), "x2": {"field": "to"}, "y": category("contract")}
     # An outline keeps a gap of hours visible among years.
     bars = layer(
-        {"type": "bar", "strokeWidth": 1.5}, **place, color=colour, stroke=colour | {"legend": None}
+        {"type": "bar", "strokeWidth": 1.5, "height": 9}, **place, color=colour, stroke=colour
     )
     caption = (
         f"{counted(sum(each['gaps'] for each in gappy), 'gap')} in {len(gappy):,} of "

@@ -13,7 +13,7 @@ from funding_bt.evaluation.sums import ENTRANT
 from funding_bt.mechanism.columns import Case
 from funding_bt.mechanism.law import QUANTILES, Point, take
 from funding_bt.report.figure import Figure, Spec, amount, coloured, layer, moment
-from funding_bt.report.score_figures import featured
+from funding_bt.report.sweeps import featured
 
 MOST_NUMBERS = 900_000  # about 5 MB
 MOST_TARGETS, FEWEST_TARGETS = 400, 24
@@ -60,7 +60,7 @@ def fan_figure(fans: Sequence[Spec], colours: Mapping[str, str], simulated: bool
     x, colour = moment("time", "target (UTC)"), coloured("model", colours, fans, legend=None)
 
     def rate(key: str) -> Spec:
-        return amount(key, "funding rate (bp)", scale={"zero": False})
+        return amount(key, "funding paid (bp)", scale={"zero": False})
 
     def band(low: str, high: str, opacity: float) -> Spec:
         mark = {"type": "area", "opacity": opacity, "tooltip": False}

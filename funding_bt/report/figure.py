@@ -13,7 +13,7 @@ PANEL = {"width": 250, "height": 180}
 
 _FIXED_COLOURS = {
     "adaptive": "#0072b2", "ou": "#d55e00", "recurrent": "#009e73", "attention": "#cc79a7",
-    "ewma": "#e69f00", "last": "#3b4048", "interest": "#a9a39a", "running": "#56b4e9",
+    "ewma": "#e6b400", "last": "#3b4048", "interest": "#a9a39a", "running": "#56b4e9",
 }  # fmt: skip
 _OTHER_COLOURS = ("#7b3fbf", "#8c564b", "#a3b320", "#c2185b", "#17a2b8", "#1a237e", "#f08080")
 _LOOK = {
@@ -90,6 +90,15 @@ def moment(key: str, title: str = "date (UTC)") -> Spec:
 def layer(mark: str | Spec, **encoding: Any) -> Spec:
     shape = {"type": mark} if isinstance(mark, str) else mark
     return {"mark": {"tooltip": True, **shape}, "encoding": encoding}
+
+
+def labelled_bars(value: Spec, form: str, colour: Spec, **place: Spec) -> list[Spec]:
+    """Bars along x, each with its value at the end."""
+    text = {"type": "text", "align": "left", "dx": 3, "fontSize": 10}
+    return [
+        layer("bar", x=value, **place, color=colour),
+        layer(text, x=value, **place, text=amount(value["field"], value["title"], format=form)),
+    ]
 
 
 def guide(**encoding: Any) -> Spec:

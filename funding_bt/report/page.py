@@ -10,7 +10,7 @@ import jinja2
 import msgspec
 import polars as pl
 
-from funding_bt.evaluation.comparison import Findings
+from funding_bt.evaluation.comparison import RANKED_BY, Findings
 from funding_bt.evaluation.leaderboard import POOLED, leaderboard
 from funding_bt.report import data_figures
 from funding_bt.report.fans import fan_figure
@@ -19,7 +19,7 @@ from funding_bt.report.leaderboard import HEADINGS, Skips, accounts, entrant_nam
 from funding_bt.report.published import Figures, Published
 from funding_bt.report.score_figures import ScoreFigures
 from funding_bt.report.sheets import Column, Sheet, comparison_sheets, number, word
-from funding_bt.report.verdict import place_of, verdict
+from funding_bt.report.verdict import LOSS_NAMES, place_of, verdict
 from funding_bt.version import __version__
 
 MOST_ROWS = 2000
@@ -67,7 +67,7 @@ class Page:
 
 def compose(findings: Findings, manifests: Manifests, skips: Skips, failures: list[str]) -> Page:
     """`findings` must have been inspected by a `FanCutter`. Sections without data are left out."""
-    board = leaderboard(findings.evidence.tallies)
+    board = leaderboard(findings.evidence.tallies, metric=RANKED_BY[findings.design.loss])
     scores, rows = ScoreFigures(findings, board), board.to_dicts()
     entries = {
         (each["venue"], each["symbol"], each["first"]): each
@@ -79,7 +79,9 @@ def compose(findings: Findings, manifests: Manifests, skips: Skips, failures: li
     rebuilt = data_figures.reconstruction_figure(data_figures.kernel_errors(records))
     notes = list(dict.fromkeys(note for each in manifests.values() for note in each["notes"]))
     sections = [
-        Section("Leaderboard", sheets=[_leaderboard(rows, skips)]),
+        Section(
+            "Leaderboard", sheets=[_leaderboard(rows, skips, LOSS_NAMES[findings.design.loss])]
+        ),
         *_published(findings, board, next(iter(manifests.values()))),
         Section("Errors", list(scores.errors())),
         Section("Calibration", [*scores.coverage(), *scores.histograms()]),
@@ -102,14 +104,14 @@ def _cut(sheet: Sheet) -> Sheet:
     return replace(sheet, rows=sheet.rows[:MOST_ROWS], note=sheet.note + more)
 
 
-def _leaderboard(rows: list[dict[str, Any]], skips: Skips) -> Sheet:
+def _leaderboard(rows: list[dict[str, Any]], skips: Skips, loss: str) -> Sheet:
     def column(place: int) -> Column:
         return lambda row: figures(row)[place].replace(" ", "")
 
     scores = {" ".join(heading).strip(): column(i) for i, heading in enumerate(HEADINGS)}
     note = " ".join(["Click a heading to sort.", *accounts(rows, skips)])
     return Sheet.of(
-        "Scores on common targets",
+        f"Ranked by {loss} on common targets",
         note,
         rows,
         {"model": entrant_name},

@@ -1,6 +1,5 @@
 """The report's figures of scores: errors, calibration, running losses, sweeps and questions."""
 
-from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,7 +11,6 @@ import polars as pl
 from funding_bt.evaluation.calibration import LEVELS
 from funding_bt.evaluation.comparison import Findings
 from funding_bt.evaluation.leaderboard import POOLED
-from funding_bt.evaluation.panels import Entrant
 from funding_bt.evaluation.sums import QUESTION
 from funding_bt.evaluation.timeline import PIT_BINS, Timeline
 from funding_bt.report.figure import (
@@ -24,32 +22,17 @@ from funding_bt.report.figure import (
     coloured,
     colours_of,
     guide,
+    labelled_bars,
     layer,
     moment,
     panels,
 )
 from funding_bt.report.leaderboard import Row, entrant_name
+from funding_bt.report.sweeps import featured, sweeps_of
 from funding_bt.report.verdict import LOSS_NAMES, place_of
 
 MOST_PANELS = 12
-FEWEST_IN_SWEEP = 3
 _CURVE_POINTS = 400
-
-
-def sweeps_of(entrants: list[Entrant]) -> list[list[Entrant]]:
-    """The configurations of each model that has several, its plainest first."""
-    families = defaultdict(list)
-    for entrant in entrants:
-        file, dot, rest = entrant.model.rpartition(".py:")
-        families[entrant.run, file + dot + rest.partition(":")[0]].append(entrant)
-    swept = (own for own in families.values() if len(own) >= FEWEST_IN_SWEEP)
-    return [sorted(own, key=lambda each: each.model.count("=")) for own in swept]
-
-
-def featured(entrants: list[Entrant]) -> list[Entrant]:
-    """A sweep has a figure of its own. In the others its plainest configuration stands for it."""
-    variants = {entrant for sweep in sweeps_of(entrants) for entrant in sweep[1:]}
-    return [entrant for entrant in entrants if entrant not in variants]
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,20 +87,15 @@ class ScoreFigures:
         ):
             key = f"{name.lower()}_bp"
             rows = [{k: row[k] for k in ("where", "model", key)} for row in shown]
-            place = {
-                "x": amount(key, f"{name} (bp)", axis={"tickCount": 4}),
-                "y": category("model"),
-            }
-            bars = layer("bar", **place, color=coloured("model", self.colours, rows, legend=None))
-            mark = {"type": "text", "align": "left", "dx": 3, "fontSize": 10}
-            values = layer(mark, **place, text=amount(key, name, format=".3r"))
-            how = {"free": "x", "height": {"step": 20}, "width": 190, "columns": self._columns()}
-            yield from self._figure(
-                name.lower(), f"{name} by venue", caption, rows, bars, values, **how
-            )
+            value = amount(key, f"{name} (bp)", axis={"tickCount": 3})
+            colour = coloured("model", self.colours, rows, legend=None)
+            bars = labelled_bars(value, ".3r", colour, y=category("model"))
+            how = {"free": "x", "height": {"step": 20}, "width": 150, "columns": self._columns()}
+            yield from self._figure(name.lower(), f"{name} by venue", caption, rows, *bars, **how)
 
     def _columns(self) -> int:
-        return 3 if max(map(len, self.colours)) < 16 else 2
+        longest = max(map(len, self.colours))
+        return 4 if longest < 10 else 3 if longest < 24 else 2
 
     def coverage(self) -> Iterator[Figure]:
         rows: list[Spec] = []
@@ -127,7 +105,7 @@ class ScoreFigures:
                 actual = np.append(0, np.cumsum(pit[half:] + pit[:half][::-1]))
                 rows += (
                     {"where": where, "model": model, "nominal": 100 * k / half, "pit": 100 * share}
-                    for k, share in enumerate(actual.round(4).tolist())
+                    for k, share in enumerate(actual[:-1].round(4).tolist())
                 )
         rows += (
             {"where": row["where"], "model": row["model"], "nominal": level}
@@ -189,6 +167,9 @@ class ScoreFigures:
                 total = unit * timeline.loss.cumsum(axis=0)
                 excess = total - total[:, [timeline.entrants.index(baseline)]]
                 some = np.unique(np.linspace(0, len(total) - 1, _CURVE_POINTS).astype(int))
+                # A model far behind would flatten all the others.
+                ends = np.abs(excess[-1, [i for i, _ in shown]])
+                ceiling = 2 * max(-excess[-1].min(), np.median(ends))
                 rows += (
                     {
                         "where": where,
@@ -200,7 +181,7 @@ class ScoreFigures:
                     for time, value in zip(
                         timeline.time[some].tolist(), excess[some, i], strict=True
                     )
-                    if len(shown) > 1
+                    if len(shown) > 1 and value <= ceiling
                 )
         against = self.findings.evidence.name(baseline)
         y = amount("excess", f"{name} less the baseline's (bp{'²' * (loss == 'squared')})")
@@ -209,7 +190,8 @@ class ScoreFigures:
             "cumulative-loss",
             f"Cumulative loss against {against}",
             "Summed over contracts. A line falls while its model beats the baseline. A steady "
-            "slope is a lasting edge, and a step is one event.",
+            "slope is a lasting edge, and a step is one event. "
+            "Lines far above the rest are cut short.",
             rows,
             layer("line", x=moment("time"), y=y, color=coloured("model", self.colours, rows)),
             free="xy",

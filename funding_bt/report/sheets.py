@@ -69,7 +69,7 @@ def comparison_sheets(findings: Findings) -> Iterator[Sheet]:
     design, tables, loss = findings.design, findings.tables, LOSS_NAMES[findings.design.loss]
     model = {"model": word("model")}
     yield Sheet.of(
-        "Model confidence set, and each half of the period",
+        "Model confidence set, and each half of the targets",
         f"A model with p of {design.level:g} or more cannot be ruled out as the best. The halves "
         f"are ranked by mean {loss}.",
         tables["models"].to_dicts(),
@@ -104,7 +104,8 @@ def comparison_sheets(findings: Findings) -> Iterator[Sheet]:
     )
     yield Sheet.of(
         "Does the best of all that were tried beat the baseline?",
-        "White's Reality Check and Hansen's SPA, on daily mean losses. A small p says yes.",
+        "White's Reality Check and Hansen's SPA, on daily mean losses. A small p says yes. "
+        "A poor, erratic model can hide a good one from the Reality Check, but not from SPA.",
         tables["searches"].to_dicts(),
         {"baseline": word("baseline")},
         {
@@ -125,7 +126,7 @@ def _coverage_sheet(coverage: pl.DataFrame) -> Sheet:
         rows.append(bands[0] | {"bands": bands})
 
     def each_band(column: Column) -> Column:
-        return lambda row: " ".join(column(band).rjust(5) for band in row["bands"])
+        return lambda row: " / ".join(column(band).rjust(4) for band in row["bands"])
 
     nominal = "/".join(map(str, LEVELS))
     return Sheet.of(

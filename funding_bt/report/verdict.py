@@ -1,5 +1,6 @@
 """Who is best, and who cannot be told apart from the best, in plain words."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from itertools import groupby
 from typing import Any
@@ -8,6 +9,7 @@ from funding_bt.errors import counted, listing
 from funding_bt.evaluation.comparison import Findings
 from funding_bt.evaluation.sums import QUESTION
 from funding_bt.report.leaderboard import Row, key_label
+from funding_bt.report.sweeps import FEWEST_IN_SWEEP, family
 
 LOSS_NAMES = {"crps": "CRPS", "squared": "RMSE", "absolute": "MAE"}
 
@@ -46,14 +48,24 @@ def _sentences(findings: Findings, rows: list[dict[str, Any]]) -> Iterator[str]:
         yield "They span too few days to tell whether that is chance."
     elif not best["in_set"]:
         yield f"no model is clearly best on {targets}. {best['model']} leads by {loss} skill, where"
-        yield f"each contract counts alike, but {listing(rivals, 6)} beat it on the mean {loss}."
+        yield f"each contract counts alike, but {_in_brief(rivals)} beat it on the mean {loss}."
     else:
         yield f"{best['model']} is best by {loss} on {targets}."
         if lowest["loss_bp"] < best["loss_bp"]:
             yield f"That is by skill; {lowest['model']} has the lowest mean {loss}."
         if rivals:
-            yield f"At {confidence} it cannot be told apart from {listing(rivals, 6)}."
+            yield f"At {confidence} it cannot be told apart from {_in_brief(rivals)}."
         else:
             yield f"At {confidence} it beats every other ranked model."
     if unranked := [row["model"] for row in rows if not row["rank"]]:
-        yield f"Not compared, for too few forecasts: {listing(unranked, 6)}."
+        yield f"Not compared, for too few forecasts: {_in_brief(unranked)}."
+
+
+def _in_brief(models: list[str]) -> str:
+    families = defaultdict(list)
+    for model in models:
+        families[family(model)].append(model)
+    return listing(
+        f"{len(own)} configurations of {name}" if len(own) >= FEWEST_IN_SWEEP else ", ".join(own)
+        for name, own in families.items()
+    )

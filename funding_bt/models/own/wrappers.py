@@ -153,7 +153,8 @@ def _single(result: Any) -> Answer | None:
     if isinstance(result, Quantiles):
         values = {float(level): _number(value) for level, value in result.values.items()}
         return replace(result, values=values)
-    return type(result)(*map(_number, _parameters(result)), of=result.of)
+    plain: Answer = type(result)(*map(_number, _parameters(result)), of=result.of)
+    return plain
 
 
 def _number(value: Any) -> float:
@@ -174,8 +175,12 @@ def _together(answers: Sequence[Answer | None]) -> Answer:
             value = answer.value if answer else 0.0
             if isinstance(model, Quantiles):
                 return [dict.fromkeys(model.values, value)]
-            shapes = {Point: [value], Normal: [value, 0], StudentT: [value, 0, 2]}
-            return shapes.get(type(model), [[value]])  # type: ignore[return-value]
+            shapes: dict[type, list[Any]] = {
+                Point: [value],
+                Normal: [value, 0],
+                StudentT: [value, 0, 2],
+            }
+            return shapes.get(type(model), [[value]])
         same_levels = not isinstance(model, Quantiles) or (
             isinstance(answer, Quantiles) and answer.values.keys() == model.values.keys()
         )
