@@ -23,6 +23,7 @@ _OPTIONS: dict[str, Any] = {
     "nogil": True, "error_model": "numpy", "fastmath": {"contract"}, "no_cfunc_wrapper": True,
 }  # fmt: skip
 _HELPER = _OPTIONS | {"_nrt": False, "no_cpython_wrapper": True}
+_STRIDE = 32  # minute bars lie hundreds apart from one origin to the next
 
 
 class _Announcer(event.Listener):  # type: ignore[misc]
@@ -66,23 +67,40 @@ def inlined(function: Function) -> Function:
     return cast(Function, numba.njit(forceinline=True, **_HELPER)(function))
 
 
+@inlined
+def advance(times: Ints, count: int, moment: int) -> int:
+    """How many of the ascending `times` lie at or before `moment`, given that `count` do."""
+    while count + _STRIDE < len(times) and times[np.uint64(count + _STRIDE)] <= moment:
+        count += _STRIDE
+    while count < len(times) and times[np.uint64(count)] <= moment:
+        count += 1
+    return count
+
+
 @compiled
 def count_until(times: Ints, moments: Ints) -> Ints:
     """How many of `times` lie at or before each moment. Both must ascend."""
     counts = np.empty(len(moments), np.int64)
     count = 0
     for i in range(len(moments)):
-        while count < len(times) and times[count] <= moments[i]:
-            count += 1
-        counts[i] = count
+        counts[i] = count = advance(times, count, moments[i])
     return counts
 
 
 def tally(values: Ints) -> dict[int, int]:
     """How often each small non-negative integer occurs."""
+    if len(values) and values.min() == values.max():
+        return {int(values[0]): len(values)}
     return {value: count for value, count in enumerate(np.bincount(values).tolist()) if count}
 
 
 def as_rows(chosen: Bools) -> Rows:
     """A slice where all are chosen, so that taking them copies nothing."""
     return slice(None) if chosen.all() else np.flatnonzero(chosen)
+
+
+def within(rows: Rows, inner: Rows, size: int) -> Rows:
+    """The `inner` ones of `rows`, among `size`."""
+    if isinstance(rows, slice) and rows == slice(None):
+        return inner
+    return np.arange(size)[rows][inner]

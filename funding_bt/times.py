@@ -3,6 +3,7 @@
 import re
 import time
 from datetime import UTC, datetime
+from functools import lru_cache
 
 from funding_bt.errors import InputError
 
@@ -31,6 +32,7 @@ def format_duration(seconds: int) -> str:
     return f"{seconds // _UNITS[unit]}{unit}"
 
 
+@lru_cache(maxsize=1024)
 def parse_time(text: str) -> int:
     """Epoch seconds of an ISO date or time. Without a zone it is UTC, never the local clock."""
     try:

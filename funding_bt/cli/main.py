@@ -1,5 +1,6 @@
 """The `funding-bt` command, and what its failures look like."""
 
+import gc
 import logging
 import os
 import signal
@@ -77,6 +78,7 @@ for command in (
 def run() -> None:
     """The program. SIGTERM ends it as cleanly as Ctrl-C does."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    gc.set_threshold(200_000)  # importing numba and polars would otherwise spend 0.2 s collecting
     try:
         main(prog_name="funding-bt")
     except SystemExit as ending:
@@ -85,3 +87,5 @@ def run() -> None:
         # All is cleaned up by now. Python would wait for threads that are compiling or in a model.
         sys.stdout.flush()
         os._exit(1)
+    finally:
+        gc.freeze()

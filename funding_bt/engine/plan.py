@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from funding_bt.arrays import Bools, Floats, Ints, compiled, count_until, tally
+from funding_bt.arrays import Floats, Ints, Rows, as_rows, compiled, count_until, tally
 from funding_bt.errors import InputError
 from funding_bt.market.intervals import missing_settlements
 from funding_bt.market.series import Series
@@ -47,31 +47,31 @@ class Schedule:
     start: int = 0
     end: int = 2**62
 
-    def selects(self, series: Series, origin: Ints, target: Ints) -> Bools:
-        warmed = origin >= series.time[0] + self.window
-        return np.asarray(
-            warmed & (target >= self.start) & (target < min(self.end, series.time[-1] + 1))
-        )
+    def selects(self, series: Series, origin: Ints, target: Ints) -> slice:
+        """Which of some ascending origins and their targets are asked about."""
+        warmed = origin.searchsorted(series.time[0] + self.window)
+        first, stop = target.searchsorted((self.start, min(self.end, series.time[-1] + 1)))
+        return slice(int(max(warmed, first)), int(max(warmed, first, stop)))
 
-    def due(self, series: Series, question: Question) -> tuple[Ints, Ints]:
-        """The settlements that are expected to be asked about, by index, and the `Skip` of each."""
+    def due(self, series: Series, question: Question) -> tuple[slice, Ints]:
+        """The settlements after which a question is due, and the `Skip` of each."""
         origin, target = question.pairs(series.time[:-1], series.time[1:])
-        rows = np.flatnonzero(self.selects(series, origin, target))
+        rows = self.selects(series, origin, target)
         origin, target = origin[rows], target[rows]
-        skip = np.zeros(len(rows), np.int64)
+        skip = np.zeros(len(origin), np.int64)
         if question.horizon is not None:
             # The sum is whole only if no gap comes before the first settlement at or past its end.
             gaps = np.cumsum(~series.follows)
             skip[gaps[count_until(series.time, target - 1)] > gaps[rows]] = Skip.GAP_IN_HORIZON
-        skip[origin < series.time[rows]] = Skip.LEAD_BEYOND_INTERVAL
-        skip[~series.follows[rows + 1]] = Skip.AFTER_GAP
-        return rows + 1, skip
+        if question.lead is not None:
+            skip[origin < series.time[rows]] = Skip.LEAD_BEYOND_INTERVAL
+        skip[~series.follows[1:][rows]] = Skip.AFTER_GAP
+        return rows, skip
 
     def origins(self, series: Series, question: Question) -> Ints:
         """The origins at which models are asked."""
         rows, skip = self.due(series, question)
-        rows = rows[skip == Skip.NONE]
-        return question.pairs(series.time[rows - 1], series.time[rows])[0]
+        return question.pairs(series.time[rows], series.time[1:][rows])[0][as_rows(skip == 0)]
 
 
 @dataclass(frozen=True)
@@ -86,15 +86,22 @@ class Plan:
 def plan_series(series: Series, schedule: Schedule, question: Question) -> Plan:
     rows, skip = schedule.due(series, question)
     skipped = count_skips(skip)
-    missing, before = missing_settlements(series.time, series.hours, series.follows)
-    lost = schedule.selects(series, *question.pairs(before, missing))
-    skipped[Skip.MISSING_SETTLEMENT] = int(lost.sum())
+    if series.gaps:
+        missing, before = missing_settlements(series.time, series.hours, series.follows)
+        lost = schedule.selects(series, *question.pairs(before, missing))
+        skipped[Skip.MISSING_SETTLEMENT] = lost.stop - lost.start
 
-    rows = rows[skip == Skip.NONE]
-    origin, target = question.pairs(series.time[rows - 1], series.time[rows])
-    announced = (series.time[rows], series.hours[rows], series.terms.take(rows))
+    asked: Rows = slice(rows.start + 1, rows.stop + 1)
+    previous = series.time[rows]
+    if skip.any():
+        asked, previous = rows.start + 1 + np.flatnonzero(skip == 0), previous[skip == 0]
+    origin, target = question.pairs(previous, series.time[asked])
+    announced = (series.time[asked], series.hours[asked], series.terms.take(asked))
     targets = Targets(origin, *announced, question.lead, question.horizon)
-    return Plan(targets, _sums(series.rate, rows, count_until(series.time, target)), skipped)
+    if question.horizon is None:
+        return Plan(targets, series.rate[asked], skipped)
+    ends = (count_until(series.time, moments) for moments in (previous, target))
+    return Plan(targets, _sums(series.rate, next(ends), next(ends)), skipped)
 
 
 def count_skips(skip: Ints) -> Counter[Skip]:

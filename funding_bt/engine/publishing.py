@@ -9,7 +9,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from io import BytesIO
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -19,7 +18,7 @@ from filelock import FileLock
 
 from funding_bt.engine.folder import FORECASTS, MANIFEST, not_of_a_run
 from funding_bt.errors import InputError, listing
-from funding_bt.mechanism.columns import FullBlock, to_table
+from funding_bt.mechanism.columns import FullBlock, to_parquet
 
 _LINKS = ("latest", "previous")
 _HIDDEN = ".partial-"
@@ -44,12 +43,9 @@ class Staging:
         return FileLock(self.root / "lock", blocking=False)
 
     def write_part(self, number: int, blocks: Sequence[FullBlock]) -> None:
-        # Through memory, so that a full disk is an OSError and not one of polars' own.
-        content = BytesIO()
-        to_table(blocks).write_parquet(content, compression="snappy", statistics=False)
         # Renamed into place, as a worker that was given up for dead may write the same part.
         draft = self.scratch / uuid4().hex
-        draft.write_bytes(content.getbuffer())
+        draft.write_bytes(to_parquet(blocks))
         draft.replace(self.run / FORECASTS / f"part-{number:05d}.parquet")
 
     def remove(self) -> None:

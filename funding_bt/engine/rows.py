@@ -40,6 +40,7 @@ def ask(series: Series, plan: Plan, name: str, model: Model, pool: Pool | str) -
         g = g.caps_only(~of_integral)
     law, g = take(forecast.law, made), g.take(made)
     mean, flat_mass = law.mean_and_flat_mass(g)
+    flat_mass[~of_integral[made]] = np.nan
     asked = ((seconds or 0) / HOUR for seconds in (targets.lead, horizon))
     block = FullBlock(
         case=Case(series.venue.name, series.symbol, next(asked), next(asked), series.simulated),
@@ -52,9 +53,7 @@ def ask(series: Series, plan: Plan, name: str, model: Model, pool: Pool | str) -
         g=g,
         hours=targets.hours[made] if horizon is None else np.full(len(mean), horizon // HOUR),
         from_premium=forecast.from_premium[made],
-        p_interest=flat_mass
-        if of_integral.all()
-        else np.where(of_integral[made], flat_mass, np.nan),
+        p_interest=flat_mass,
     )
 
     skipped = plan.skipped + count_skips(skip)

@@ -39,7 +39,7 @@ class Series:
 
     @property
     def gaps(self) -> int:
-        return int((~self.follows[1:]).sum())
+        return len(self.follows) - 1 - int(np.count_nonzero(self.follows[1:]))
 
     @property
     def stale_after(self) -> int:
@@ -95,7 +95,8 @@ class Series:
         `kernel` overrules the venue's.
         """
         linear = np.full(len(self.time), kernel == "linear")
-        as_stated = kernel is None or np.array_equal(linear, self.terms.linear)
+        one_bar = all(bars.width >= HOUR * self.hours.max() for bars in self.bars)
+        as_stated = kernel is None or one_bar or np.array_equal(linear, self.terms.linear)
         integrals = self.integrals if as_stated else self._integrate(linear)
         rebuilt = self.terms.transform.apply(integrals)
         return np.where(np.isnan(integrals), np.nan, rebuilt - self.rate)

@@ -2,11 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, fields
-from itertools import pairwise
+from functools import cache
+from io import BytesIO
+from itertools import pairwise, starmap
 from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from funding_bt.arrays import Bools, Floats, Ints
 from funding_bt.errors import InputError
@@ -42,6 +45,8 @@ class Case(NamedTuple):
 
 
 LABELS = [*Case._fields, "model", "family"]
+_TEXTS = [name for name, kind in FORECASTS.items() if kind == pl.String]
+_FLOATS = [name for name, kind in FORECASTS.items() if kind == pl.Float64]
 
 
 @dataclass(frozen=True)
@@ -72,40 +77,67 @@ class FullBlock(Block):
 
 def to_table(blocks: Sequence[FullBlock]) -> pl.DataFrame:
     """The rows of all `blocks`, in the schema `FORECASTS`. NaN becomes null."""
-    sizes = list(map(len, blocks))
-    owner = pl.Series(np.repeat(np.arange(len(blocks), dtype=np.uint32), sizes))
-    labels, numbers = list(map(_labels, blocks)), list(map(_numbers, blocks))
-    blank = np.full(max(sizes), np.nan)
-
-    def column(name: str) -> pl.Series:
-        if name in LABELS:
-            values = pl.Series([each[name] for each in labels], dtype=FORECASTS[name])
-            alike = all(each[name] == labels[0][name] for each in labels)
-            return values.new_from_index(0, len(owner)) if alike else values.gather(owner)
-        if name == "samples":
-            return _sample_lists(blocks)
-        pieces = (each.get(name, blank[:size]) for each, size in zip(numbers, sizes, strict=True))
-        values = pl.Series(np.concatenate(list(pieces)), nan_to_null=not name.startswith("g_"))
-        if name == "input":
-            return pl.Series(["rates", "premium"]).gather(values.cast(pl.UInt32))
-        return values.cast(FORECASTS[name])
-
-    return pl.DataFrame({name: column(name) for name in FORECASTS})
+    return _with_coded_text(blocks).cast(dict.fromkeys(_TEXTS, pl.String))
 
 
-def _labels(block: Block) -> dict[str, Any]:
+def to_parquet(blocks: Sequence[FullBlock]) -> memoryview:
+    """`to_table` as a Parquet file.
+
+    Coded text is written a third faster. The schema that is stored makes it read back as text.
+    """
+    content = BytesIO()
+    _with_coded_text(blocks).write_parquet(
+        content, compression="snappy", statistics=False, metadata=_stored_schema()
+    )
+    return content.getbuffer()
+
+
+@cache
+def _stored_schema() -> dict[str, str]:
+    content = BytesIO()
+    FORECASTS.to_frame().write_parquet(content)
+    return pl.read_parquet_metadata(BytesIO(content.getvalue()))
+
+
+def _with_coded_text(blocks: Sequence[FullBlock]) -> pl.DataFrame:
+    edges = np.cumsum([0, *map(len, blocks)])
+    # One allocation gets huge pages. Thirty would spend longer on page faults than on copying.
+    floats = dict(zip(_FLOATS, np.empty((len(_FLOATS), edges[-1])), strict=True))
+    for block, rows in zip(blocks, starmap(slice, pairwise(edges)), strict=True):
+        numbers = _numbers(block)
+        for name, column in floats.items():
+            column[rows] = numbers.get(name, np.nan)
+
+    def joined(name: str) -> Any:
+        return np.concatenate([vars(block)[name] for block in blocks])
+
+    def coded(words: Sequence[str], codes: NDArray[np.uint32]) -> pl.Series:
+        return pl.Series(words, dtype=pl.Enum(sorted(set(words)))).gather(codes)
+
+    owner = np.repeat(np.arange(len(blocks), dtype=np.uint32), np.diff(edges))
+    labels = list(map(_labels, blocks))
+    columns = {
+        **{name: pl.Series(column, nan_to_null=True) for name, column in floats.items()},
+        **{name: coded([each[name] for each in labels], owner) for name in labels[0]},
+        **{key: pl.Series(1000 * joined(key)).cast(FORECASTS[key]) for key in ("origin", "target")},
+        "input": coded(["rates", "premium"], joined("from_premium").astype(np.uint32)),
+        "simulated": pl.Series([block.case.simulated for block in blocks]).gather(owner),
+        "samples": _sample_lists(blocks),
+    }
+    return pl.DataFrame({name: columns[name] for name in FORECASTS})
+
+
+def _labels(block: Block) -> dict[str, str]:
     family = next(name for name, kind in FAMILIES.items() if type(block.law) is kind)
-    asked = {key: getattr(block.case, key) or None for key in ("lead_hours", "horizon_hours")}
-    return block.case._asdict() | asked | {"model": block.model, "family": family}
+    venue, symbol, *_ = block.case
+    return {"venue": venue, "symbol": symbol, "model": block.model, "family": family}
 
 
 def _numbers(block: FullBlock) -> dict[str, Any]:
     levels = {} if isinstance(block.law, Point) else QUANTILES
     return {
         **{name: vars(block)[name] for name in ("hours", "actual", "mean", "p_interest")},
-        "origin": 1000 * block.origin,
-        "target": 1000 * block.target,
-        "input": block.from_premium,
+        **{key: getattr(block.case, key) or np.nan for key in ("lead_hours", "horizon_hours")},
         **{name: block.law.quantile(block.g, level) for name, level in levels.items()},
         **vars(block.law),
         **dict(zip(G_COLUMNS, block.g, strict=True)),

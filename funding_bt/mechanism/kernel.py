@@ -1,6 +1,6 @@
 """The weights with which a venue averages the premium, and the integral that they give."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,9 +17,21 @@ class Bars(NamedTuple):
     close: Ints
     premium: Floats
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Pickle only the breaks in the closes, which halves a run's scratch files."""
+        after = np.flatnonzero(np.diff(self.close) != self.width) + 1
+        starts = np.append(0, after)[: len(self.close)]
+        return _unpickled, (self.width, starts, self.close[starts], self.premium)
+
     def between(self, after: int, until: int) -> "Bars":
         first, stop = np.searchsorted(self.close, (after, until), side="right")
         return Bars(self.width, self.close[first:stop], self.premium[first:stop])
+
+
+def _unpickled(width: int, starts: Ints, first_closes: Ints, premium: Floats) -> Bars:
+    close = np.repeat(first_closes - starts * width, np.diff(starts, append=len(premium)))
+    close += np.arange(0, len(premium) * width, width)
+    return Bars(width, close, premium)
 
 
 class Weights(NamedTuple):
@@ -30,12 +42,19 @@ class Weights(NamedTuple):
     step: Floats
 
 
+@compiled
 def kernel_weights(linear: Bools, hours: Ints, width: int, sample_seconds: int) -> Weights:
     """Weights that sum to one. A bar takes the sum of the native samples' weights that it spans."""
-    bars = hours * HOUR // width
-    samples = max(1.0, width / sample_seconds)
-    step = np.where(linear, 2 * samples / (bars * (bars * samples + 1)), 0.0)
-    return Weights(bars, 1 / bars + step * (bars - 1) / 2, step)
+    size, samples = len(hours), max(1.0, width / sample_seconds)
+    weights = Weights(np.empty(size, np.int64), np.empty(size), np.empty(size))
+    bars, last, step = 0, 0.0, 0.0
+    for i in range(size):
+        if i == 0 or hours[i] != hours[i - 1] or linear[i] != linear[i - 1]:
+            bars = hours[i] * HOUR // width
+            step = 2 * samples / (bars * (bars * samples + 1)) if linear[i] else 0.0
+            last = 1 / bars + step * (bars - 1) / 2
+        weights.bars[i], weights.last[i], weights.step[i] = bars, last, step
+    return weights
 
 
 def observed_integral(

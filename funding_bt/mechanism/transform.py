@@ -53,6 +53,9 @@ class Transform(NamedTuple):
 
     def caps_only(self, rows: Bools) -> "Transform":
         """On `rows`, the G for a law of the rate itself: the identity, cut by the caps."""
+        if rows.all():
+            slope, dead_zone = np.ones(len(rows)), np.zeros(len(rows))
+            return self._replace(slope=slope, interest=self.flat, dead_zone=dead_zone)
         return self._replace(
             slope=np.where(rows, 1.0, self.slope),
             interest=np.where(rows, self.flat, self.interest),

@@ -50,7 +50,7 @@ class Running(Model, frozen=True):
 def _point(value: Floats, targets: Targets, *, of_integral: bool = False) -> Forecast:
     """Over a horizon, the same rate is paid at every settlement."""
     reason = Skip.NO_BARS_IN_INTERVAL if of_integral else Skip.TOO_FEW_OBSERVATIONS
-    skip, kind = np.where(np.isnan(value), reason, Skip.NONE), np.full(len(value), of_integral)
+    skip, kind = np.isnan(value) * int(reason), np.full(len(value), of_integral)
     if targets.horizon is not None:
         value = targets.terms.transform.caps_only(~kind).apply(value) * targets.settlements
     return Forecast(Point(value), of_integral=kind, from_premium=kind, skip=skip)

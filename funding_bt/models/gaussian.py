@@ -7,7 +7,7 @@ from typing import ClassVar, Literal
 
 import numpy as np
 
-from funding_bt.arrays import Bools, Floats, Ints, Rows
+from funding_bt.arrays import Bools, Floats, Ints, Rows, within
 from funding_bt.market.series import Series
 from funding_bt.mechanism.law import Normal, Samples
 from funding_bt.models import recursion
@@ -39,9 +39,13 @@ class View:
     ) -> Recursions:
         """`guard` holds each step within the window's range, and the scale within its width."""
         mean, low, high = self.levels.take(rows)
-        reach = 0.0 if guard else np.inf
-        bounds, no_push = (low - mean - reach, high - mean + reach), np.empty((len(mean), 0))
-        return Recursions(weights, variance, self.windows.stop[rows], mean, *bounds, no_push)
+        bounds = (
+            (low - mean, high - mean) if guard else np.full((2, len(mean)), [[-np.inf], [np.inf]])
+        )
+        no_push = np.empty((len(mean), 0))
+        return Recursions(
+            weights, variance, self.windows.stop[rows], mean, bounds[0], bounds[1], no_push
+        )
 
 
 class GaussianModel(Model, frozen=True):
@@ -77,24 +81,26 @@ class GaussianModel(Model, frozen=True):
             forced = replace(targets.terms, linear=np.full(size, self.kernel == "linear"))
             targets = replace(targets, terms=forced)
         summed = targets.horizon is not None
-        values = np.full((size, PATHS if summed else 2), np.nan)
-        from_premium, places = np.zeros(size, bool), np.arange(size)
+        paths, loc, scale = (
+            np.full((size * summed, PATHS), np.nan),
+            np.empty(size),
+            np.full(size, np.nan),
+        )
+        from_premium = np.zeros(size, bool)
         details: Details = defaultdict(Counter)
         for view in self.views(series, targets.origin, targets.hours, targets.terms.uses_premium):
             track, asked, stop = view.track, targets.take(view.rows), view.windows.stop
             ahead = look_ahead(track, asked, stop, view.levels.mean, series.venue.sample_seconds)
-            from_premium[view.rows], own = track.bars is not None, places[view.rows]
+            from_premium[view.rows] = track.bars is not None
             for rows, fits in self.recursions(view, pool, details):
-                way = ahead.take(rows)
+                way, own = ahead.take(rows), within(view.rows, rows, size)
                 if summed:
-                    values[own[rows]] = _summed_paths(track, fits, way, asked.take(rows))
+                    paths[own] = _summed_paths(track, fits, way, asked.take(rows))
                 else:
-                    excess, values[own[rows], 1] = self.moments(track, fits, way)
-                    values[own[rows], 0] = way.known + way.weight * fits.mean + excess
-        skip = np.where(
-            np.isnan(values[:, 0] if summed else values[:, 1]), Skip.TOO_FEW_OBSERVATIONS, Skip.NONE
-        )
-        law = Samples.of(values) if summed else Normal(*values.T.copy())
+                    excess, scale[own] = self.moments(track, fits, way)
+                    loc[own] = way.known + way.weight * fits.mean + excess
+        skip = np.isnan(paths[:, 0] if summed else scale) * int(Skip.TOO_FEW_OBSERVATIONS)
+        law = Samples.of(paths) if summed else Normal(loc, scale)
         recorded = {name: dict(counts) for name, counts in details.items()}
         return Forecast(law, from_premium, from_premium, skip, recorded)
 

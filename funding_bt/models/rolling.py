@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from funding_bt.arrays import Floats, Ints, Rows, compiled, count_until, inlined
+from funding_bt.arrays import Floats, Ints, Rows, advance, compiled, inlined
 
 _Sums = tuple[float, float, float, float, float, int]
 
@@ -37,15 +37,20 @@ class Levels(NamedTuple):
         return Levels(self.mean[rows], self.low[rows], self.high[rows])
 
 
+@compiled
 def cut_windows(time: Ints, origins: Ints, span: int) -> Windows:
     """The points in (origin − span, origin] for each origin."""
+    size = len(origins)
+    windows = Windows(np.empty(size, np.int64), np.empty(size, np.int64), np.empty(size, np.int64))
     # The older part keeps at least a quarter of the span, which is room for a model's lags.
-    block = 3 * span // 4
-    return Windows(
-        count_until(time, origins - span),
-        count_until(time, origins // block * block),
-        count_until(time, origins),
-    )
+    block, next_split, start, split, stop = 3 * span // 4, -(2**62), 0, 0, 0
+    for i in range(size):
+        if origins[i] >= next_split:
+            next_split = (origins[i] // block + 1) * block
+            split = advance(time, split, next_split - block)
+        start, stop = advance(time, start, origins[i] - span), advance(time, stop, origins[i])
+        windows.start[i], windows.split[i], windows.stop[i] = start, split, stop
+    return windows
 
 
 @inlined
@@ -56,7 +61,8 @@ def _group(windows: Windows, first: int, least_older: int) -> tuple[int, int]:
     """
     split, end = -1, first
     while end < len(windows.start):
-        own = min(max(windows.split[end], windows.start[end] + least_older), windows.stop[end])
+        i = np.uint64(end)
+        own = min(max(windows.split[i], windows.start[i] + least_older), windows.stop[i])
         if end > first and own != split:
             break
         split, end = own, end + 1
@@ -72,17 +78,24 @@ def levels(values: Floats, windows: Windows) -> Levels:
         split, end = _group(windows, first, 1)
         anchor = values[split - 1] if split else 0.0
         point, total, least, most = split, 0.0, anchor, anchor
-        for i in range(end - 1, first - 1, -1):
+        for back in range(end - 1, first - 1, -1):
+            i = np.uint64(back)
             while point > windows.start[i]:
                 point -= 1
-                total += values[point] - anchor
-                least, most = min(least, values[point]), max(most, values[point])
+                total += values[np.uint64(point)] - anchor
+                least, most = (
+                    min(least, values[np.uint64(point)]),
+                    max(most, values[np.uint64(point)]),
+                )
             mean[i], low[i], high[i] = total, least, most
         point, total, least, most = split, 0.0, anchor, anchor
-        for i in range(first, end):
+        for i in range(np.uint64(first), np.uint64(end)):
             while point < windows.stop[i]:
-                total += values[point] - anchor
-                least, most = min(least, values[point]), max(most, values[point])
+                total += values[np.uint64(point)] - anchor
+                least, most = (
+                    min(least, values[np.uint64(point)]),
+                    max(most, values[np.uint64(point)]),
+                )
                 point += 1
             count = windows.stop[i] - windows.start[i]
             mean[i] = anchor + (mean[i] + total) / count
@@ -102,17 +115,18 @@ def decayed_means(values: Floats, windows: Windows, decay: float) -> Floats:
         split, end = _group(windows, first, 1)
         anchor = values[split - 1] if split else 0.0
         point, total, weight, share = split, 0.0, 0.0, 1.0
-        for i in range(end - 1, first - 1, -1):
+        for back in range(end - 1, first - 1, -1):
+            i = np.uint64(back)
             while point > windows.start[i]:
                 point -= 1
-                total += share * (values[point] - anchor)
+                total += share * (values[np.uint64(point)] - anchor)
                 weight += share
                 share *= decay
             mean[i], older_weight[i] = total, weight
         point, total, weight, aged = split, 0.0, 0.0, 1.0
-        for i in range(first, end):
+        for i in range(np.uint64(first), np.uint64(end)):
             while point < windows.stop[i]:
-                total = decay * total + (values[point] - anchor)
+                total = decay * total + (values[np.uint64(point)] - anchor)
                 weight = decay * weight + 1
                 aged *= decay
                 point += 1
@@ -141,16 +155,17 @@ def pair_sums(values: Floats, partner: Ints, lag: int, windows: Windows, centre:
         split, end = _group(windows, first, lag)
         anchor = values[split - 1] if split else 0.0
         point, sums = split, (0.0, 0.0, 0.0, 0.0, 0.0, 0)
-        for i in range(end - 1, first - 1, -1):
+        for back in range(end - 1, first - 1, -1):
+            i = np.uint64(back)
             start = windows.start[i]
-            while point > start and not 0 <= partner[point - 1] < start:
+            while point > start and not 0 <= partner[np.uint64(point - 1)] < start:
                 point -= 1
-                sums = _with_pair(sums, values, point, partner[point], anchor)
+                sums = _with_pair(sums, values, point, partner[np.uint64(point)], anchor)
             own[i], cross[i], earlier[i], own_total[i], earlier_total[i], count[i] = sums
         point, sums = split, (0.0, 0.0, 0.0, 0.0, 0.0, 0)
-        for i in range(first, end):
+        for i in range(np.uint64(first), np.uint64(end)):
             while point < windows.stop[i]:
-                sums = _with_pair(sums, values, point, partner[point], anchor)
+                sums = _with_pair(sums, values, point, partner[np.uint64(point)], anchor)
                 point += 1
             count[i] += sums[5]
             shift = centre[i] - anchor

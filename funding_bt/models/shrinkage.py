@@ -28,8 +28,17 @@ class Prior(NamedTuple):
 
 def on_logit_scale(phi: Floats, pairs: Ints) -> tuple[Floats, Floats]:
     """logit φ and its sampling variance (1 − φ²) / (m·φ²(1 − φ)²)."""
-    rest = 1 - phi
-    return np.log(phi / rest), (1 + phi) / (pairs * phi * phi * rest)
+    odds, variance = _odds(phi, pairs)
+    return np.log(odds, out=odds), variance
+
+
+@compiled
+def _odds(phi: Floats, pairs: Ints) -> tuple[Floats, Floats]:
+    odds, variance = np.empty(len(phi)), np.empty(len(phi))
+    for i in range(len(phi)):
+        odds[i] = phi[i] / (1 - phi[i])
+        variance[i] = (1 + phi[i]) / (pairs[i] * phi[i] * phi[i] * (1 - phi[i]))
+    return odds, variance
 
 
 def dersimonian_laird(
@@ -61,10 +70,21 @@ def dersimonian_laird(
 def shrink(phi: Floats, pairs: Ints, prior: Prior, at: Ints) -> tuple[Floats, int]:
     """φ drawn towards the prior of the origins `at`, and how many of those had one."""
     logit, variance = on_logit_scale(phi, pairs)
-    mean, spread = prior.mean[at], prior.spread[at]
-    shrunk = 1 / (1 + np.exp(spread / (spread + variance) * (mean - logit) - mean))
-    alone = np.isnan(shrunk)
-    return np.where(alone, phi, shrunk), len(phi) - int(np.count_nonzero(alone))
+    odds_against = np.exp(_drawn_in(logit, variance, prior, at))
+    alone = np.isnan(odds_against)
+    shrunk = 1 / (1 + odds_against)
+    shrunk[alone] = phi[alone]
+    return shrunk, len(phi) - int(np.count_nonzero(alone))
+
+
+@compiled
+def _drawn_in(logit: Floats, variance: Floats, prior: Prior, at: Ints) -> Floats:
+    """Minus the shrunk logit. numpy takes its exponential, as only it does so many at once."""
+    negated = np.empty(len(at))
+    for i in range(len(at)):
+        mean, spread = prior.mean[np.uint64(at[i])], prior.spread[np.uint64(at[i])]
+        negated[i] = spread / (spread + variance[i]) * (mean - logit[i]) - mean
+    return negated
 
 
 @compiled

@@ -6,8 +6,19 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from funding_bt.arrays import Bools, Floats, Ints, Rows, as_rows, count_until, tally
+from funding_bt.arrays import (
+    Bools,
+    Floats,
+    Ints,
+    Rows,
+    advance,
+    as_rows,
+    compiled,
+    count_until,
+    tally,
+)
 from funding_bt.market.series import Series
 from funding_bt.mechanism.kernel import Bars, kernel_weights, observed_integral
 from funding_bt.models.interface import Targets
@@ -38,14 +49,7 @@ class Track:
         """The bars themselves or, if `hourly` and they are finer, each hour's mean."""
         width, time, value = bars
         if hourly and width < HOUR and HOUR % width == 0:
-            closes = np.arange(-(-time[0] // HOUR) * HOUR, time[-1] + HOUR, HOUR)
-            stops = count_until(time, closes)
-            sizes = np.diff(stops, prepend=0)
-            filled = sizes > 0
-            starts, sizes = (stops - sizes)[filled], sizes[filled]
-            # Summing offsets from the hour's first bar keeps a constant exact.
-            means = np.add.reduceat(value - np.repeat(value[starts], sizes), starts) / sizes
-            width, time, value = HOUR, closes[filled], value[starts] + means
+            width, (time, value) = HOUR, _hourly_means(time, value)
         return cls(time, value, np.append(False, time[1:] - time[:-1] == width), width, bars)
 
     @cached_property
@@ -56,7 +60,9 @@ class Track:
     def partners(self, lag: int) -> Ints:
         """The index of the observation `lag` steps before each one, or −1 if that is missing."""
         if lag == 1:
-            return np.where(self.follows, np.arange(-1, len(self.time) - 1), -1)
+            found = np.arange(-1, len(self.time) - 1)
+            found[~self.follows] = -1
+            return found
         found = count_until(self.step, self.step - lag) - 1
         return np.where(self.step[found] == self.step - lag, found, -1)
 
@@ -65,6 +71,20 @@ class Track:
         """How many observations directly precede each one."""
         starts = np.flatnonzero(~self.follows)
         return np.arange(len(self.time)) - np.repeat(starts, np.diff(starts, append=len(self.time)))
+
+
+@compiled
+def _hourly_means(time: Ints, value: Floats) -> tuple[Ints, Floats]:
+    most = min(len(time), (time[-1] - time[0]) // HOUR + 2)
+    closes, means, count, first = np.empty(most, np.int64), np.empty(most), 0, 0
+    while first < len(time):
+        closes[count] = -(-time[first] // HOUR) * HOUR
+        stop, total = advance(time, first, closes[count]), 0.0
+        for point in range(np.uint64(first), np.uint64(stop)):
+            total += value[point] - value[first]  # offsets keep a constant exact
+        means[count] = value[first] + total / (stop - first)
+        count, first = count + 1, stop
+    return closes[:count], means[:count]
 
 
 class Ahead(NamedTuple):
@@ -85,10 +105,18 @@ class Ahead(NamedTuple):
     @property
     def weight(self) -> Floats:
         """The sum of the weights of the steps to come."""
-        return self.steps * (self.last_weight - self.weight_step * (self.steps - 1) / 2)
+        return _total_weight(self.steps, self.last_weight, self.weight_step)
 
     def take(self, rows: Rows) -> "Ahead":
         return Ahead(*(column[rows] for column in self))  # type: ignore[arg-type]
+
+
+@compiled
+def _total_weight(steps: Ints, last: Floats, step: Floats) -> Floats:
+    total = np.empty(len(steps))
+    for i in range(len(steps)):
+        total[i] = steps[i] * (last[i] - step[i] * 0.5 * (steps[i] - 1))
+    return total
 
 
 def choose_tracks(
@@ -98,21 +126,37 @@ def choose_tracks(
 
     The finest bars that cover nine tenths of the window come first, then the finest with half.
     """
-    choice = np.full(len(origins), -1)
-    covers = []
-    for bars in series.bars:
-        held = count_until(bars.close, origins) - count_until(bars.close, origins - span)
-        usable = use_premium & (hours * HOUR % bars.width == 0 if HOUR % bars.width else True)
-        covers.append(held * usable * (bars.width / span))
-    for least in (LEAST_COVER, GOOD_COVER):
-        for number, cover in reversed(list(enumerate(covers))):
-            choice[cover >= least - 1e-9] = number
-    for number in tally(choice + 1):
-        rows = as_rows(choice == number - 1)
+    choice, grade = np.zeros(len(origins), np.int64), np.zeros(len(origins), np.int8)
+    for number, bars in enumerate(series.bars, 1):
+        _prefer(bars, number, origins, hours, use_premium, span, choice, grade)
+    for number in tally(choice):
+        rows = as_rows(choice == number)
         if number:
             yield Track.of_bars(series.bars[number - 1], hourly=hourly), rows
         else:
             yield Track.of_rates(series), rows
+
+
+@compiled
+def _prefer(
+    bars: Bars,
+    number: int,
+    origins: Ints,
+    hours: Ints,
+    use_premium: Bools,
+    span: int,
+    choice: Ints,
+    grade: NDArray[np.int8],
+) -> None:
+    """Choose these bars wherever they cover the window to a higher grade than finer ones do."""
+    start, stop, share, divides = 0, 0, bars.width / span, HOUR % bars.width == 0
+    for i in range(len(origins)):
+        start = advance(bars.close, start, origins[i] - span)
+        stop = advance(bars.close, stop, origins[i])
+        cover = (stop - start) * share + 1e-9
+        own = (cover >= LEAST_COVER) + (cover >= GOOD_COVER)
+        if own > grade[i] and use_premium[i] and (divides or hours[i] * HOUR % bars.width == 0):
+            choice[i], grade[i] = number, own
 
 
 def look_ahead(
@@ -131,14 +175,28 @@ def look_ahead(
 
     linear, hours = targets.terms.linear, targets.hours
     weights = kernel_weights(linear, hours, track.width, sample_seconds)
-    steps = np.minimum(weights.bars, -((targets.origin - targets.time) // track.width))
-    stale = (targets.time - track.time[stop - 1]) // track.width - steps
+    stale, steps = _count_steps(
+        track.time, track.width, stop, targets.origin, targets.time, weights.bars
+    )
     ahead = Ahead(known, stale, steps, weights.last, weights.step, weights.bars)
     if len(begun := np.flatnonzero(steps < weights.bars)):
         until = targets.time[begun] - steps[begun] * track.width
         average = average_so_far(track.bars, targets.take(begun), until, sample_seconds)
         known[begun] = (1 - ahead.weight[begun]) * np.where(np.isnan(average), mean[begun], average)
     return ahead
+
+
+@compiled
+def _count_steps(
+    time: Ints, width: int, stop: Ints, origins: Ints, targets: Ints, bars: Ints
+) -> tuple[Ints, Ints]:
+    stale, steps = np.zeros(len(stop), np.int64), bars.copy()
+    for i in range(len(stop)):
+        latest = time[np.uint64(stop[i] - 1)]
+        if latest != origins[i] or targets[i] - latest != bars[i] * width:  # dividing is slow
+            steps[i] = min(bars[i], -((origins[i] - targets[i]) // width))
+            stale[i] = (targets[i] - latest) // width - steps[i]
+    return stale, steps
 
 
 def average_so_far(bars: Bars, targets: Targets, until: Ints, sample_seconds: int) -> Floats:

@@ -61,7 +61,7 @@ class Store:
         with _reading(path):
             # One read of the bytes sees one version of the file, whatever a writer does.
             table = pl.read_parquet(path.read_bytes(), columns=schema.names())
-            return table.cast(dict(schema))  # type: ignore[arg-type]
+            return table if table.schema == schema else table.cast(dict(schema))  # type: ignore[arg-type]
         return schema.to_frame()
 
     def read_json(self, path: Path) -> dict[str, Any]:

@@ -54,15 +54,15 @@ class Merged:
 
 def load(store: Store, venue: Venue, symbol: str, premiums: bool = True) -> Contract:
     name = file_name(venue.name, symbol)
-    rates = pl.Schema({key: SETTLEMENTS[key] for key in ("stamp", "rate", "hours")})
+    rates = pl.Schema({key: SETTLEMENTS[key] for key in ("rate", "hours", "stamp")})
     settled = [store.read_table(path, rates) for path in store.files("settlements", name)]
     values = pl.Schema({"close_time": TIMESTAMP, "premium": PREMIUMS["premium"]})
-    bars = [
-        store.read_table(path, values).select(
-            "premium", stamp="close_time", width=int(path.name.partition("s-")[0])
-        )
-        for path in (store.files("premiums", name) if premiums else ())
-    ]
+    bars = []
+    for path in store.files("premiums", name) if premiums else ():
+        close, premium = store.read_table(path, values)
+        width = pl.Series([int(path.name.partition("s-")[0])], dtype=PREMIUMS["width"])
+        columns = {"stamp": close, "width": width.new_from_index(0, len(close)), "premium": premium}
+        bars.append(pl.DataFrame(columns))
     tables = (pl.concat(each) if each else None for each in (settled, bars))
     return Contract.of(venue, symbol, *tables)
 
