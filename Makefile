@@ -1,5 +1,6 @@
 PYTHON ?= python3
 VENV ?= .venv
+PEERS ?= $(VENV)-peers
 BIN := $(VENV)/bin
 
 .PHONY: backtest test lint bench accuracy clean
@@ -8,15 +9,15 @@ backtest: $(VENV)/.installed
 	$(BIN)/funding-bt backtest --venue gate --sample
 
 test: $(VENV)/.installed-dev
-	$(BIN)/pytest
+	$(BIN)/pytest -n 2
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-bench: $(VENV)/.installed-dev
-	$(BIN)/python benchmarks/run.py
+bench: $(VENV)/.installed $(PEERS)/.installed
+	PEERS_PYTHON=$(PEERS)/bin/python $(BIN)/python benchmarks/run.py
 
 accuracy: $(VENV)/.installed
 	$(BIN)/python benchmarks/run.py accuracy
@@ -36,3 +37,8 @@ $(VENV)/.installed: pyproject.toml | $(BIN)/pip
 $(VENV)/.installed-dev: pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install --quiet --editable '.[dev]'
 	@touch $@ $(VENV)/.installed
+
+$(PEERS)/.installed: benchmarks/requirements.txt | $(BIN)/pip
+	$(PYTHON) -m venv $(PEERS)
+	$(PEERS)/bin/pip install --quiet --requirement $< --editable .
+	@touch $@

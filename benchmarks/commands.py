@@ -1,56 +1,65 @@
-"""Whole commands and API calls, on simulated data saved as users' files."""
+"""Every command, and its function in Python, on a small and a large store."""
 
-import subprocess
-import sys
-from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-import polars as pl
 from timing import best_seconds
+from workloads import WIDE, Workload, command
 
-import funding_bt
-from funding_bt.market.simulator import Simulation, simulate
-from funding_bt.mechanism.venue import load_venue
+import funding_bt as fb
 
-
-def save(folder: Path, venue: str, contracts: int, days: int) -> Path:
-    """A Parquet file of rates and one of premiums for each contract."""
-    folder.mkdir()
-    simulation = Simulation(contracts=contracts, days=days)
-    for symbol in simulation.symbols():
-        contract = simulate(load_venue(venue), symbol, simulation)
-        rates = contract.settlements.select("rate", time="stamp", symbol=pl.lit(symbol))
-        bars = contract.premiums.select("premium", close_time="stamp", symbol=pl.lit(symbol))
-        rates.write_parquet(folder / f"{symbol}-rates.parquet")
-        bars.write_parquet(folder / f"{symbol}-premium.parquet")
-    return folder
+SIZES = {"5 contracts, 60 days of minutes": Workload("binance", 5, 60), "wide": WIDE}
 
 
-def command(*arguments: object) -> None:
-    words = [sys.executable, "-m", "funding_bt", *map(str, arguments)]
-    subprocess.run(words, check=True, capture_output=True)
-
-
-def in_python(venue: str, data: Path, out: Path) -> None:
-    funding_bt.backtest(venue, data=data, out=out).leaderboard()
+def tasks(workload: Workload, scratch: Path):
+    """Each one's name, its command's words, and its call."""
+    venue, store, run = workload.venue, workload.store(scratch / "store"), scratch / "run"
+    source, held = ["--venue", venue, "--store", store], {"store": store}
+    backtest, page = ["backtest", *source, "--out", run], scratch / "report.html"
+    at = f"{fb.list_data(store=store)['last'].max()}"
+    live = [*source, "--at", at]
+    files = [store / "settlements", store / "premiums"]
+    yield (
+        "backtest",
+        [*backtest, "--force"],
+        lambda: fb.backtest(venue, out=run, force=True, **held).leaderboard(),
+    )
+    yield "backtest, unchanged", backtest, lambda: fb.backtest(venue, out=run, **held).leaderboard()
+    yield "backtest, in memory", None, lambda: fb.backtest(venue, **held).leaderboard()
+    yield "backtest --cluster local", [*backtest, "--force", "--cluster", "local"], None
+    yield "leaderboard", ["leaderboard", run], lambda: fb.leaderboard(run)
+    yield "compare", ["compare", run], lambda: fb.compare(run)
+    yield "report", ["report", run, "--out", page], lambda: fb.write_report(run, out=page)
+    yield "forecast", ["forecast", *live], lambda: fb.forecast(venue, at=at, **held)
+    yield "carry", ["carry", *live], lambda: fb.carry(venue, at=at, **held)
+    yield "data", ["data", *source], lambda: fb.list_data(venue, **held)
+    yield (
+        "import, of rows already held",
+        ["import", *files, *source],
+        lambda: fb.import_data(files, venue, **held),
+    )
+    for study in ("reconstruction", "half-life", "sample-complexity"):
+        function = getattr(fb, f"study_{study.replace('-', '_')}")
+        yield f"study {study}", ["study", study, *source], lambda f=function: f(venue, **held)
+    yield (
+        "models check adaptive",
+        ["models", "check", "adaptive"],
+        lambda: fb.check_model("adaptive"),
+    )
 
 
 def main() -> None:
-    print("| Seconds, all models | `backtest` | in Python | `leaderboard` |\n|---|---:|---:|---:|")
-    for venue, contracts, days in (
-        ("gate", 3, 38),
-        ("gate", 20, 365),
-        ("hyperliquid", 20, 365),
-        ("hyperliquid", 200, 365),
-    ):
+    cells: dict[str, list[str]] = {}
+    for workload in SIZES.values():
         with TemporaryDirectory() as scratch:
-            data, out = save(Path(scratch, "data"), venue, contracts, days), Path(scratch, "run")
-            tasks = (
-                partial(command, "backtest", "--venue", venue, "--data", data, "--out", out),
-                partial(in_python, venue, data, out),
-                partial(command, "leaderboard", out),
-            )
-            cells = " | ".join(f"{best_seconds(task, 2):.2f}" for task in tasks)
-        bars = "minute" if venue == "gate" else "hourly"
-        print(f"| {contracts} contracts, {days} days of {bars} bars | {cells} |", flush=True)
+            for name, words, call in tasks(workload, Path(scratch)):
+                cells.setdefault(name, []).extend(
+                    [
+                        f"{command(*words)[0]:.2f}" if words else "",
+                        f"{best_seconds(call, 3):.2f}" if call else "",
+                    ]
+                )
+    print(f"| Seconds | {' | '.join(f'{size} | in Python' for size in SIZES)} |")
+    print(f"|---|{'---:|' * 2 * len(SIZES)}")
+    for name, own in cells.items():
+        print(f"| `{name}` | {' | '.join(own)} |")

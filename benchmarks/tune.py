@@ -53,7 +53,7 @@ class Candidate(Adaptive, frozen=True):
 
 def first_half(name: str, question: Question) -> list[Any]:
     settings, end = Settings(venue=(venue_of(name),)), parse_time(HALFWAY[name])
-    market = load_market(settings, [ROOT / name], Threads(2), [])
+    market = load_market(settings, [ROOT / name], Threads(2))
     cases = []
     for series in [each.until(end - 1) for each in market if each.time[0] < end][:MOST_CONTRACTS]:
         plan = plan_series(series, Schedule(168 * HOUR), question)

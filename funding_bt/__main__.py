@@ -1,4 +1,3 @@
 from funding_bt.cli.main import run
 
-if __name__ == "__main__":
-    run()
+run()

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from typing import Any, TypeVar, cast
 
 import numba
@@ -51,7 +52,10 @@ def compiled(function: Function) -> Function:
     numba refreshes a cache only when the function's own file changes. After editing a helper that
     other files compile in, run `make clean`.
     """
-    return cast(Function, numba.njit(cache=True, **_OPTIONS)(function))
+    dispatcher = numba.njit(**_OPTIONS)(function)
+    with suppress(RuntimeError):  # neither the package's folder nor the user's can be written
+        dispatcher.enable_caching()
+    return cast(Function, dispatcher)
 
 
 def subroutine(function: Function) -> Function:

@@ -1,6 +1,7 @@
 import csv
 import io
 import json
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -9,8 +10,11 @@ import numpy as np
 import polars as pl
 import pytest
 from builders import rough_market, settlements
+from click.testing import CliRunner
 
+import funding_bt
 from funding_bt import InputError, backtest
+from funding_bt.cli.main import main
 
 KEYS = (
     "venue model simulated n rmse_bp mae_bp crps_bp log_score skill skill_rmse cover_50 cover_80 "
@@ -204,3 +208,39 @@ def test_help_imports_nothing_heavy():
     result = subprocess.run(command, capture_output=True, text=True, check=True)
     assert "Examples" in result.stdout
     assert not any(name in result.stderr for name in ("numpy", "polars", "numba"))
+
+
+def commands(group=main, path=()):
+    yield path, group
+    for name, command in getattr(group, "commands", {}).items():
+        yield from commands(command, (*path, name))
+
+
+@pytest.mark.parametrize("path", [path for path, _ in commands()], ids=" ".join)
+def test_every_help_has_an_example_that_parses(cli, path):
+    text = cli(" ".join([*path, "--help"])).stdout
+    examples = re.findall(r"^ {4}funding-bt (.*)", text, re.MULTILINE)
+    assert any(example.startswith(" ".join(path)) for example in examples)
+    for example in examples:
+        cli(f"{example} --help")
+
+
+@pytest.mark.parametrize(
+    ("words", "offered"),
+    [
+        ("comp", "plain,compare"),
+        ("backtest --venue hy", "plain,hyperliquid"),
+        ("backtest --scenario n", "plain,nightly"),
+        ("backtest --model ad", "plain,adaptive"),
+        ("report ru", "file,ru"),
+    ],
+)
+def test_shell_completion(words, offered):
+    asked = {"COMP_WORDS": f"funding-bt {words}", "COMP_CWORD": str(len(words.split()))}
+    env = asked | {"_FUNDING_BT_COMPLETE": "bash_complete"}
+    assert CliRunner().invoke(main, prog_name="funding-bt", env=env).stdout.strip() == offered
+
+
+def test_the_version(cli):
+    assert cli("--version").stdout == f"funding-bt, version {funding_bt.__version__}\n"
+    assert all(getattr(funding_bt, name) for name in funding_bt.__all__)

@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 from builders import BP, bars, rough_market, settlements
 
-from funding_bt import InputError, backtest, open_run
+from funding_bt import InputError, backtest, open_run, write_report
 from funding_bt.engine.publishing import Staging
 from funding_bt.mechanism.columns import FORECASTS
 from funding_bt.mechanism.law import QUANTILES
@@ -25,7 +25,7 @@ def test_the_papers_shape():
     run = backtest(scenario="premium-integral")
     counts = {(s["venue"], s["models"]["ou"]["forecast"]) for s in run.manifest["series"]}
     assert counts == {("binance", 92), ("gate", 92), ("hyperliquid", 743)}
-    assert run.leaderboard().filter(venue="pooled")["n"].to_list() == [2781] * 4
+    assert run.leaderboard().filter(venue="pooled")["n"].to_list() == [2781] * 23
     assert set(run.forecasts["symbol"]) == {"SIM-BTC", "SIM-ETH", "SIM-SOL"}
     assert run.forecasts["simulated"].all()
 
@@ -81,7 +81,8 @@ def test_the_dataset_opens_as_it_is_with_one_schema():
     assert len(parts) > 1
     assert all(pl.read_parquet_schema(part) == FORECASTS for part in parts)
     table = pl.read_parquet("run/forecasts")
-    assert len(pd.read_parquet("run/forecasts")) == len(table)
+    assert pl.from_pandas(pd.read_parquet("run/forecasts")).equals(table)
+    assert pl.from_pandas(pd.read_parquet("run/forecasts")).schema["model"] == pl.String
     assert not table.select("venue", "symbol", "model", "origin").is_duplicated().any()
     assert (
         table.filter(model="last").select(*QUANTILES, "p_interest").count().sum_horizontal()[0] == 0
@@ -187,3 +188,31 @@ def test_every_expected_target_is_forecast_or_counted_on_any_ragged_market(seed)
     assert run.scores()["crps"].is_between(0, 1).all()
     assert run.forecasts["mean"].is_finite().all()
     assert run.leaderboard()["n"].max() > 0
+
+
+def test_a_run_of_the_first_release_opens_whole():
+    """It had other compression, and none of the later keys."""
+    run = backtest("binance", data=rough_market(3), out="run")
+    expected = run.leaderboard()
+    for part in Path("run/forecasts").iterdir():
+        pl.read_parquet(part.read_bytes()).write_parquet(part, compression_level=1)
+    manifest = json.loads(Path("run/run.json").read_text())
+    del manifest["recipe"]
+    for key in ("cluster", "grid", "model_folder", "compare", "thresholds", "published", "report"):
+        del manifest["settings"][key]
+    for series in manifest["series"]:
+        del series["longest_gaps"], series["last_terms"], series["kernel_rmse_bp"]
+    Path("run/run.json").write_text(json.dumps(manifest))
+    assert open_run("run").leaderboard().equals(expected)
+    assert "Verdict" in write_report("run").read_text()
+    assert not backtest("binance", data=rough_market(3), out="run").unchanged
+
+
+def test_a_grid_spells_out_each_combination_once():
+    grid = [{"model": ["ou", "attention:lags=4"], "window": ["72h", "168h"], "kernel": "venue"}]
+    assert list(backtest("gate", sample=True, models="ou", grid=grid).manifest["models"]) == [
+        "ou", "ou:window=72h", "attention:lags=4,window=72h", "attention:lags=4",
+    ]  # fmt: skip
+    for bad, cure in (({"window": ["1h"]}, "a model"), ({"model": "ou", "shrnk": [1]}, "shrink")):
+        with pytest.raises(InputError, match=cure):
+            backtest("gate", sample=True, grid=[bad])

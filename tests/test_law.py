@@ -4,8 +4,10 @@ import numpy as np
 import pytest
 from builders import BP, transform
 from scipy import integrate, interpolate, stats
+from scipy.interpolate import make_interp_spline
 
-from funding_bt.mechanism.law import Normal, Point, Samples, StudentT
+from funding_bt.mechanism.closed_forms import standard_cdf
+from funding_bt.mechanism.law import QUANTILES, Normal, Point, Quantiles, Samples, StudentT
 
 
 def one(value):
@@ -170,3 +172,22 @@ def test_the_crps_of_samples_equals_the_mean_distances():
     x = law.samples
     expected = abs(x - outcome[:, None]).mean(1) - abs(x[:, None] - x[:, :, None]).mean((1, 2)) / 2
     np.testing.assert_allclose(law.score(transform(20), outcome).crps, expected)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_quantiles_are_scored_as_the_law_that_runs_through_them(seed):
+    random, levels = np.random.default_rng(seed), list(QUANTILES.values())
+    knots = np.sort(random.integers(-3, 4, (1, 7))) * BP  # with ties
+    g = transform().caps_only(np.array([True]))
+    law, outcome = Quantiles.of(levels, knots, g), random.integers(-8, 9, 1) * BP / 2
+    line = make_interp_spline(stats.norm.ppf(levels), knots[0], k=1)
+    x = Samples(line(stats.norm.ppf((np.arange(400_000) + 0.5) / 400_000))[None])
+    assert law.loc == pytest.approx(x.samples.mean(), abs=1e-9)
+    got, expected = law.score(g, outcome), x.score(g, outcome)
+    assert got.crps == pytest.approx(expected.crps, abs=1e-9)
+    assert np.ravel(got[2:]) == pytest.approx(np.ravel(expected[2:]), abs=1e-4)
+
+
+def test_the_normal_law_is_exact_in_its_tails():
+    z = np.linspace(-12, 12, 20_001)
+    np.testing.assert_allclose(standard_cdf(z, 0), stats.norm.cdf(z), rtol=1e-12)

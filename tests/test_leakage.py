@@ -36,7 +36,7 @@ def forecasts_until(frames, cut, model, question):
     return forecasts.filter(pl.col("origin").dt.epoch("s") <= cut).drop("actual")
 
 
-@pytest.mark.parametrize("model", MODELS)
+@pytest.mark.parametrize("model", [*MODELS, "attention:market_lags=2", "ou:persistence=hourly"])
 @pytest.mark.parametrize("market", [{"premiums": False}, {}, {"width": 600}], ids=str)
 @pytest.mark.parametrize(
     "question",

@@ -224,3 +224,47 @@ def test_ou_is_calibrated_on_a_true_gaussian_ou(venue, days):
 def test_ou_under_covers_on_the_minute_sample_as_the_paper_found(venue):
     board = backtest(venue, sample=True, models="ou").leaderboard()
     assert 0.2 < board["cover_95"].item() < 0.55
+
+
+@pytest.mark.parametrize("name", MARKETS)
+@pytest.mark.parametrize("persistence", ["corrected", "hourly"])
+def test_other_estimates_of_persistence_match_a_plain_loop(name, persistence):
+    frames = MARKETS[name]()
+    series = read(*frames)[0]
+    run = backtest("binance", data=frames, models=f"ou:shrink=false,persistence={persistence}")
+    rows = run.forecasts.filter(symbol=series.symbol).select("origin", "target", "loc", "scale")
+    assert len(rows) > 30
+    for origin, target, *law in rows.rows():
+        window = plain.Window(series, int(origin.timestamp()), int(target.timestamp()), 8, SPAN)
+        x, (y, lagged) = window.deviations(), window.rows(1)
+        if persistence == "corrected":
+            phi = np.linalg.lstsq(lagged, y)[0][0]
+            phi = np.clip(phi + (1 + 3 * phi) / len(y), 0.001, 0.999)
+            variance = np.sum((y - phi * lagged[:, 0]) ** 2) / (len(y) - 1)
+        else:
+            lag = 6 if window.grid == "premium 600" else 1
+            a, b = np.array([(x[t], x[t - lag]) for t in x if t - lag in x]).T
+            phi = np.clip(max(a @ b / np.sqrt((a @ a) * (b @ b)), 0) ** (1 / lag), 0.001, 0.999)
+            variance = (1 - phi**2) * (y @ y) / (len(y) - 1)
+        assert law == pytest.approx(window.law([phi], variance, guard=False), rel=1e-6)
+
+
+def test_the_markets_lags_match_plain_least_squares_and_find_a_leader():
+    random = np.random.default_rng(9)
+    leader = 10 + wander(random, 400, 0.5)
+    premiums = {"A": leader, "B": leader + wander(random, 400, 0, 0.3)}
+    premiums["C"] = np.roll(leader, 2) + wander(random, 400, 0, 0.3)
+    frames = [
+        settlements(np.arange(400), (own - 5).clip(1) / 8, name, premium=own * BP)
+        for name, own in premiums.items()
+    ]
+    model = "attention:lags=4,guard=false,market_lags=3"
+    run = backtest("hyperliquid", data=frames, models=["attention:lags=4", model])
+    others = (premiums["A"] + premiums["B"]) / 2
+    for t, loc in enumerate(run.forecasts.filter(symbol="C", model=model)["loc"], 169):
+        x, m = (own[t - 168 : t] - own[t - 168 : t].mean() for own in (premiums["C"], others))
+        lags = np.array([[*x[s - 4 : s], *m[s - 3 : s]] for s in range(4, 169)])
+        expected = lags[-1] @ np.linalg.lstsq(lags[:-1], x[4:])[0]
+        assert loc / BP == pytest.approx(premiums["C"][t - 168 : t].mean() + expected)
+    errors = dict(run.leaderboard("symbol").filter(symbol="C").select("model", "rmse_bp").rows())
+    assert errors[model] < 0.4 * errors["attention:lags=4"]

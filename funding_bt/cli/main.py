@@ -4,7 +4,6 @@ import gc
 import logging
 import os
 import signal
-import sys
 from typing import Any
 
 import click
@@ -23,6 +22,8 @@ from funding_bt.cli.study import study
 from funding_bt.errors import FetchError, InputError, RunError
 from funding_bt.version import __version__
 
+_PROGRAM = object()  # the context of the program itself, as against a call from Python
+
 
 class BadInput(click.ClickException):
     exit_code = 2
@@ -40,6 +41,12 @@ class Commands(click.Group):
             raise BadInput(str(error)) from None
         except (FetchError, RunError) as error:
             raise click.ClickException(str(error)) from None
+        except KeyboardInterrupt:
+            if ctx.obj is _PROGRAM:
+                # All is cleaned up by now. Python would wait for threads that are still in a model.
+                click.echo("\nAborted!", err=True)
+                os._exit(1)
+            raise
         except BrokenPipeError:
             raise  # click ends quietly on a closed pipe
         except OSError as error:
@@ -80,12 +87,6 @@ def run() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     gc.set_threshold(200_000)  # importing numba and polars would otherwise spend 0.2 s collecting
     try:
-        main(prog_name="funding-bt")
-    except SystemExit as ending:
-        if not isinstance(ending.__context__, click.Abort):
-            raise
-        # All is cleaned up by now. Python would wait for threads that are compiling or in a model.
-        sys.stdout.flush()
-        os._exit(1)
+        main(prog_name="funding-bt", obj=_PROGRAM)
     finally:
         gc.freeze()

@@ -5,6 +5,7 @@ import errno
 import json
 import os
 import shutil
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -19,6 +20,7 @@ from filelock import FileLock
 from funding_bt.engine.folder import FORECASTS, MANIFEST, not_of_a_run
 from funding_bt.errors import InputError, listing
 from funding_bt.mechanism.columns import FullBlock, to_parquet
+from funding_bt.times import MINUTE
 
 _LINKS = ("latest", "previous")
 _HIDDEN = ".partial-"
@@ -161,9 +163,10 @@ def _restore(staging: Staging) -> None:
 
 def _sweep(parent: Path, own: Staging) -> None:
     for other in map(Staging, parent.glob(f"{_HIDDEN}{'[0-9a-f]' * 32}")):
-        # Anything besides the lock is made only once that is held.
-        with suppress(OSError):
-            if other != own and any(path.name != "lock" for path in other.root.iterdir()):
+        with suppress(OSError):  # its run is alive, or another is sweeping it
+            # Until a run has made its folders, it may not hold its lock yet.
+            begun = other.run.exists() or time.time() - other.root.stat().st_mtime > MINUTE
+            if other != own and begun:
                 with other.lock():
                     _restore(other)
                     other.remove()

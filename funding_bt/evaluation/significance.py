@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 from arch.bootstrap import MCS, SPA
-from scipy.special import stdtr
+from scipy.special import ndtri, stdtr, stdtrit
 from statsmodels.stats.multitest import multipletests
 from statsmodels.stats.sandwich_covariance import S_hac_simple
 
@@ -58,6 +58,11 @@ def _small_sample_factor(size: int, reach: int) -> float:
     return math.sqrt((size + 1 - 2 * reach + reach * (reach - 1) / size) / size)
 
 
+def _freedom(size: int, reach: int) -> float:
+    """The degrees of freedom of a variance that was estimated with Bartlett's weights."""
+    return min(size - 1, 1.5 * size / reach)
+
+
 def diebold_mariano(loss: Floats, baseline: Floats, count: Ints, overlap: int) -> DieboldMariano:
     """From the total losses of `count` contracts at each time. Negative favours `loss`.
 
@@ -73,8 +78,8 @@ def diebold_mariano(loss: Floats, baseline: Floats, count: Ints, overlap: int) -
     lags = choose_lags(centred, overlap)
     statistic = float(difference.mean() / math.sqrt(long_run_variance(centred, lags) / size))
     corrected = statistic * _small_sample_factor(size, lags + 1)
-    freedom = min(size - 1, 1.5 * size / (lags + 1))  # a Bartlett estimate's equivalent degrees
-    return DieboldMariano(statistic, corrected, float(2 * stdtr(freedom, -abs(corrected))), lags)
+    p = float(2 * stdtr(_freedom(size, lags + 1), -abs(corrected)))
+    return DieboldMariano(statistic, corrected, p, lags)
 
 
 def holm(values: Sequence[float | None]) -> list[float | None]:
@@ -102,12 +107,14 @@ def reality_check(
         return _with_observed(0.0, replications), _with_observed(0.0, replications)
     if steady.all():
         return 1.0, 1.0
-    gain = _corrected(gain[:, ~steady] / np.abs(gain).max(), block)
+    gain = gain[:, ~steady] / np.abs(gain).max()
 
     def p(kind: str, studentize: bool) -> float:
-        test = SPA(
-            np.zeros(len(gain)), -gain, block, replications, "circular", studentize, seed=seed
+        # Studentising each replication corrects for a short sample by itself.
+        own = (
+            gain if studentize else _with_means_scaled(gain, _small_sample_factor(len(gain), block))
         )
+        test = SPA(np.zeros(len(own)), -own, block, replications, "circular", studentize, seed=seed)
         test.compute()
         return _with_observed(float(test.pvalues[kind]), replications)
 
@@ -126,7 +133,12 @@ def confidence_set(
             if gap[0] > 0 and np.ptp(gap) <= _ROUNDING * gap[0]:
                 p[i] = _with_observed(0.0, replications)
     if len(left := [i for i in p if p[i] == 1]) > 1:
-        scaled = _corrected(losses[:, left] / np.abs(losses).max(), block)
+        # Its variances are estimated once, so it takes for normal what is nearer to a t.
+        tail, days = 0.025 / (len(left) - 1), len(losses)
+        factor = (
+            ndtri(tail) / stdtrit(_freedom(days, block), tail) * _small_sample_factor(days, block)
+        )
+        scaled = _with_means_scaled(losses[:, left] / np.abs(losses).max(), factor)
         test = MCS(scaled, 0.05, replications, block, bootstrap="circular", seed=seed)
         test.compute()
         for place, share in test.pvalues["Pvalue"].items():
@@ -134,9 +146,9 @@ def confidence_set(
     return [p[twin] for twin in twins]
 
 
-def _corrected(values: Floats, block: int) -> Floats:
-    """Blocks understate a short sample's variance as lags do, so its means take the same factor."""
-    return np.asarray(values - values.mean(axis=0) * (1 - _small_sample_factor(len(values), block)))
+def _with_means_scaled(values: Floats, factor: float) -> Floats:
+    """Scales a bootstrap test's statistic, and leaves its replications, which are centred."""
+    return np.asarray(values - values.mean(axis=0) * (1 - factor))
 
 
 def _with_observed(share: float, replications: int) -> float:

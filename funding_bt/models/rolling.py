@@ -4,6 +4,8 @@ Nothing is ever subtracted from a running sum. Each window is cut at a `split` t
 share: the older part is summed backwards from it and the newer part forwards. A spike that has
 left a window therefore leaves no trace, and as splits fall at fixed times, a result depends on the
 window's own data alone, to the last bit.
+
+Indices are made unsigned, which spares numba a check for negative ones.
 """
 
 from typing import NamedTuple
@@ -78,8 +80,8 @@ def levels(values: Floats, windows: Windows) -> Levels:
         split, end = _group(windows, first, 1)
         anchor = values[split - 1] if split else 0.0
         point, total, least, most = split, 0.0, anchor, anchor
-        for back in range(end - 1, first - 1, -1):
-            i = np.uint64(back)
+        for turn in range(end - 1, first - 1, -1):
+            i = np.uint64(turn)
             while point > windows.start[i]:
                 point -= 1
                 total += values[np.uint64(point)] - anchor
@@ -89,7 +91,8 @@ def levels(values: Floats, windows: Windows) -> Levels:
                 )
             mean[i], low[i], high[i] = total, least, most
         point, total, least, most = split, 0.0, anchor, anchor
-        for i in range(np.uint64(first), np.uint64(end)):
+        for turn in range(first, end):
+            i = np.uint64(turn)
             while point < windows.stop[i]:
                 total += values[np.uint64(point)] - anchor
                 least, most = (
@@ -115,8 +118,8 @@ def decayed_means(values: Floats, windows: Windows, decay: float) -> Floats:
         split, end = _group(windows, first, 1)
         anchor = values[split - 1] if split else 0.0
         point, total, weight, share = split, 0.0, 0.0, 1.0
-        for back in range(end - 1, first - 1, -1):
-            i = np.uint64(back)
+        for turn in range(end - 1, first - 1, -1):
+            i = np.uint64(turn)
             while point > windows.start[i]:
                 point -= 1
                 total += share * (values[np.uint64(point)] - anchor)
@@ -124,7 +127,8 @@ def decayed_means(values: Floats, windows: Windows, decay: float) -> Floats:
                 share *= decay
             mean[i], older_weight[i] = total, weight
         point, total, weight, aged = split, 0.0, 0.0, 1.0
-        for i in range(np.uint64(first), np.uint64(end)):
+        for turn in range(first, end):
+            i = np.uint64(turn)
             while point < windows.stop[i]:
                 total = decay * total + (values[np.uint64(point)] - anchor)
                 weight = decay * weight + 1
@@ -155,15 +159,16 @@ def pair_sums(values: Floats, partner: Ints, lag: int, windows: Windows, centre:
         split, end = _group(windows, first, lag)
         anchor = values[split - 1] if split else 0.0
         point, sums = split, (0.0, 0.0, 0.0, 0.0, 0.0, 0)
-        for back in range(end - 1, first - 1, -1):
-            i = np.uint64(back)
+        for turn in range(end - 1, first - 1, -1):
+            i = np.uint64(turn)
             start = windows.start[i]
             while point > start and not 0 <= partner[np.uint64(point - 1)] < start:
                 point -= 1
                 sums = _with_pair(sums, values, point, partner[np.uint64(point)], anchor)
             own[i], cross[i], earlier[i], own_total[i], earlier_total[i], count[i] = sums
         point, sums = split, (0.0, 0.0, 0.0, 0.0, 0.0, 0)
-        for i in range(np.uint64(first), np.uint64(end)):
+        for turn in range(first, end):
+            i = np.uint64(turn)
             while point < windows.stop[i]:
                 sums = _with_pair(sums, values, point, partner[np.uint64(point)], anchor)
                 point += 1

@@ -11,7 +11,7 @@ from funding_bt.arrays import Floats
 from funding_bt.evaluation.panels import Entrant, Panel
 from funding_bt.evaluation.sums import ENTRANT
 from funding_bt.mechanism.columns import Case
-from funding_bt.mechanism.law import QUANTILES, Point, take
+from funding_bt.mechanism.law import QUANTILES, take
 from funding_bt.report.figure import Figure, Spec, amount, coloured, layer, moment
 from funding_bt.report.sweeps import featured
 
@@ -44,15 +44,15 @@ class FanCutter:
             rows = slice(-self.targets, None)
             law, g, time = take(block.law, rows), block.g.take(rows), block.target[rows]
             values = {"actual": block.actual[rows], "mean": block.mean[rows]}
-            if not isinstance(law, Point):
-                values |= {name: law.quantile(g, QUANTILES[name]) for name in _BANDS}
+            values |= {name: law.quantile(g, QUANTILES[name]) for name in _BANDS}
             fan = {"start": 1000 * int(time[0]), "minute": ((time - time[0]) // 60).tolist()}
             fans.append((panel.case, entrant, fan | {k: _in_bp(v) for k, v in values.items()}))
         return fans
 
 
 def _in_bp(values: Floats) -> list[float]:
-    return list(np.round(1e4 * values, 3).tolist())
+    """Empty where undefined, as a point forecast's quantiles are."""
+    return list(np.round(1e4 * values[~np.isnan(values)], 3).tolist())
 
 
 def fan_figure(fans: Sequence[Spec], colours: Mapping[str, str], simulated: bool) -> Figure:
@@ -64,7 +64,7 @@ def fan_figure(fans: Sequence[Spec], colours: Mapping[str, str], simulated: bool
 
     def band(low: str, high: str, opacity: float) -> Spec:
         mark = {"type": "area", "opacity": opacity, "tooltip": False}
-        return layer(mark, x=x, y=rate(low), y2={"field": high}, color=colour)
+        return layer(mark, x=x, y=rate(f"edge {low}"), y2={"field": f"edge {high}"}, color=colour)
 
     tips = [
         {"field": "time", "type": "temporal", "format": "%Y-%m-%d %H:%M", "formatType": "utc"},
@@ -76,6 +76,13 @@ def fan_figure(fans: Sequence[Spec], colours: Mapping[str, str], simulated: bool
         "transform": [
             {"flatten": list(_SERIES)},
             {"calculate": "datum.start + 60000 * datum.minute", "as": "time"},
+            *(
+                {
+                    "calculate": f"isValid(datum.{key}) ? datum.{key} : datum.mean",
+                    "as": f"edge {key}",
+                }
+                for key in _BANDS
+            ),
         ],
         "facet": {"field": "heading", "type": "nominal", "header": {"labelLimit": 800}},
         "spec": {

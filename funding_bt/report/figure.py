@@ -1,5 +1,6 @@
 """A figure as a Vega-Lite specification, with the look that all share, and its export."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import cycle
@@ -116,12 +117,16 @@ def panels(
     rows: Sequence[Spec], layers: Sequence[Spec], free: str = "", columns: int = 3, **size: Any
 ) -> Spec:
     """One panel for each `where`, in the order of the rows. The axes in `free` are each its own."""
-    order = list(dict.fromkeys(row["where"] for row in rows))
-    axes = dict.fromkeys("xy", "independent")
+    places = defaultdict(list)
+    for row in rows:
+        places[row["where"]].append({key: row[key] for key in row if key != "where"})
+    heading = {"anchor": "middle", "frame": "group", "fontSize": 12, "offset": 4, "limit": 320}
+    each = {"layer": list(layers), **PANEL, **size}
     return {
-        "data": {"values": [row | {"panel": order.index(row["where"])} for row in rows]},
-        "facet": {"field": "where", "type": "nominal", "sort": {"op": "min", "field": "panel"}},
+        "concat": [
+            {"title": {"text": place, **heading}, "data": {"values": own}, **each}
+            for place, own in places.items()
+        ],
         "columns": columns,
-        "spec": {"layer": list(layers), **PANEL, **size},
-        "resolve": {"scale": {axis: axes[axis] for axis in free}, "axis": axes},
+        "resolve": {"scale": {axis: "independent" if axis in free else "shared" for axis in "xy"}},
     }

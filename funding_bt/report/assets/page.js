@@ -5,7 +5,6 @@ const drawn = {};
 async function draw(name, spec) {
   drawn[name]?.finalize();
   const options = { mode: "vega-lite", renderer: "svg", actions, downloadFileName: name };
-  options.logLevel = vega.Error;
   drawn[name] = await vegaEmbed(document.getElementById(name), spec, options);
 }
 
