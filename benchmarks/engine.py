@@ -71,10 +71,9 @@ def main() -> None:
         apart, fast = disagreement(name, workload, forecasts, column), seconds(name, workload)
         assert apart <= tolerance, f"{name} and {peer} differ by {apart:.1%} of the error"
         aim = f"≥ {target}{'' if slow / fast >= target else ', **missed**'}" if target else ""
-        print(
-            f"| `{name}` | {size} | {peer} | {fast:.3g} | {float(f'{slow:.3g}'):,g}{'*' * bool(subset)} "
-            f"| {slow / fast:,.{int(slow / fast < 100)}f} | {aim} | {apart:.1%} |",
-            flush=True,
-        )
+        theirs = f"{float(f'{slow:.3g}'):,g}{'*' * bool(subset)}"
+        ratio = f"{slow / fast:,.{int(slow / fast < 100)}f}"
+        cells = (f"`{name}`", size, peer, f"{fast:.3g}", theirs, ratio, aim, f"{apart:.1%}")
+        print(f"| {' | '.join(cells)} |", flush=True)
     for name in ("recurrent", "adaptive"):
         print(f"| `{name}` | wide | | {seconds(name, WIDE):.3g} | | | | |", flush=True)

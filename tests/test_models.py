@@ -10,7 +10,7 @@ from funding_bt import backtest
 from funding_bt.mechanism.kernel import kernel_weights
 from funding_bt.models.lag_products import Regression, lag_products
 from funding_bt.models.ou import integral_moments
-from funding_bt.models.rolling import cut_windows, decayed_means, levels, pair_sums
+from funding_bt.models.rolling import cut_windows, decayed_means
 from funding_bt.models.shrinkage import Estimates, dersimonian_laird
 from funding_bt.models.tracks import Ahead, Track
 
@@ -127,11 +127,10 @@ def test_rolling_statistics_equal_direct_ones_on_any_spacing(seed):
         unbroken[i] = unbroken[i - 1] + 1 if time[i] - time[i - 1] == 1 else 0
     origins = np.sort(random.integers(-5, time[-1] + 70, 150))
     windows = cut_windows(time, origins, span)
-    level, decayed = levels(values, windows), decayed_means(values, windows, 0.7)
+    level, pairs = Track(time, values, unbroken > 0, width=1).sums(windows, lags)
+    decayed = decayed_means(values, windows, 0.7)
     task = Regression(values, unbroken, windows.start, windows.stop, level.mean, lags)
     products, rows = lag_products(task._replace(centre=np.nan_to_num(level.mean)))
-    partners = Track(time, values, unbroken > 0, width=1).partners(lags)
-    pairs = pair_sums(values, partners, lags, windows, level.mean)
     for i, origin in enumerate(origins):
         inside = np.flatnonzero((time > origin - span) & (time <= origin))
         x = values[inside]

@@ -34,6 +34,9 @@ class Threads:
     jobs: int
 
     def map(self, task: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+        if self.jobs == 1:
+            yield from map(task, items)
+            return
         stop = Event()
         pool = ThreadPoolExecutor(self.jobs, initializer=abandoned.set, initargs=(stop,))
         try:

@@ -100,7 +100,8 @@ def _stored_schema() -> dict[str, str]:
 
 
 def _with_coded_text(blocks: Sequence[FullBlock]) -> pl.DataFrame:
-    edges = np.cumsum([0, *map(len, blocks)])
+    sizes = list(map(len, blocks))
+    edges = np.cumsum([0, *sizes])
     # One allocation gets huge pages. Thirty would spend longer on page faults than on copying.
     floats = dict(zip(_FLOATS, np.empty((len(_FLOATS), edges[-1])), strict=True))
     for block, rows in zip(blocks, starmap(slice, pairwise(edges)), strict=True):
@@ -112,16 +113,16 @@ def _with_coded_text(blocks: Sequence[FullBlock]) -> pl.DataFrame:
         return np.concatenate([vars(block)[name] for block in blocks])
 
     def coded(words: Sequence[str], codes: NDArray[np.uint32]) -> pl.Series:
-        return pl.Series(words, dtype=pl.Enum(sorted(set(words)))).gather(codes)
+        return pl.Series(words, dtype=pl.Enum(sorted(set(words))))[codes]
 
-    owner = np.repeat(np.arange(len(blocks), dtype=np.uint32), np.diff(edges))
+    owner = np.repeat(np.arange(len(blocks), dtype=np.uint32), sizes)
     labels = list(map(_labels, blocks))
     columns = {
         **{name: pl.Series(column, nan_to_null=True) for name, column in floats.items()},
         **{name: coded([each[name] for each in labels], owner) for name in labels[0]},
         **{key: pl.Series(1000 * joined(key)).cast(FORECASTS[key]) for key in ("origin", "target")},
         "input": coded(["rates", "premium"], joined("from_premium").astype(np.uint32)),
-        "simulated": pl.Series([block.case.simulated for block in blocks]).gather(owner),
+        "simulated": pl.Series(np.repeat([block.case.simulated for block in blocks], sizes)),
         "samples": _sample_lists(blocks),
     }
     return pl.DataFrame({name: columns[name] for name in FORECASTS})

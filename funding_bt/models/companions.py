@@ -10,7 +10,7 @@ from funding_bt.arrays import Floats, Ints
 from funding_bt.market.series import Series
 from funding_bt.models.cross_section import CrossSection
 from funding_bt.models.interface import Pool
-from funding_bt.models.rolling import Windows, pair_sums
+from funding_bt.models.rolling import Windows
 from funding_bt.models.tracks import Track
 from funding_bt.times import HOUR, HOURS_A_YEAR, format_duration
 
@@ -49,10 +49,9 @@ def of_others(track: Track, pool: Pool) -> Floats | None:
     return np.asarray(mean[np.maximum.accumulate(np.arange(1, len(mean)) * (count > 1))])
 
 
-def push(track: Track, market: Floats, windows: Windows, centre: Floats, weights: Floats) -> Floats:
-    """What the market's lags add at each step ahead. Its own future is its window's AR(1)."""
-    pairs, lags = pair_sums(market, track.partners(1), 1, windows, centre), weights.shape[1]
-    phi = np.divide(pairs.cross, pairs.earlier, out=np.zeros(len(centre)), where=pairs.earlier > 0)
+def push(market: Floats, windows: Windows, centre: Floats, phi: Floats, weights: Floats) -> Floats:
+    """What the market's lags add at each step ahead. Its own future is an AR(1) with this φ."""
+    lags = weights.shape[1]
     past = market[windows.stop[:, None] + np.arange(-lags, 0)] - centre[:, None]
     future = past[:, -1:] * phi.clip(0, 1)[:, None] ** np.arange(1, _STEPS_AHEAD)
     path = np.lib.stride_tricks.sliding_window_view(np.hstack([past, future]), lags, axis=1)

@@ -13,7 +13,7 @@ from funding_bt.mechanism.law import Normal, Samples
 from funding_bt.models import recursion
 from funding_bt.models.interface import Forecast, Model, Pool, Skip, Targets
 from funding_bt.models.recursion import Recursions
-from funding_bt.models.rolling import Levels, Windows, cut_windows, levels
+from funding_bt.models.rolling import Levels, Pairs, Windows, cut_windows
 from funding_bt.models.shocks import PATHS, draw_shocks
 from funding_bt.models.tracks import Ahead, Track, choose_tracks, look_ahead
 
@@ -33,6 +33,7 @@ class View:
     origins: Ints
     windows: Windows
     levels: Levels
+    pairs: Pairs
 
     def recursions(
         self, rows: Rows, weights: Floats, variance: Floats, *, guard: bool
@@ -73,7 +74,7 @@ class GaussianModel(Model, frozen=True):
         chosen = choose_tracks(series, origins, hours, allowed, self.span, hourly=self.hourly)
         for track, rows in chosen:
             windows = cut_windows(track.time, origins[rows], self.span)
-            yield View(series, track, rows, origins[rows], windows, levels(track.value, windows))
+            yield View(series, track, rows, origins[rows], windows, *track.sums(windows))
 
     def predict(self, series: Series, targets: Targets, pool: Pool) -> Forecast:
         size = len(targets)

@@ -12,7 +12,7 @@ from funding_bt.mechanism.terms import Timetable
 from funding_bt.models.gaussian import EXACT_FIT, FEWEST_ROWS, Details, GaussianModel, View
 from funding_bt.models.interface import Pool
 from funding_bt.models.recursion import Recursions
-from funding_bt.models.rolling import Pairs, pair_sums
+from funding_bt.models.rolling import Pairs, slopes
 from funding_bt.models.shrinkage import Estimates, dersimonian_laird, on_logit_scale, shrink
 from funding_bt.models.tracks import Ahead, Track
 from funding_bt.times import HOUR, format_duration
@@ -88,22 +88,19 @@ class Ou(GaussianModel, frozen=True):
         return integral_moments(fits.weights.ravel(), fits.variance, start, ahead)
 
     def _fit(self, view: View) -> Fit:
-        pairs, track = _pairs(view, 1), view.track
+        pairs, track = view.pairs, view.track
         with np.errstate(invalid="ignore", divide="ignore"):
             if self.persistence == "hourly":
                 steps = HOUR // track.width if track.width and HOUR % track.width == 0 else 1
-                far = pairs if steps == 1 else _pairs(view, steps)
+                far = pairs if steps == 1 else track.sums(view.windows, steps)[1]
                 phi = (far.cross / np.sqrt(far.own * far.earlier)).clip(0) ** (1 / steps)
                 phi = np.nan_to_num(phi, posinf=0)
             else:
-                phi = _slope(pairs, self.persistence == "corrected")
+                phi = slopes(pairs)
+        if self.persistence == "corrected":  # Kendall's bias
+            phi += (1 + 3 * phi) / np.maximum(pairs.number, 1)
         informative = (pairs.number >= FEWEST_ROWS) & (view.levels.high > view.levels.low)
         return Fit(pairs, phi.clip(LEAST_PHI, MOST_PHI), informative)
-
-
-def _pairs(view: View, lag: int) -> Pairs:
-    track = view.track
-    return pair_sums(track.value, track.partners(lag), lag, view.windows, view.levels.mean)
 
 
 def _grids(view: View, fit: Fit) -> Iterator[tuple[str, Rows]]:
@@ -128,17 +125,6 @@ def _not_overdue(time: Ints, hours: Ints, origins: Ints) -> tuple[Ints, Ints]:
             alive[count], interval[count] = i, hours[latest]
             count += 1
     return alive[:count], interval[:count]
-
-
-@compiled
-def _slope(pairs: Pairs, corrected: bool) -> Floats:
-    """The least-squares φ, with Kendall's bias (1 + 3φ) / m added back if `corrected`."""
-    phi = np.empty(len(pairs.number))
-    for i in range(len(phi)):
-        phi[i] = pairs.cross[i] / pairs.earlier[i] if pairs.earlier[i] > 0 else 0.0
-    for i in range(len(phi) if corrected else 0):
-        phi[i] += (1 + 3 * phi[i]) / max(pairs.number[i], 1)
-    return phi
 
 
 @compiled

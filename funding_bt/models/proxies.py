@@ -1,6 +1,7 @@
 """The recurrent and attention proxies: linear recursions on the last T hourly deviations."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from typing import Annotated, ClassVar
 
 import numpy as np
@@ -14,7 +15,7 @@ from funding_bt.models.interface import Pool
 from funding_bt.models.lag_fits import fit_attention, fit_recurrent
 from funding_bt.models.lag_products import Regression
 from funding_bt.models.recursion import Recursions
-from funding_bt.models.rolling import levels
+from funding_bt.models.rolling import slopes
 
 DEFAULT_LAGS = 32
 
@@ -74,10 +75,10 @@ class Attention(Proxy, frozen=True):
         if market is None:
             return view.recursions(rows, *fit_attention(task), guard=self.guard)
         windows, count = view.windows.take(rows), min(self.market_lags, task.lags)
-        centre = levels(market, windows).mean
+        (centre, _, _), pairs = replace(view.track, value=market).sums(windows)
         weights, variance = fit_attention(
             task._replace(market=market, market_centre=centre, market_lags=count)
         )
         own, theirs = weights[:, : task.lags].copy(), weights[:, task.lags :]
-        push = companions.push(view.track, market, windows, centre, theirs)
+        push = companions.push(market, windows, centre, slopes(pairs), theirs)
         return view.recursions(rows, own, variance, guard=self.guard)._replace(push=push)

@@ -14,7 +14,9 @@ import numpy as np
 
 from funding_bt.arrays import Floats, Ints, Rows, advance, compiled, inlined
 
-_Sums = tuple[float, float, float, float, float, int]
+_Level = tuple[float, float, float]
+_Sums = tuple[float, float, float, float, float, float]
+_NO_PAIRS = (0.0, 0.0, 0.0, 0.0, 0.0, 0.0)
 
 
 class Windows(NamedTuple):
@@ -37,6 +39,15 @@ class Levels(NamedTuple):
 
     def take(self, rows: Rows) -> "Levels":
         return Levels(self.mean[rows], self.low[rows], self.high[rows])
+
+
+class Pairs(NamedTuple):
+    """Over a window's `number` pairs (x, earlier x) less its mean: Σx², Σx·earlier, Σearlier²."""
+
+    own: Floats
+    cross: Floats
+    earlier: Floats
+    number: Floats
 
 
 @compiled
@@ -72,40 +83,63 @@ def _group(windows: Windows, first: int, least_older: int) -> tuple[int, int]:
 
 
 @compiled
-def levels(values: Floats, windows: Windows) -> Levels:
+def window_sums(values: Floats, partner: Ints, lag: int, windows: Windows) -> tuple[Levels, Pairs]:
+    """`partner[t]` is the point `lag` steps before t, or −1. A pair must lie within the window."""
     size = len(windows.start)
-    mean, low, high = np.empty(size), np.empty(size), np.empty(size)
-    first = 0
+    levels = Levels(np.empty(size), np.empty(size), np.empty(size))
+    pairs = Pairs(np.empty(size), np.empty(size), np.empty(size), np.empty(size))
+    older, first = np.empty((0, 9)), 0
     while first < size:
-        split, end = _group(windows, first, 1)
+        split, end = _group(windows, first, lag)
+        older = older if len(older) >= end - first else np.empty((2 * (end - first), 9))
         anchor = values[split - 1] if split else 0.0
-        point, total, least, most = split, 0.0, anchor, anchor
+        point, paired, level, sums = split, split, (0.0, anchor, anchor), _NO_PAIRS
         for turn in range(end - 1, first - 1, -1):
-            i = np.uint64(turn)
-            while point > windows.start[i]:
+            start, row = windows.start[np.uint64(turn)], np.uint64(turn - first)
+            while point > start:
                 point -= 1
-                total += values[np.uint64(point)] - anchor
-                least, most = (
-                    min(least, values[np.uint64(point)]),
-                    max(most, values[np.uint64(point)]),
-                )
-            mean[i], low[i], high[i] = total, least, most
-        point, total, least, most = split, 0.0, anchor, anchor
+                level = _with_point(level, values[np.uint64(point)], anchor)
+                while paired > point and not 0 <= partner[np.uint64(paired - 1)] < point:
+                    paired -= 1
+                    sums = _with_pair(sums, values, paired, partner[np.uint64(paired)], anchor)
+            for k, value in enumerate(level + sums):
+                older[row, k] = value
+        point, level, sums = split, (0.0, anchor, anchor), _NO_PAIRS
         for turn in range(first, end):
-            i = np.uint64(turn)
+            i, row = np.uint64(turn), np.uint64(turn - first)
             while point < windows.stop[i]:
-                total += values[np.uint64(point)] - anchor
-                least, most = (
-                    min(least, values[np.uint64(point)]),
-                    max(most, values[np.uint64(point)]),
-                )
+                level = _with_point(level, values[np.uint64(point)], anchor)
+                sums = _with_pair(sums, values, point, partner[np.uint64(point)], anchor)
                 point += 1
-            count = windows.stop[i] - windows.start[i]
-            mean[i] = anchor + (mean[i] + total) / count
-            low[i] = min(low[i], least) if count else np.nan
-            high[i] = max(high[i], most) if count else np.nan
+            count, number = windows.stop[i] - windows.start[i], older[row, 8] + sums[5]
+            levels.mean[i] = mean = anchor + (older[row, 0] + level[0]) / count
+            levels.low[i] = min(older[row, 1], level[1]) if count else np.nan
+            levels.high[i] = max(older[row, 2], level[2]) if count else np.nan
+            # The sums are about the anchor. Move them to the mean.
+            shift, half = mean - anchor, 0.5 * number * (mean - anchor)
+            own = shift * (older[row, 6] + sums[3] - half)
+            earlier = shift * (older[row, 7] + sums[4] - half)
+            pairs.own[i] = older[row, 3] + sums[0] - 2 * own
+            pairs.cross[i] = older[row, 4] + sums[1] - (own + earlier)
+            pairs.earlier[i] = older[row, 5] + sums[2] - 2 * earlier
+            pairs.number[i] = number
         first = end
-    return Levels(mean, low, high)
+    return levels, pairs
+
+
+@inlined
+def _with_point(level: _Level, value: float, anchor: float) -> _Level:
+    total, low, high = level
+    return total + (value - anchor), value if value < low else low, value if value > high else high
+
+
+@inlined
+def _with_pair(sums: _Sums, values: Floats, point: int, partner: int, anchor: float) -> _Sums:
+    if partner < 0:
+        return sums
+    x, y = values[np.uint64(point)] - anchor, values[np.uint64(partner)] - anchor
+    own, cross, earlier, own_total, earlier_total, count = sums
+    return own + x * x, cross + x * y, earlier + y * y, own_total + x, earlier_total + y, count + 1
 
 
 @compiled
@@ -139,54 +173,10 @@ def decayed_means(values: Floats, windows: Windows, decay: float) -> Floats:
     return mean
 
 
-class Pairs(NamedTuple):
-    """Over a window's `number` pairs (x, earlier x) less its centre: Σx², Σx·earlier, Σearlier²."""
-
-    own: Floats
-    cross: Floats
-    earlier: Floats
-    number: Ints
-
-
 @compiled
-def pair_sums(values: Floats, partner: Ints, lag: int, windows: Windows, centre: Floats) -> Pairs:
-    """`partner[t]` is the point `lag` steps before t, or −1. Both must lie in the window."""
-    size = len(centre)
-    own, cross, earlier = np.empty(size), np.empty(size), np.empty(size)
-    count, own_total, earlier_total = np.empty(size, np.int64), np.empty(size), np.empty(size)
-    first = 0
-    while first < size:
-        split, end = _group(windows, first, lag)
-        anchor = values[split - 1] if split else 0.0
-        point, sums = split, (0.0, 0.0, 0.0, 0.0, 0.0, 0)
-        for turn in range(end - 1, first - 1, -1):
-            i = np.uint64(turn)
-            start = windows.start[i]
-            while point > start and not 0 <= partner[np.uint64(point - 1)] < start:
-                point -= 1
-                sums = _with_pair(sums, values, point, partner[np.uint64(point)], anchor)
-            own[i], cross[i], earlier[i], own_total[i], earlier_total[i], count[i] = sums
-        point, sums = split, (0.0, 0.0, 0.0, 0.0, 0.0, 0)
-        for turn in range(first, end):
-            i = np.uint64(turn)
-            while point < windows.stop[i]:
-                sums = _with_pair(sums, values, point, partner[np.uint64(point)], anchor)
-                point += 1
-            count[i] += sums[5]
-            shift = centre[i] - anchor
-            own_shift = shift * (own_total[i] + sums[3] - 0.5 * count[i] * shift)
-            earlier_shift = shift * (earlier_total[i] + sums[4] - 0.5 * count[i] * shift)
-            own[i] += sums[0] - 2 * own_shift
-            cross[i] += sums[1] - (own_shift + earlier_shift)
-            earlier[i] += sums[2] - 2 * earlier_shift
-        first = end
-    return Pairs(own, cross, earlier, count)
-
-
-@inlined
-def _with_pair(sums: _Sums, values: Floats, point: int, partner: int, anchor: float) -> _Sums:
-    if partner < 0:
-        return sums
-    x, y = values[np.uint64(point)] - anchor, values[np.uint64(partner)] - anchor
-    own, cross, earlier, own_total, earlier_total, count = sums
-    return own + x * x, cross + x * y, earlier + y * y, own_total + x, earlier_total + y, count + 1
+def slopes(pairs: Pairs) -> Floats:
+    """Of each value on its earlier one, by least squares; zero where those do not vary."""
+    slope = np.empty(len(pairs.number))
+    for i in range(len(slope)):
+        slope[i] = pairs.cross[i] / pairs.earlier[i] if pairs.earlier[i] > 0 else 0.0
+    return slope

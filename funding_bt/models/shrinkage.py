@@ -26,14 +26,14 @@ class Prior(NamedTuple):
     spread: Floats
 
 
-def on_logit_scale(phi: Floats, pairs: Ints) -> tuple[Floats, Floats]:
+def on_logit_scale(phi: Floats, pairs: Floats) -> tuple[Floats, Floats]:
     """logit φ and its sampling variance (1 − φ²) / (m·φ²(1 − φ)²)."""
     odds, variance = _odds(phi, pairs)
     return np.log(odds, out=odds), variance
 
 
 @compiled
-def _odds(phi: Floats, pairs: Ints) -> tuple[Floats, Floats]:
+def _odds(phi: Floats, pairs: Floats) -> tuple[Floats, Floats]:
     odds, variance = np.empty(len(phi)), np.empty(len(phi))
     for i in range(len(phi)):
         odds[i] = phi[i] / (1 - phi[i])
@@ -67,7 +67,7 @@ def dersimonian_laird(
         }
 
 
-def shrink(phi: Floats, pairs: Ints, prior: Prior, at: Ints) -> tuple[Floats, int]:
+def shrink(phi: Floats, pairs: Floats, prior: Prior, at: Ints) -> tuple[Floats, int]:
     """φ drawn towards the prior of the origins `at`, and how many of those had one."""
     logit, variance = on_logit_scale(phi, pairs)
     odds_against = np.exp(_drawn_in(logit, variance, prior, at))

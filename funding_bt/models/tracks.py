@@ -22,6 +22,7 @@ from funding_bt.arrays import (
 from funding_bt.market.series import Series
 from funding_bt.mechanism.kernel import Bars, kernel_weights, observed_integral
 from funding_bt.models.interface import Targets
+from funding_bt.models.rolling import Levels, Pairs, Windows, window_sums
 from funding_bt.times import HOUR
 
 GOOD_COVER, LEAST_COVER = 0.9, 0.5
@@ -50,27 +51,36 @@ class Track:
         width, time, value = bars
         if hourly and width < HOUR and HOUR % width == 0:
             width, (time, value) = HOUR, _hourly_means(time, value)
-        return cls(time, value, np.append(False, time[1:] - time[:-1] == width), width, bars)
+        return cls(time, value, _follows(time, width), width, bars)
 
     @cached_property
     def step(self) -> Ints:
         """A number for each observation that rises by one, and by more across a gap."""
         return self.time // self.width if self.width else np.cumsum(2 - self.follows)
 
-    def partners(self, lag: int) -> Ints:
-        """The index of the observation `lag` steps before each one, or −1 if that is missing."""
+    def sums(self, windows: Windows, lag: int = 1) -> tuple[Levels, Pairs]:
+        """Each window's level, and its sums over the pairs that are `lag` steps apart."""
         if lag == 1:
-            found = np.arange(-1, len(self.time) - 1)
-            found[~self.follows] = -1
-            return found
-        found = count_until(self.step, self.step - lag) - 1
-        return np.where(self.step[found] == self.step - lag, found, -1)
+            partner = np.arange(-1, len(self.time) - 1)
+            partner[~self.follows] = -1
+        else:
+            found = count_until(self.step, self.step - lag) - 1
+            partner = np.where(self.step[found] == self.step - lag, found, -1)
+        return window_sums(self.value, partner, lag, windows)
 
     @cached_property
     def unbroken(self) -> Ints:
         """How many observations directly precede each one."""
         starts = np.flatnonzero(~self.follows)
         return np.arange(len(self.time)) - np.repeat(starts, np.diff(starts, append=len(self.time)))
+
+
+@compiled
+def _follows(time: Ints, width: int) -> Bools:
+    follows = np.zeros(len(time), np.bool_)
+    for i in range(len(time) - 1):
+        follows[i + 1] = time[i + 1] - time[i] == width
+    return follows
 
 
 @compiled

@@ -19,7 +19,7 @@ from funding_bt.market.simulator import revert
 from funding_bt.models.lag_fits import DECAYS, fit_attention, fit_recurrent
 from funding_bt.models.lag_products import Regression
 from funding_bt.models.proxies import DEFAULT_LAGS as LAGS
-from funding_bt.models.rolling import Windows, levels
+from funding_bt.models.rolling import Windows
 from funding_bt.models.tracks import Track, choose_tracks
 
 SIZES = (100, 200, 500, 1000, 2000, 3000, 4000, 5000, 10_000)
@@ -139,7 +139,7 @@ def _test_rows(track: Track, largest: int, start: int, end: int) -> Ints:
 
 def _relative_mse(track: Track, rows: Ints, model: str, size: int) -> float:
     values, first = track.value, rows - size - LAGS
-    centre = levels(values, Windows(first, first // size * size + size, rows)).mean
+    centre = track.sums(Windows(first, first // size * size + size, rows))[0].mean
     weights, _ = _FITS[model](Regression(values, track.unbroken, first, rows, centre, LAGS))
     lagged = values[rows[:, None] - np.arange(1, LAGS + 1)] - centre[:, None]
     errors = centre + (weights * lagged).sum(axis=1) - values[rows]
