@@ -8,7 +8,7 @@ import polars as pl
 from funding_bt.errors import InputError
 from funding_bt.market.series import Series
 from funding_bt.mechanism.venue import KERNELS
-from funding_bt.times import HOUR, format_duration
+from funding_bt.times import format_duration
 
 _TOO_COARSE = 30 * 60
 
@@ -53,7 +53,5 @@ def conclusions(table: pl.DataFrame, market: Sequence[Series]) -> Iterator[str]:
         if np.isclose(least, most, rtol=1e-6):
             yield f"{venue}: both kernels give an RMSE of {least:.3g} bp."
             continue
-        coarse = f" Bars {min(widths) / HOUR:g}h wide are too coarse to settle it." * (
-            min(widths) >= _TOO_COARSE
-        )
+        coarse = " These bars are too coarse to settle it." * (min(widths) >= _TOO_COARSE)
         yield f"{venue}: {best} gives an RMSE of {least:.3g} bp, and {other} {most:.3g} bp.{coarse}"

@@ -132,7 +132,8 @@ def on_series(
 def _test_rows(track: Track, largest: int, start: int, end: int) -> Ints:
     usable = (track.unbroken >= LAGS) & (track.time >= start) & (track.time < end)
     rows = np.flatnonzero(usable[largest + LAGS :]) + largest + LAGS
-    rows = rows[:: 1 + len(rows) // (MOST_TESTS + 1)]
+    # Drawn, as every so many could all fall at one hour of the day.
+    rows = np.sort(np.random.default_rng(0).permutation(rows)[:MOST_TESTS])
     varies = len(rows) >= FEWEST_TESTS and (track.value[rows] != track.value[rows - 1]).any()
     return rows if varies else rows[:0]
 
@@ -169,7 +170,9 @@ def conclusions(table: pl.DataFrame) -> Iterator[str]:
 def _crossing(sizes: list[int], excess: list[float]) -> str:
     """Where attention gets ahead for good. Its excess error is about linear in 1 / size."""
     if excess[-1] >= 0:
-        return f"recurrent is still ahead at {sizes[-1]:,} rows."
+        lapses = [f"{size:,}" for size, own in zip(sizes, excess, strict=True) if own < 0]
+        but = f", though attention is at {', '.join(lapses)}" * bool(lapses)
+        return f"recurrent is still ahead at {sizes[-1]:,} rows{but}."
     for (small, behind), (large, ahead) in list(pairwise(zip(sizes, excess, strict=True)))[::-1]:
         if behind >= 0:
             crossing = 1 / np.interp(0, (ahead, behind), (1 / large, 1 / small))
