@@ -93,3 +93,22 @@ def main() -> None:
         second = list(measure(case, case.halfway)) if case.halfway else ["-"] * len(whole)
         for number, (aim, *values) in enumerate(zip(aims, whole, second, strict=True)):
             print(f"| {' | '.join([case.label * (number == 0), *aim, *values])} |", flush=True)
+    print()
+    market_lags()
+
+
+def market_lags() -> None:
+    """The table of docs/papers.md."""
+    families = {
+        "attention": ("attention:", (0, 1, 4, 32)),
+        "attention:lags=4": ("attention:lags=4,", (0, 1, 4)),
+    }
+    names = {
+        name: [f"{stem}market_lags={m}" for m in lags] for name, (stem, lags) in families.items()
+    }
+    models = ["last", *(model for own in names.values() for model in own)]
+    run = funding_bt.backtest("hyperliquid", data=ROOT / "hyperliquid/all-coins.csv", models=models)
+    skill = dict(run.leaderboard().select("model", "skill").rows())
+    print("| CRPS skill, % | M = 0 | 1 | 4 | 32 |\n|---|---:|---:|---:|---:|")
+    for name, own in names.items():
+        print(f"| `{name}` | {' | '.join(f'{100 * skill[model]:.1f}' for model in own)} |")

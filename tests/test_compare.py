@@ -8,7 +8,8 @@ import polars as pl
 import pytest
 from builders import BP, points, rough_market, sources
 
-from funding_bt import InputError, backtest, compare, leaderboard
+from funding_bt import InputError, backtest, compare, leaderboard, write_report
+from funding_bt.adapters.remote.client import Budget
 from funding_bt.evaluation.comparison import run_tests
 from funding_bt.evaluation.design import Design
 from funding_bt.evaluation.significance import diebold_mariano
@@ -174,3 +175,13 @@ def test_csv_output_is_safe_in_a_spreadsheet(cli, exported):
         text = cli(f"{command} run t.csv --format csv").stdout
         assert ",'=cmd()," in text
         assert ",=" not in text
+
+
+def test_the_papers_experiment_runs_on_fetched_data(serve, monkeypatch):
+    monkeypatch.setattr(Budget, "book", lambda self, weight: 0)
+    for venue in ("binance", "gate", "hyperliquid"):
+        serve(venue, days=47, start="2026-09-16")
+    run = backtest(scenario="premium-integral", fetch=True)
+    assert (run.simulated, run.failures) == (False, [])
+    assert run.leaderboard().filter(venue="pooled")["n"].to_list() == [2781] * 23
+    assert "replication" not in write_report(run).read_text()

@@ -28,7 +28,22 @@ def test_the_readmes_commands_run_against_fakes(serve, cli):
         serve(venue, days=9)
     lines = [line.partition("#")[0] for line in blocks("README.md", "sh")[1].splitlines()]
     for line in (line for line in lines if "my-files" not in line):
-        assert "BTC" in cli(line.removeprefix("funding-bt ")).stdout or "backtest" in line
+        said = cli(line.removeprefix("funding-bt ")).output
+        assert any(word in said for word in ("BTC", "adaptive", "report.html"))
+
+
+def test_the_guide_to_your_own_models(cli):
+    Path("mine.py").write_text("\n".join(blocks("docs/own-models.md", "python")))
+    lines = "".join(blocks("docs/own-models.md", "sh")).splitlines()
+    for line in (line for line in lines if "mine.py" in line):
+        assert "mine.py" in cli(line.removeprefix("funding-bt ")).output
+
+
+def test_the_other_scenarios():
+    for page in ("evidence", "nightly"):
+        Path("scenario.toml").write_text(blocks(f"docs/{page}.md", "toml")[0])
+        settings = resolve_settings("scenario.toml", {})
+        assert settings.thresholds or settings.compare.by == "symbol"
 
 
 def test_toml_examples_and_the_list_of_keys():
@@ -44,5 +59,6 @@ def test_toml_examples_and_the_list_of_keys():
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links(page):
     for path, anchor in re.findall(r"\]\((?!http)([^)#]+)#?([^)]*)\)", page.read_text()):
-        headings = re.findall(r"^#+ (.*)", (page.parent / path).read_text(), re.MULTILINE)
-        assert not anchor or anchor in [each.lower().replace(" ", "-") for each in headings]
+        text = (page.parent / path).read_text(errors="replace")
+        headings = (each.lower() for each in re.findall(r"^#+ (.*)", text, re.MULTILINE))
+        assert not anchor or anchor in [re.sub("['?]", "", h).replace(" ", "-") for h in headings]

@@ -113,6 +113,13 @@ def test_out_replaces_an_earlier_run_or_an_empty_folder_and_nothing_else():
         quick(out="run")
 
 
+def test_a_replaced_run_does_not_show_its_successors_forecasts():
+    first = quick(out="run")
+    quick(out="run", window="24h")
+    with pytest.raises(InputError, match="was replaced"):
+        first.scores()
+
+
 def test_a_file_called_latest_is_not_replaced():
     Path("latest").write_text("precious")
     with pytest.raises(InputError, match="must be a link"):

@@ -214,3 +214,12 @@ def test_import_says_what_it_understood(cli):
 def test_real_files_import_whole(real_data, path, venue, rows):
     assert import_data(real_data / path, venue).table["new_settlements"].sum() == rows
     assert backtest(venue, models="ou").forecasts.height
+
+
+def test_a_file_damaged_inside_is_named():
+    import_data(settlements(np.arange(300) * 8, np.arange(300) % 7), "binance", store="store")
+    (path,) = Path("store/settlements").rglob("*.parquet")
+    content = path.read_bytes()
+    path.write_bytes(content[:4] + bytes(1000) + content[1004:])
+    with pytest.raises(InputError, match=r"all\.parquet is damaged"):
+        backtest("binance", store="store")

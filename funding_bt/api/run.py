@@ -39,11 +39,6 @@ class Run:
     unchanged: bool = False
     missed: list[str] = field(default_factory=list)
 
-    @staticmethod
-    def parts_in(folder: Path) -> list[FilePart]:
-        # Resolved once, so that a later run moving `latest` cannot swap the parts.
-        return list(map(FilePart, part_files(folder.resolve())))
-
     @property
     def simulated(self) -> bool:
         return bool(self.manifest["simulated"])
@@ -108,7 +103,9 @@ class Run:
 def open_run(path: PathLike) -> Run:
     """Open a run folder. It is checked against its manifest, so a lost part cannot go unseen."""
     folder = Path(path).expanduser()
-    manifest, parts = read_manifest(folder), Run.parts_in(folder)
+    # Resolved once, so that a later run moving `latest` cannot swap the parts.
+    real = folder.resolve()
+    manifest, parts = read_manifest(folder), list(map(FilePart.at, part_files(real)))
     with damage_to([str(folder)]):
         counts = pl.collect_all(part.table().select(pl.len()) for part in parts)
     if (held := sum(count.item() for count in counts)) != manifest["forecasts"]:

@@ -140,6 +140,7 @@ def resolve_settings(scenario: str | Path | None, options: Mapping[str, Any]) ->
     if settings.sample or settings.simulation:
         settings = replace(settings, sample=True, simulation=settings.simulation or Simulation())
     settings.questions()
+    settings.schedule()
     return settings
 
 

@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from funding_bt.cli import options
-from funding_bt.cli.output import finish, print_table
+from funding_bt.cli.output import finish, models_printing_aside, print_table
 
 
 @click.command()
@@ -29,7 +29,8 @@ def carry(venue: tuple[str, ...], form: str, **settings: Any) -> None:
     from funding_bt.api.carry import carry as run_carry
     from funding_bt.report.outlook import carry_view
 
-    outlook = run_carry(venue, **options.given(settings))
+    with models_printing_aside():
+        outlook = run_carry(venue, **options.given(settings))
     print_table(outlook.table, form, partial(carry_view, cost=settings["cost"]))
     click.echo(CAVEAT, err=form in ("json", "csv"))
     finish(outlook.failures)

@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from funding_bt.cli import options
-from funding_bt.cli.output import finish, print_table
+from funding_bt.cli.output import finish, models_printing_aside, print_table
 
 
 @click.command()
@@ -27,6 +27,7 @@ def forecast(venue: tuple[str, ...], form: str, **settings: Any) -> None:
     from funding_bt.api.forecast import forecast as run_forecast
     from funding_bt.report.outlook import forecast_view
 
-    outlook = run_forecast(venue, **options.given(settings))
+    with models_printing_aside():
+        outlook = run_forecast(venue, **options.given(settings))
     print_table(outlook.table, form, forecast_view)
     finish(outlook.failures)

@@ -39,10 +39,14 @@ class Threads:
             return
         stop = Event()
         pool = ThreadPoolExecutor(self.jobs, initializer=abandoned.set, initargs=(stop,))
+        interrupted = False
         try:
             waiting = deque(pool.submit(task, item) for item in items)
             while waiting:
                 yield awaited(waiting.popleft())
+        except KeyboardInterrupt:
+            interrupted = True
+            raise
         finally:
             stop.set()
-            pool.shutdown(wait=False, cancel_futures=True)
+            pool.shutdown(wait=not interrupted, cancel_futures=True)

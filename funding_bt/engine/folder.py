@@ -44,6 +44,7 @@ def not_of_a_run(folder: Path) -> list[str]:
         own = set()
     else:
         own = {folder / MANIFEST, folder / FORECASTS, *part_files(folder)}
-        own |= {folder / REPORT} if settings.get("report") is True else set()
+        if settings.get("report") is True:
+            own |= {folder / REPORT, *folder.glob(f".{REPORT}.*")}  # and any half-written one
     held = [*folder.glob("*"), *(folder / FORECASTS).glob("*")]
     return sorted(str(path.relative_to(folder)) for path in held if path not in own)

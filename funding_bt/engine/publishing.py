@@ -23,7 +23,7 @@ from funding_bt.mechanism.columns import FullBlock, to_parquet
 from funding_bt.times import MINUTE
 
 _LINKS = ("latest", "previous")
-_HIDDEN = ".partial-"
+_HIDDEN = ".partial-funding-bt-"
 _AT_CWD, _EXCHANGE = -100, 2  # from Linux's fcntl.h and fs.h
 
 

@@ -7,6 +7,7 @@ from typing import NamedTuple, cast
 
 import polars as pl
 
+from funding_bt.errors import InputError
 from funding_bt.mechanism.columns import (
     FORECASTS,
     LABELS,
@@ -23,9 +24,21 @@ Index = list[tuple[Case, str, int]]  # for each block: its case, its model and i
 
 @dataclass(frozen=True)
 class FilePart:
+    """`identity` tells the file from one that a later run puts in its place."""
+
     path: Path
+    identity: tuple[int, int]
+
+    @classmethod
+    def at(cls, path: Path) -> "FilePart":
+        status = path.stat()
+        return cls(path, (status.st_size, status.st_mtime_ns))
 
     def table(self) -> pl.LazyFrame:
+        if not self.path.exists() or self.at(self.path) != self:
+            raise InputError(
+                f"{self.path.parents[1]} was replaced or changed after it was opened. Open it again."
+            )
         return pl.scan_parquet(self.path, glob=False, schema=FORECASTS)
 
     def index(self) -> Index:

@@ -15,6 +15,7 @@ from funding_bt.arrays import Floats, Ints
 REPLICATIONS = 2000
 FEWEST_DAYS = 10
 FEWEST_HORIZONS = 5  # disjoint ones
+_MOST_BY_RANGE = 50  # the range statistic takes time as the cube of the models
 _ROUNDING = 1e-10  # losses that differ by less than this share are the same
 
 
@@ -124,7 +125,7 @@ def reality_check(
 def confidence_set(
     losses: Floats, block: int, seed: int, replications: int = REPLICATIONS
 ) -> list[float]:
-    """Each column's p in Hansen, Lunde and Nason's (2011) model confidence set, by the range."""
+    """Each column's p in Hansen, Lunde and Nason's (2011) model confidence set."""
     columns = list(losses.T)
     twins = [next(i for i, other in enumerate(columns) if _alike(own, other)) for own in columns]
     p = dict.fromkeys(twins, 1.0)
@@ -139,7 +140,8 @@ def confidence_set(
             ndtri(tail) / stdtrit(_freedom(days, block), tail) * _small_sample_factor(days, block)
         )
         scaled = _with_means_scaled(losses[:, left] / np.abs(losses).max(), factor)
-        test = MCS(scaled, 0.05, replications, block, bootstrap="circular", seed=seed)
+        method = "r" if len(left) <= _MOST_BY_RANGE else "max"
+        test = MCS(scaled, 0.05, replications, block, method, "circular", seed=seed)
         test.compute()
         for place, share in test.pvalues["Pvalue"].items():
             p[left[place]] = _with_observed(share, replications)

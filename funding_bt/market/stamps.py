@@ -43,7 +43,8 @@ def align_premiums(
 ) -> Iterator[tuple[int, pl.DataFrame, Ints]]:
     """The bars of each width, finest first, with their closes."""
     premiums = contract.premiums
-    widths = premiums["width"].unique().sort().to_list()
+    held = premiums["width"]
+    widths = [held[0]] if len(held) and held.min() == held.max() else sorted(held.unique())
     for width in widths:
         rows = premiums if len(widths) == 1 else premiums.filter(pl.col("width") == width)
         grid = Grid(width, BAR_LATE_SECONDS, "premium", same_within(contract.venue))

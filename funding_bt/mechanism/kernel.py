@@ -29,8 +29,9 @@ class Bars(NamedTuple):
 
 
 def _unpickled(width: int, starts: Ints, first_closes: Ints, premium: Floats) -> Bars:
-    close = np.repeat(first_closes - starts * width, np.diff(starts, append=len(premium)))
-    close += np.arange(0, len(premium) * width, width)
+    close = np.arange(0, len(premium) * width, width)
+    offsets = first_closes - starts * width
+    close += offsets if len(starts) == 1 else np.repeat(offsets, np.diff(starts, append=len(close)))
     return Bars(width, close, premium)
 
 

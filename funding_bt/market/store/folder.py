@@ -60,8 +60,7 @@ class Store:
         """The columns of `schema` from one file; no rows if it is absent."""
         with _reading(path):
             # One read of the bytes sees one version of the file, whatever a writer does.
-            table = pl.read_parquet(path.read_bytes(), columns=schema.names())
-            return table if table.schema == schema else table.cast(dict(schema))  # type: ignore[arg-type]
+            return _parse_table(path.read_bytes(), schema)
         return schema.to_frame()
 
     def read_json(self, path: Path) -> dict[str, Any]:
@@ -110,6 +109,19 @@ class Writer:
             os.fsync(file.fileno())
         path.parent.mkdir(parents=True, exist_ok=True)
         self.scratch.replace(path)
+
+
+def _parse_table(content: bytes, schema: pl.Schema) -> pl.DataFrame:
+    # pyarrow opens a small file in half the time that polars takes.
+    from pyarrow import ArrowException, BufferReader
+    from pyarrow.parquet import ParquetFile
+
+    try:
+        held = ParquetFile(BufferReader(content)).read(schema.names(), use_threads=False)
+    except (OSError, ArrowException) as error:
+        raise ValueError(error) from None
+    table = pl.DataFrame(held)
+    return table if table.schema == schema else table.select(schema.names()).cast(schema)
 
 
 @contextmanager

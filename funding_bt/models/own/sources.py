@@ -52,7 +52,7 @@ class Installed:
 
     def load(self) -> Any:
         try:
-            return installed()[self.name].load()
+            return _entry_point(self.name).load()
         except (Exception, SystemExit) as error:
             raise InputError(
                 f"Cannot load the installed model {self.name}: {explain(error)}. Reinstall it."
@@ -72,6 +72,11 @@ Source = InFile | Installed | Given
 
 def installed() -> dict[str, EntryPoint]:
     return {entry.name: entry for entry in entry_points(group=ENTRY_POINTS)}
+
+
+@cache
+def _entry_point(name: str) -> EntryPoint:
+    return installed()[name]
 
 
 @cache
