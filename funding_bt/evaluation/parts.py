@@ -37,7 +37,7 @@ class FilePart:
     def table(self) -> pl.LazyFrame:
         if not self.path.exists() or self.at(self.path) != self:
             raise InputError(
-                f"{self.path.parents[1]} was replaced or changed after it was opened. Open it again."
+                f"{self.path.parents[1]} was replaced after it was opened. Open it again."
             )
         return pl.scan_parquet(self.path, glob=False, schema=FORECASTS)
 

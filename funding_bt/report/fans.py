@@ -18,6 +18,7 @@ from funding_bt.report.sweeps import featured
 MOST_NUMBERS = 900_000  # about 5 MB
 MOST_TARGETS, FEWEST_TARGETS = 400, 24
 _BANDS = ("q025", "q10", "q90", "q975")
+_KEY = "Dots: paid. Line: the forecast's mean. Shades: its 80% and 95% intervals."
 _SERIES = ("minute", "actual", "mean", *_BANDS)
 
 
@@ -57,7 +58,10 @@ def _in_bp(values: Floats) -> list[float]:
 
 def fan_figure(fans: Sequence[Spec], colours: Mapping[str, str], simulated: bool) -> Figure:
     """It shows the first of `fans`. The page swaps its one row of data for another."""
-    x, colour = moment("time", "target (UTC)"), coloured("model", colours, fans, legend=None)
+    x, colour = (
+        moment("time") | {"title": ["target (UTC)", _KEY]},
+        coloured("model", colours, fans, legend=None),
+    )
 
     def rate(key: str) -> Spec:
         return amount(key, "funding paid (bp)", scale={"zero": False})
@@ -96,8 +100,5 @@ def fan_figure(fans: Sequence[Spec], colours: Mapping[str, str], simulated: bool
             ],
         },
     }
-    caption = (
-        "The latest targets. Dots are what was paid, the line is the forecast's mean, and the "
-        "shades are its 80% and 95% intervals."
-    )
+    caption = "The latest targets of the chosen contract."
     return Figure("fan", "Forecasts over outcomes", caption, chart, simulated)
