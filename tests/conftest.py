@@ -51,6 +51,7 @@ def serve(monkeypatch):
     """Start a venue's fake and point the product at it. The fake's `now` is the product's too."""
     started = []
     monkeypatch.setattr(client, "FIRST_PAUSE", 0.001)
+    monkeypatch.setattr(client.Budget, "book", lambda self, weight: 0)
 
     def start(venue, **options):
         fake = FAKES[venue](**options)

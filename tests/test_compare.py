@@ -9,7 +9,6 @@ import pytest
 from builders import BP, points, rough_market, sources
 
 from funding_bt import InputError, backtest, compare, leaderboard, write_report
-from funding_bt.adapters.remote.client import Budget
 from funding_bt.evaluation.comparison import run_tests
 from funding_bt.evaluation.design import Design
 from funding_bt.evaluation.significance import diebold_mariano
@@ -177,8 +176,7 @@ def test_csv_output_is_safe_in_a_spreadsheet(cli, exported):
         assert ",=" not in text
 
 
-def test_the_papers_experiment_runs_on_fetched_data(serve, monkeypatch):
-    monkeypatch.setattr(Budget, "book", lambda self, weight: 0)
+def test_the_papers_experiment_runs_on_fetched_data(serve):
     for venue in ("binance", "gate", "hyperliquid"):
         serve(venue, days=47, start="2026-09-16")
     run = backtest(scenario="premium-integral", fetch=True)

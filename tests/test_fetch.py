@@ -25,11 +25,6 @@ from funding_bt.times import iso_time
 BOOK = Budget.book
 
 
-@pytest.fixture(autouse=True)
-def no_waiting(monkeypatch):
-    monkeypatch.setattr(Budget, "book", lambda self, weight: 0)
-
-
 def since(fake, rows, first=0):
     return {
         time: value for time, value in rows.items() if max(first, fake.start) <= time <= fake.now

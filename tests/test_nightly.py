@@ -14,15 +14,9 @@ from builders import BP, HOUR, rough_market
 from fakes.server import DAY, Response
 
 from funding_bt import InputError, backtest, leaderboard, open_run, times
-from funding_bt.adapters.remote.client import Budget
 from funding_bt.api import accounts
 
 NIGHTLY = (Path(__file__).parents[1] / "docs/nightly.md").read_text()
-
-
-@pytest.fixture(autouse=True)
-def no_waiting(monkeypatch):
-    monkeypatch.setattr(Budget, "book", lambda self, weight: 0)
 
 
 @pytest.mark.parametrize(

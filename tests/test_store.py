@@ -220,6 +220,7 @@ def test_a_file_damaged_inside_is_named():
     import_data(settlements(np.arange(300) * 8, np.arange(300) % 7), "binance", store="store")
     (path,) = Path("store/settlements").rglob("*.parquet")
     content = path.read_bytes()
-    path.write_bytes(content[:4] + bytes(1000) + content[1004:])
+    body = len(content) - 12 - int.from_bytes(content[-8:-4], "little")
+    path.write_bytes(content[:4] + bytes(body) + content[4 + body :])
     with pytest.raises(InputError, match=r"all\.parquet is damaged"):
         backtest("binance", store="store")

@@ -116,7 +116,7 @@ def _fetch(settings: Settings, job: Job, progress: Progress | None) -> "Refresh"
 
 def _earlier_run(destination: Destination, same: str) -> Run | None:
     """The last run in `destination`, if it has this recipe and still reads whole."""
-    with suppress(InputError):
+    with suppress(InputError, FileNotFoundError):
         run = open_run(destination.current())
         if run.manifest.get("recipe") == same:
             run.leaderboard()

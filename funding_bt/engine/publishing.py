@@ -74,13 +74,13 @@ class Destination:
 
     def check(self) -> None:
         """Refuse a place where publishing would destroy something that is not a run."""
-        if self.path.exists() and not self.path.is_dir():
+        if self.path.is_file():
             raise InputError(f"{self.path} is a file. Name a folder for the results.")
         if self.dated:
             for link in (self.path / name for name in _LINKS):
                 if link.exists() and not link.is_symlink():
                     raise InputError(f"{link} must be a link. Move it, or choose another --runs.")
-        elif strangers := not_of_a_run(self.path):
+        elif strangers := _strangers(self.path):
             raise InputError(
                 f"{self.path} holds what is not part of a run: {listing(strangers, 3)}. "
                 "Nothing was touched. Move that away, or give --out a new folder."
@@ -133,6 +133,17 @@ class Destination:
                 _point(previous, latest.readlink())
             _point(latest, Path(final.name))
         return final
+
+
+def _strangers(folder: Path) -> list[str]:
+    """Looks again if another run replaced the folder meanwhile."""
+    while folder.exists():
+        with suppress(FileNotFoundError):
+            before, found = folder.stat(), not_of_a_run(folder)
+            after = folder.stat()
+            if (after.st_ino, after.st_ctime_ns) == (before.st_ino, before.st_ctime_ns):
+                return found
+    return []
 
 
 def _replace(staging: Staging, final: Path) -> None:
