@@ -8,6 +8,7 @@ from statsmodels.stats.meta_analysis import combine_effects
 
 from funding_bt import backtest
 from funding_bt.mechanism.kernel import kernel_weights
+from funding_bt.models.lag_fits import fit_attention
 from funding_bt.models.lag_products import Regression, lag_products
 from funding_bt.models.ou import integral_moments
 from funding_bt.models.rolling import cut_windows, decayed_means
@@ -267,3 +268,21 @@ def test_the_markets_lags_match_plain_least_squares_and_find_a_leader():
         assert loc / BP == pytest.approx(premiums["C"][t - 168 : t].mean() + expected)
     errors = dict(run.leaderboard("symbol").filter(symbol="C").select("model", "rmse_bp").rows())
     assert errors[model] < 0.4 * errors["attention:lags=4"]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_burst_after_a_flat_spell_gets_the_weights_of_least_norm(seed):
+    """Its lags are singular in a way that the pivots of a Cholesky factor do not show."""
+    random, size, lags = np.random.default_rng(seed), 48, 12
+    windows = np.zeros((2000, size))
+    for window in windows:
+        length = random.integers(4, 14)
+        window[-length:] = random.normal(size=length) * 10 ** random.uniform(-2, 1, length)
+    start = size * np.arange(len(windows))
+    task = Regression(
+        windows.ravel(), np.arange(windows.size), start, start + size, windows.mean(1), lags
+    )
+    for window, weights in zip(windows, fit_attention(task)[0], strict=True):
+        rows = np.lib.stride_tricks.sliding_window_view(window - window.mean(), lags + 1)
+        expected = np.linalg.lstsq(rows[:, :-1], rows[:, -1], rcond=1e-11**0.5)[0][::-1]
+        assert np.abs(weights - expected).max() <= 0.01 * np.abs(expected).max()

@@ -1,6 +1,7 @@
 """Running the same tasks on Dask distributed. Workers share the client's file system."""
 
 import logging
+import os
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -83,6 +84,8 @@ def connect(address: str, jobs: int, shared: Path) -> Iterator[Cluster]:
             ) from None
         try:
             _check_workers(client, shared)
+            if address == LOCAL and os.name == "posix":
+                client.run(os.setpgrp)  # or Ctrl-C would reach them too, and print their tracebacks
             yield Cluster(client)
         except (CancelledError, CommClosedError):
             raise RunError(

@@ -4,8 +4,6 @@ Both give the weights of lags 1 to T, then of any of the market's, and the resid
 is NaN where no degree of freedom is left.
 """
 
-from typing import Any
-
 import numpy as np
 
 from funding_bt.arrays import Bools, Floats, Ints, compiled, inlined, subroutine
@@ -17,7 +15,7 @@ DECAYS = np.linspace(0.001, 0.999, 120)
 
 # Directions with less than this share of the largest variance count as absent.
 RANK_TOLERANCE = 1e-11
-_DOUBTFUL_PIVOT = 1e-7
+_DOUBTFUL_CONDITION = 1e8
 _DOUBTFUL_AT_ONCE = 256
 
 
@@ -115,49 +113,52 @@ def _variances(residual: Floats, total: Floats, rows: Ints, rank: Ints) -> Float
 def _cholesky_fit(task: Regression) -> tuple[Floats, Floats, Bools]:
     """Solve the normal equations, and flag those too near singular to trust.
 
-    With the outcome last, the factor's last row is the forward solution.
+    With the outcome last, the factor's last row is the forward solution. Pivots can hide a
+    singular matrix, so a second back-substitution, with signs chosen to make it grow, estimates
+    the condition number (Cline and others, 1979).
     """
     space, size = workspace(task), len(task.start)
     factor, width = space.products, space.width
     count, last = width - 1, (width - 1) * width
     weights, variance = np.empty((size, count)), np.empty(size)
-    doubtful, inverses, out = np.empty(size, np.bool_), lane_rows(width), lane_rows(3)
+    doubtful, out = np.empty(size, np.bool_), lane_rows(3)
+    inverses, probe, zero = lane_rows(width), lane_rows(width), spread(0.0)
     for first in range(0, size, LANES):
         fill(task, first, space)
-        total = residual = load(factor, last + count)
-        newest, doubt = load(factor, (count - 1) * (width + 1)), spread(0.0)
+        total, largest, growth = load(factor, last + count), zero, zero
         for j in range(count):
-            store(inverses, j, load(factor, j * (width + 1)))
+            diagonal = load(factor, j * (width + 1))
+            largest = if_greater(diagonal, largest, diagonal, largest)
         for j in range(0, count, 2):
-            pivots = _eliminate(factor, width, j)
-            for k in range(j, min(j + 2, count)):
-                diagonal, (pivot, inverse) = load(inverses, k), pivots[k - j]
-                least = spread(_DOUBTFUL_PIVOT) * if_greater(diagonal, newest, diagonal, newest)
-                doubt = if_greater(pivot, least, doubt, spread(1.0))
-                residual -= load(factor, last + k) * load(factor, last + k)
-                store(inverses, k, inverse)
+            _eliminate(factor, width, j, inverses)
+        residual = total
+        for j in range(count):
+            residual -= load(factor, last + j) * load(factor, last + j)
+        for j in range(count - 1, -1, -1):
+            rest, pull = load(factor, last + j), zero
+            for k in range(count - 1, j, -1):
+                entry = load(factor, k * width + j)
+                rest, pull = rest - entry * load(factor, last + k), pull - entry * load(probe, k)
+            step = (pull + if_greater(pull, zero, spread(1.0), spread(-1.0))) * load(inverses, j)
+            growth += step * step
+            store(factor, last + j, rest * load(inverses, j))
+            store(probe, j, step)
         store(out, 0, residual)
         store(out, 1, total)
-        store(out, 2, doubt)
-        for j in range(count - 1, -1, -1):
-            weight = load(factor, last + j) * load(inverses, j)
-            store(factor, last + j, weight)
-            for k in range(j - 1, -1, -1):
-                rest = load(factor, last + k) - load(factor, j * width + k) * weight
-                store(factor, last + k, rest)
+        store(out, 2, growth * largest)
         for lane in range(min(LANES, size - first)):
             i = first + lane
             for k in range(count):
                 weights[i, k] = factor[np.uint64(last + count - 1 - k), lane]
             variance[i] = _variance(out[0, lane], out[1, lane], space.rows[lane], count)
-            doubtful[i] = out[2, lane] > 0
+            doubtful[i] = not out[2, lane] < _DOUBTFUL_CONDITION
     return weights, variance, doubtful
 
 
 @inlined
-def _eliminate(factor: Floats, width: int, j: int) -> Any:
-    """Factor columns j and j + 1, four rows a pass. Gives each one's pivot and 1 / √pivot."""
-    first = second = link = pivot = next_pivot = spread(1.0)
+def _eliminate(factor: Floats, width: int, j: int, inverses: Floats) -> None:
+    """Factor columns j and j + 1, four rows a pass. `inverses` get 1 / their diagonals."""
+    first = second = link = spread(1.0)
     for r0 in range(j * width, width * width, 4 * width):
         r1, r2, r3 = r0 + width, r0 + 2 * width, r0 + 3 * width
         a, e = load(factor, r0 + j), load(factor, r0 + j + 1)
@@ -171,11 +172,11 @@ def _eliminate(factor: Floats, width: int, j: int) -> Any:
             c, g = c - left * load(factor, r2 + k), g - right * load(factor, r2 + k)
             d, h = d - left * load(factor, r3 + k), h - right * load(factor, r3 + k)
         if r0 == j * width:
-            pivot, first = a, spread(1.0) / root(a)
+            first = spread(1.0) / root(a)
             link = b * first
-            next_pivot = f - link * link
-            second = spread(1.0) / root(next_pivot)
+            second = spread(1.0) / root(f - link * link)
         for row, own, beside in ((r0, a, e), (r1, b, f), (r2, c, g), (r3, d, h)):
             store(factor, row + j, own * first)
             store(factor, row + j + 1, (beside - own * first * link) * second)
-    return (pivot, first), (next_pivot, second)
+    store(inverses, j, first)
+    store(inverses, j + 1, second)

@@ -121,7 +121,8 @@ def panels(
     for row in rows:
         places[row["where"]].append({key: row[key] for key in row if key != "where"})
     heading = {"anchor": "middle", "frame": "group", "fontSize": 12, "offset": 4, "limit": 320}
-    each = {"layer": list(layers), **PANEL, **size}
+    each: Spec = {"layer": list(layers), **PANEL, **size}
+    each["width"] = max(each["width"], {1: 440, 2: 330}.get(len(places), 0))
     return {
         "concat": [
             {"title": {"text": place, **heading}, "data": {"values": own}, **each}
