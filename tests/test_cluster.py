@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 from builders import rough_market
 
-from funding_bt import InputError, RunError, backtest, import_data, open_run
+from funding_bt import InputError, Model, RunError, backtest, import_data, open_run
 from funding_bt.engine import cluster
 
 DASK = [sys.executable, "-m", "dask"]
@@ -116,3 +116,11 @@ def test_no_scheduler_and_no_folder(monkeypatch):
     assert list(Path().iterdir()) == []
     with pytest.raises(InputError, match="need a run folder"):
         backtest("gate", sample=True, cluster="local")
+
+
+def test_a_class_that_workers_cannot_import_is_refused():
+    class Local(Model):
+        pass
+
+    with pytest.raises(InputError, match=r"my_file\.py:Local"):
+        backtest("gate", sample=True, models=Local, cluster="local", out="run")

@@ -3,6 +3,7 @@
 import json
 import sys
 from pathlib import Path
+from threading import Lock
 
 import numpy as np
 import polars as pl
@@ -217,6 +218,12 @@ def test_a_failure_at_any_stage_is_only_that_models(stage):
     run = backtest("gate", sample=True, models=["ou", broken])
     assert set(run.forecasts["model"]) == {"ou"}
     assert ["IndexError" in failure for failure in run.failures] == [True]
+
+
+def test_a_pool_that_cannot_be_shelved_is_only_that_models_failure():
+    locked = type("Locked", (MarketMean,), {"pool": lambda *_: Lock()})
+    run = backtest("gate", sample=True, models=["last", locked], out="run")
+    assert ["must pickle" in failure for failure in run.failures] == [True]
 
 
 LEAKS = {

@@ -25,6 +25,7 @@ from funding_bt.evaluation.parts import FilePart, MemoryPart
 from funding_bt.evaluation.sums import Tally, tally
 from funding_bt.mechanism.columns import FullBlock
 from funding_bt.models.interface import Model
+from funding_bt.models.own.wrappers import check_portable
 from funding_bt.report.published import NO_REPLICATION
 
 if TYPE_CHECKING:
@@ -49,6 +50,7 @@ def make_run(
         if staging and settings.cluster:
             from funding_bt.engine.cluster import connect
 
+            check_portable(models)
             executor = stack.enter_context(connect(settings.cluster, executor.jobs, staging.root))
             data = [_absolute(item) for item in as_list(data) or settings.data]
         refresh = _fetch(settings, job, progress) if settings.fetch else None

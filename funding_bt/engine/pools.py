@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
+from pickle import PicklingError
 from typing import Any
 
 from funding_bt.arrays import Ints
@@ -78,7 +79,7 @@ def _summarise(
                 made[name].append(models[name].summarise(series, origins))
             except (Exception, SystemExit) as error:
                 errors[name] = f"in summarising {series.symbol}, {explain(error)}"
-    return {name: errors.get(name) or shelf.put(own) for name, own in made.items()}
+    return {name: errors.get(name) or _shelved(shelf, own) for name, own in made.items()}
 
 
 def _pool(
@@ -91,4 +92,13 @@ def _pool(
             pool = model.pool(origins.get(), Chain([s for s in summaries if isinstance(s, Ticket)]))
         except (Exception, SystemExit) as error:
             pool = f"in pooling, {explain(error)}"
-    return shelf.put(pool), pool.members if isinstance(pool, Pool) else {}
+    if isinstance(pool, Pool) and isinstance(ticket := _shelved(shelf, pool), Ticket):
+        return ticket, pool.members
+    return shelf.put(pool if isinstance(pool, str) else str(ticket)), {}
+
+
+def _shelved(shelf: Shelf, value: Any) -> Ticket[Any] | str:
+    try:
+        return shelf.put(value)
+    except (TypeError, PicklingError) as error:
+        return f"what it summarises and pools must pickle: {explain(error)}"

@@ -35,7 +35,7 @@ def fit_recurrent(task: Regression) -> tuple[Floats, Floats]:
     space, size, lags = workspace(task), len(task.start), task.lags
     products, width, zero = space.products, space.width, spread(0.0)
     weights, variance = np.empty((size, lags)), np.empty(size)
-    terms, out = lane_rows(2 * lags), lane_rows(2)
+    terms, out = lane_rows(2 * lags), lane_rows(width)
     cross, square = lane_rows(len(DECAYS)), lane_rows(len(DECAYS))
     for first in range(0, size, LANES):
         fill(task, first, space)
@@ -45,8 +45,8 @@ def fit_recurrent(task: Regression) -> tuple[Floats, Floats]:
                 total += load(products, (place - q) * width + q)
             middle = zero if place % 2 else load(products, place // 2 * (width + 1))
             store(terms, place, total + total + middle)
-        _evaluate(products, lags * width, lags, cross)
-        _evaluate(terms, 0, 2 * lags - 1, square)
+        _evaluate(products[lags * width : lags * (width + 1)], cross)
+        _evaluate(terms[:-1], square)
         decay, weight, explained = spread(DECAYS[0]), zero, zero
         for d in range(len(DECAYS)):
             gain = if_greater(load(square, d), zero, load(cross, d) / load(square, d), zero)
@@ -68,11 +68,11 @@ def fit_recurrent(task: Regression) -> tuple[Floats, Floats]:
 
 
 @subroutine
-def _evaluate(terms: Floats, first: int, count: int, out: Floats) -> None:
+def _evaluate(terms: Floats, out: Floats) -> None:
     """A polynomial, highest power first, at each of `DECAYS`. Eight at once hide the latency."""
     for at in range(0, len(DECAYS), 8):
         a = b = c = d = e = f = g = h = spread(0.0)
-        for k in range(first, first + count):
+        for k in range(len(terms)):
             term = load(terms, k)
             a, b = a * spread(DECAYS[at]) + term, b * spread(DECAYS[at + 1]) + term
             c, d = c * spread(DECAYS[at + 2]) + term, d * spread(DECAYS[at + 3]) + term
@@ -121,7 +121,7 @@ def _cholesky_fit(task: Regression) -> tuple[Floats, Floats, Bools]:
     factor, width = space.products, space.width
     count, last = width - 1, (width - 1) * width
     weights, variance = np.empty((size, count)), np.empty(size)
-    doubtful, out = np.empty(size, np.bool_), lane_rows(3)
+    doubtful, out = np.empty(size, np.bool_), lane_rows(width + 1)
     inverses, probe, zero = lane_rows(width), lane_rows(width), spread(0.0)
     for first in range(0, size, LANES):
         fill(task, first, space)

@@ -72,13 +72,14 @@ def workspace(task: Regression) -> Workspace:
 def fill(task: Regression, first: int, space: Workspace) -> None:
     """Sum the products of the windows from `first` on. Lanes past the last window repeat it."""
     lags, extra, width = task.lags, task.market_lags, space.width
+    none, along = int(np.int64(0)), int(np.int64(1))  # numba would compile anew for each literal
     length = _slide(task, first, space) or _gather(task, first, space)
     for p in range(extra):
         _mask(space, space.market, extra - p, lags, length)
-        _dots(space, space.market, extra, p + 1, lags, length, p * width, 1)
+        _dots(space, space.market, extra, p + 1, lags, length, p * width, along)
         _dots(space, space.x, lags, lags + 1, lags, length, extra * width + p, width)
-    _mask(space, space.x, 0, lags, length)
-    _dots(space, space.x, lags, lags + 1, lags, length, (width - 1) * width + extra, 1)
+    _mask(space, space.x, none, lags, length)
+    _dots(space, space.x, lags, lags + 1, lags, length, (width - 1) * width + extra, along)
     _shift_back(space, lags, length)
 
 

@@ -191,7 +191,6 @@ def follow(
     return Filtered(loc, scale, surprise, states)
 
 
-@compiled
 def sharpen(
     hints: Floats, low: Floats, high: Floats, loc: Floats, scale: Floats, c: Sharpening
 ) -> tuple[Floats, Floats]:
@@ -199,6 +198,14 @@ def sharpen(
 
     The new scale is the old one times the running ratio of the new errors to it.
     """
+    # The loop needs no half-lives, and would be compiled anew for each number of them.
+    return _sharpen(hints, low, high, loc, scale, c._replace(half_lives=()))
+
+
+@compiled
+def _sharpen(
+    hints: Floats, low: Floats, high: Floats, loc: Floats, scale: Floats, c: Sharpening
+) -> tuple[Floats, Floats]:
     sums, beta, ratio = np.zeros((1, HINTS, HINTS + 1)), np.empty((1, HINTS)), 1.0
     for j in range(HINTS):
         beta[0, j] = c.prior[j]

@@ -2,7 +2,7 @@
 
 import copy
 import inspect
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any, ClassVar
 
@@ -17,16 +17,14 @@ from funding_bt.market.series import Series
 from funding_bt.models.interface import Forecast, Model, Pool, Skip, Targets
 from funding_bt.models.own.answers import (
     Answer,
-    Normal,
     Point,
     Quantiles,
     Samples,
-    StudentT,
-    thin,
     to_forecast,
 )
+from funding_bt.models.own.gathering import single, together
 from funding_bt.models.own.past import pasts
-from funding_bt.models.own.sources import Source, users_code
+from funding_bt.models.own.sources import Given, Source, users_code
 from funding_bt.times import format_time
 
 
@@ -73,17 +71,29 @@ def _value(text: str) -> Any:
         return text
 
 
+def check_portable(models: Mapping[str, Model]) -> None:
+    """Functions can be sent to other processes. A `Model` class must be importable there."""
+    for label, model in models.items():
+        if isinstance(model, AllOrigins) and isinstance(model.source, Given):
+            kind = type(model._model())
+            if kind.__module__ == "__main__" or "<locals>" in kind.__qualname__:
+                raise InputError(
+                    f"Workers cannot import the class of model {label!r}. Put it in a file on "
+                    f"shared storage, and name it as my_file.py:{kind.__name__}."
+                )
+
+
 class AllOrigins(Own, frozen=True):
     def _model(self) -> Model:
         found = self.source.load()
-        return (found if isinstance(found, type) else type(found))(**self.options)  # type: ignore[no-any-return]
+        kind: type[Model] = found if isinstance(found, type) else type(found)
+        return kind(**self.options)
 
     @property
     def pools(self) -> bool:
-        model = self._model()
-        return (
-            type(model).pool is not Model.pool if type(model).pools is Model.pools else model.pools
-        )
+        """A class that does not say pools if it has a `pool` of its own."""
+        kind = type(model := self._model())
+        return kind.pool is not Model.pool if kind.pools is Model.pools else model.pools
 
     def summarise(self, series: Series, origins: Ints) -> Any:
         with users_code:
@@ -119,77 +129,15 @@ class EachOrigin(Own, frozen=True):
                 stop_if_abandoned()
                 try:
                     if targets.origin[i] >= warmed:
-                        answers[i] = _single(function(past, **self.options))
+                        answers[i] = single(function(past, **self.options))
                 except (Exception, SystemExit) as error:
                     when, failed[i] = format_time(targets.origin[i]), True
                     first_error = first_error or f"from the origin {when}, {explain(error)}"
                 used[i] = past.used_premiums
-        forecast = to_forecast(_together(answers), targets)
+        forecast = to_forecast(together(answers), targets)
         return replace(
             forecast,
             from_premium=forecast.from_premium | used,
             skip=np.where(failed, Skip.FAILED, forecast.skip),
             error=first_error or forecast.error,
         )
-
-
-def _single(result: Any) -> Answer | None:
-    """A function's result as plain numbers, copied in case it reuses its arrays."""
-    if result is None or isinstance(result, float):
-        return None if result is None else Point(result)
-    if isinstance(result, Mapping):
-        result = Quantiles(result)
-    elif isinstance(result, tuple | str):
-        raise InputError(
-            f"it returned a {type(result).__name__}. Return a number, or funding_bt.Normal, "
-            "StudentT, Quantiles or Samples"
-        )
-    elif not isinstance(result, Answer):
-        result = Point(result) if np.size(result) == 1 else Samples(result)
-    if result.skip:
-        return None
-    if isinstance(result, Samples):
-        return replace(result, values=thin(result.values))
-    if isinstance(result, Quantiles):
-        values = {float(level): _number(value) for level, value in result.values.items()}
-        return replace(result, values=values)
-    plain: Answer = type(result)(*map(_number, _parameters(result)), of=result.of)
-    return plain
-
-
-def _number(value: Any) -> float:
-    return float(np.asarray(value, np.float64).item())
-
-
-def _parameters(answer: Answer) -> list[Any]:
-    return [value for key, value in vars(answer).items() if key not in ("of", "skip")]
-
-
-def _together(answers: Sequence[Answer | None]) -> Answer:
-    """One answer of arrays. Among laws, a point is a law without spread."""
-    made = [answer for answer in answers if answer is not None]
-    model = next((answer for answer in made if not isinstance(answer, Point)), Point(0.0))
-
-    def like_model(answer: Answer | None) -> list[Any]:
-        if answer is None or isinstance(answer, Point):
-            value = answer.value if answer else 0.0
-            if isinstance(model, Quantiles):
-                return [dict.fromkeys(model.values, value)]
-            shapes: dict[type, list[Any]] = {
-                Point: [value],
-                Normal: [value, 0],
-                StudentT: [value, 0, 2],
-            }
-            return shapes.get(type(model), [[value]])
-        same_levels = not isinstance(model, Quantiles) or (
-            isinstance(answer, Quantiles) and answer.values.keys() == model.values.keys()
-        )
-        if type(answer) is not type(model) or not same_levels:
-            raise InputError("it must give one kind of law, at the same levels, at every origin")
-        return _parameters(answer)
-
-    columns: list[Any] = list(zip(*map(like_model, answers), strict=True)) or [()]
-    if isinstance(model, Quantiles):
-        columns = [{level: [each[level] for each in columns[0]] for level in model.values}]
-    of = [answer.of if answer else "rate" for answer in answers]
-    return type(model)(*columns, of=of, skip=[answer is None for answer in answers])  # type: ignore[arg-type]
