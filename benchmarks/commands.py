@@ -1,5 +1,6 @@
 """Every command, and its function in Python, on a small and a large store."""
 
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -8,7 +9,11 @@ from workloads import WIDE, Workload, command
 
 import funding_bt as fb
 
-SIZES = {"5 contracts, 60 days of minutes": Workload("binance", 5, 60), "wide": WIDE}
+# `forecast` refuses a time in the future, so the year starts earlier.
+SIZES = {
+    "5 contracts, 60 days of minutes": Workload("binance", 5, 60),
+    "wide": replace(WIDE, start="2025-11-01"),
+}
 
 
 def tasks(workload: Workload, scratch: Path):
@@ -16,7 +21,7 @@ def tasks(workload: Workload, scratch: Path):
     venue, store, run = workload.venue, workload.store(scratch / "store"), scratch / "run"
     source, held = ["--venue", venue, "--store", store], {"store": store}
     backtest, page = ["backtest", *source, "--out", run], scratch / "report.html"
-    at = f"{fb.list_data(store=store)['last'].max()}"
+    at = fb.list_data(store=store)["last"].max()
     live = [*source, "--at", at]
     files = [store / "settlements", store / "premiums"]
     yield (

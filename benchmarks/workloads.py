@@ -32,9 +32,10 @@ class Workload:
     venue: str
     contracts: int
     days: int
+    start: str = Simulation().start
 
     def _contracts(self):
-        simulation = Simulation(contracts=self.contracts, days=self.days)
+        simulation = Simulation(contracts=self.contracts, days=self.days, start=self.start)
         return (simulate(load_venue(self.venue), name, simulation) for name in simulation.symbols())
 
     @cached_property

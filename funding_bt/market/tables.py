@@ -61,14 +61,10 @@ def combine(pieces: list[Contract]) -> Contract:
 
 def conform(table: pl.DataFrame, schema: pl.Schema) -> pl.DataFrame:
     """`table` with exactly the columns of `schema`; those that it lacks are null."""
-    held = table.to_dict()  # column by column, as a query costs more than a small table does
-
-    def column(name: str, kind: pl.DataType) -> pl.Series:
-        if name not in held:
-            return pl.Series(name, [None], kind).new_from_index(0, len(table))
-        return held[name] if held[name].dtype == kind else held[name].cast(kind)
-
-    return pl.DataFrame([column(name, kind) for name, kind in schema.items()])
+    return table.select(
+        (pl.col(name) if name in table.columns else pl.lit(None)).cast(kind).alias(name)
+        for name, kind in schema.items()
+    )
 
 
 def place(table: pl.DataFrame, index: int) -> str:

@@ -26,7 +26,8 @@ SIZES = (100, 200, 500, 1000, 2000, 3000, 4000, 5000, 10_000)
 SEEDS = 200
 # Each process is a sum of AR(1)s with these φ and shocks of unit variance.
 PROCESSES = {"AR(1)": (0.95,), "two timescales": (0.4, 0.99)}
-MOST_TESTS, FEWEST_TESTS = 1000, 30
+MOST_TESTS, FEWEST_TESTS = 1000, 30  # of one contract
+TESTS_A_VENUE = 20_000
 
 _FITS = {"recurrent": fit_recurrent, "attention": fit_attention}
 _PARAMETERS = {"recurrent": 1, "attention": LAGS}  # as the paper's closed forms count them
@@ -105,7 +106,9 @@ def on_series(
     for (venue, kind, simulated), tracks in groups.items():
         typical = np.median([len(track.time) for track in tracks])
         chosen = sizes or [size for size in SIZES if size + LAGS <= 0.75 * typical]
-        tests = [(track, _test_rows(track, max(chosen, default=0), start, end)) for track in tracks]
+        most = min(max(TESTS_A_VENUE // len(tracks), FEWEST_TESTS), MOST_TESTS)
+        largest = max(chosen, default=0)
+        tests = [(track, _test_rows(track, largest, most, start, end)) for track in tracks]
         tests = [(track, at) for track, at in tests if chosen and len(at)]
         for model, size in ((model, size) for model in _FITS for size in chosen if tests):
             ratios = [_relative_mse(track, at, model, size) for track, at in tests]
@@ -129,11 +132,11 @@ def on_series(
     return pl.DataFrame(rows)
 
 
-def _test_rows(track: Track, largest: int, start: int, end: int) -> Ints:
+def _test_rows(track: Track, largest: int, most: int, start: int, end: int) -> Ints:
     usable = (track.unbroken >= LAGS) & (track.time >= start) & (track.time < end)
     rows = np.flatnonzero(usable[largest + LAGS :]) + largest + LAGS
     # Drawn, as every so many could all fall at one hour of the day.
-    rows = np.sort(np.random.default_rng(0).permutation(rows)[:MOST_TESTS])
+    rows = np.sort(np.random.default_rng(0).permutation(rows)[:most])
     varies = len(rows) >= FEWEST_TESTS and (track.value[rows] != track.value[rows - 1]).any()
     return rows if varies else rows[:0]
 
