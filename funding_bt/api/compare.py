@@ -3,7 +3,6 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-import msgspec
 import polars as pl
 
 from funding_bt.api.common import Names, as_list
@@ -72,7 +71,7 @@ def compare(
 
 def design_of(entered: Field, **given: Any) -> Design:
     manifest = entered.first.manifest
-    stated = msgspec.to_builtins(manifest["settings"].get("compare", {}))
+    stated = dict(manifest["settings"].get("compare", {}))
     # --model may have replaced the models that the scenario names.
     held = {
         model

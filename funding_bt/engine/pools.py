@@ -86,15 +86,14 @@ def _pool(
     shelf: Shelf, task: tuple[Model, Ticket[Ints], list[Summaries]]
 ) -> tuple[Ticket[Pool | str], dict[str, list[str]]]:
     model, origins, summaries = task
-    pool: Pool | str = next((own for own in summaries if isinstance(own, str)), "")
-    if not pool:
-        try:
-            pool = model.pool(origins.get(), Chain([s for s in summaries if isinstance(s, Ticket)]))
-        except (Exception, SystemExit) as error:
-            pool = f"in pooling, {explain(error)}"
-    if isinstance(pool, Pool) and isinstance(ticket := _shelved(shelf, pool), Ticket):
-        return ticket, pool.members
-    return shelf.put(pool if isinstance(pool, str) else str(ticket)), {}
+    if failure := next((own for own in summaries if isinstance(own, str)), None):
+        return shelf.put(failure), {}
+    try:
+        pool = model.pool(origins.get(), Chain([s for s in summaries if isinstance(s, Ticket)]))
+    except (Exception, SystemExit) as error:
+        return shelf.put(f"in pooling, {explain(error)}"), {}
+    ticket = _shelved(shelf, pool)
+    return (shelf.put(ticket), {}) if isinstance(ticket, str) else (ticket, pool.members)
 
 
 def _shelved(shelf: Shelf, value: Any) -> Ticket[Any] | str:

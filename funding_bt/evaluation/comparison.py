@@ -12,11 +12,11 @@ from funding_bt.errors import InputError, unknown
 from funding_bt.evaluation import significance
 from funding_bt.evaluation.calibration import LEVELS
 from funding_bt.evaluation.design import Design
-from funding_bt.evaluation.evidence import Evidence, Group, count_forecasts, gather
+from funding_bt.evaluation.evidence import Evidence, Group, count_forecasts, entrants_of, gather
 from funding_bt.evaluation.leaderboard import leaderboard
 from funding_bt.evaluation.panels import Entrant, Panel
 from funding_bt.evaluation.parts import Source
-from funding_bt.evaluation.sums import BASELINE, ENTRANT, QUESTION
+from funding_bt.evaluation.sums import BASELINE, QUESTION
 from funding_bt.evaluation.timeline import Timeline
 from funding_bt.evaluation.violations import christoffersen, kupiec
 
@@ -53,6 +53,7 @@ class Findings:
     design: Design
     evidence: Evidence
     baselines: list[Entrant]
+    board: pl.DataFrame
     tables: dict[str, pl.DataFrame]
 
 
@@ -65,12 +66,12 @@ def run_tests(
 ) -> Findings:
     """What `inspect` makes of each panel ends up in the evidence."""
     counts = count_forecasts(sources, each) if counts is None else counts
-    known = Evidence([Entrant(*row) for row in counts[ENTRANT].unique(maintain_order=True).rows()])
-    tester = _Tester(design, known)
+    tester = _Tester(design, Evidence(entrants_of(counts)))
 
     def per_contract(panel: Panel, timeline: Timeline | None) -> tuple[Any, dict[str, list[Row]]]:
-        wanted = design.by == "symbol" and timeline is not None
-        rows = tester.detail(Group.of(panel.case), timeline) if wanted and timeline else {}
+        if design.by != "symbol" or timeline is None:
+            return inspect(panel), {}
+        rows = tester.detail(Group.of(panel.case), timeline)
         named = {name: [{"symbol": panel.case.symbol} | r for r in rows[name]] for name in rows}
         return inspect(panel), named
 
@@ -91,7 +92,7 @@ def run_tests(
     tables["pairs"] = tables["pairs"].with_columns(
         p_holm=adjusted, significant=(adjusted < design.level).fill_null(False)
     )
-    return Findings(design, evidence, tester.baselines, tables)
+    return Findings(design, evidence, tester.baselines, board, tables)
 
 
 def _table(name: str, rows: list[Row], design: Design) -> pl.DataFrame:

@@ -51,6 +51,10 @@ def count_forecasts(sources: Sequence[Source], each: Map) -> pl.DataFrame:
     return pl.DataFrame(rows, schema=[*Case._fields, *ENTRANT, "n"], orient="row")
 
 
+def entrants_of(counts: pl.DataFrame) -> list[Entrant]:
+    return [Entrant(*row) for row in counts[ENTRANT].unique(maintain_order=True).rows()]
+
+
 def gather(
     sources: Sequence[Source],
     counts: pl.DataFrame,
@@ -68,9 +72,7 @@ def gather(
         timeline = timeline_of(panel, ranked[Group.of(panel.case)], loss, seed)
         return tally(panel), timeline, inspect(panel, timeline)
 
-    evidence = Evidence(
-        [Entrant(*row) for row in counts[ENTRANT].unique(maintain_order=True).rows()]
-    )
+    evidence = Evidence(entrants_of(counts))
     timelines = evidence.timelines
     for sums, timeline, inspected in map_panels(sources, digest, each):
         evidence.tallies.append(sums)

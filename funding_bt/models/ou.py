@@ -23,7 +23,6 @@ LEAST_PHI, MOST_PHI = 0.001, 0.999
 class Fit(NamedTuple):
     """An AR(1) for each window. `informative` is false for one that is constant or too thin."""
 
-    pairs: Pairs
     phi: Floats
     informative: Bools
 
@@ -52,7 +51,7 @@ class Ou(GaussianModel, frozen=True):
         for view in self.views(series, moments, hours, uses_premium):
             fit = self._fit(view)
             for grid, rows in _grids(view, fit):
-                logit, variance = on_logit_scale(fit.phi[rows], fit.pairs.number[rows])
+                logit, variance = on_logit_scale(fit.phi[rows], view.pairs.number[rows])
                 by_grid[grid] = Estimates(alive[view.rows][rows], logit, variance)
         return Summary(series.symbol, by_grid)
 
@@ -73,7 +72,7 @@ class Ou(GaussianModel, frozen=True):
         self, view: View, pool: Pool, details: Details
     ) -> Iterator[tuple[Rows, Recursions]]:
         fit = self._fit(view)
-        phi, pairs = fit.phi, fit.pairs
+        phi, pairs = fit.phi, view.pairs
         for grid, rows in _grids(view, fit):
             if grid in pool.members:
                 origins, priors = pool.state
@@ -100,7 +99,7 @@ class Ou(GaussianModel, frozen=True):
         if self.persistence == "corrected":  # Kendall's bias
             phi += (1 + 3 * phi) / np.maximum(pairs.number, 1)
         informative = (pairs.number >= FEWEST_ROWS) & (view.levels.high > view.levels.low)
-        return Fit(pairs, phi.clip(LEAST_PHI, MOST_PHI), informative)
+        return Fit(phi.clip(LEAST_PHI, MOST_PHI), informative)
 
 
 def _grids(view: View, fit: Fit) -> Iterator[tuple[str, Rows]]:

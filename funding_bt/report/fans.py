@@ -8,8 +8,8 @@ import numpy as np
 import polars as pl
 
 from funding_bt.arrays import Floats
+from funding_bt.evaluation.evidence import entrants_of
 from funding_bt.evaluation.panels import Entrant, Panel
-from funding_bt.evaluation.sums import ENTRANT
 from funding_bt.mechanism.columns import Case
 from funding_bt.mechanism.law import QUANTILES, take
 from funding_bt.report.figure import Figure, Spec, amount, coloured, layer, moment
@@ -30,9 +30,7 @@ class FanCutter:
     @classmethod
     def within_budget(cls, counts: pl.DataFrame) -> "FanCutter":
         """`counts` has a row for each block. With very many contracts, fewer models get a fan."""
-        entrants = featured(
-            [Entrant(*row) for row in counts[ENTRANT].unique(maintain_order=True).rows()]
-        )
+        entrants = featured(entrants_of(counts))
         room = MOST_NUMBERS // (counts.n_unique(Case._fields) * len(_SERIES))
         entrants = entrants[-max(1, room // FEWEST_TARGETS) :]
         return cls(entrants, min(max(room // len(entrants), 2), MOST_TARGETS))

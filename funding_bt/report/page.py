@@ -10,8 +10,8 @@ import jinja2
 import msgspec
 import polars as pl
 
-from funding_bt.evaluation.comparison import RANKED_BY, Findings
-from funding_bt.evaluation.leaderboard import POOLED, leaderboard
+from funding_bt.evaluation.comparison import Findings
+from funding_bt.evaluation.leaderboard import POOLED
 from funding_bt.report import data_figures
 from funding_bt.report.fans import fan_figure
 from funding_bt.report.figure import Figure, Spec
@@ -67,8 +67,8 @@ class Page:
 
 def compose(findings: Findings, manifests: Manifests, skips: Skips, failures: list[str]) -> Page:
     """`findings` must have been inspected by a `FanCutter`. Sections without data are left out."""
-    board = leaderboard(findings.evidence.tallies, metric=RANKED_BY[findings.design.loss])
-    scores, rows = ScoreFigures(findings, board), board.to_dicts()
+    board = findings.board
+    scores, rows = ScoreFigures(findings), board.to_dicts()
     entries = {
         (each["venue"], each["symbol"], each["first"]): each
         for manifest in manifests.values()

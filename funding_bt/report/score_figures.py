@@ -6,7 +6,6 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-import polars as pl
 
 from funding_bt.evaluation.calibration import LEVELS
 from funding_bt.evaluation.comparison import Findings
@@ -38,7 +37,6 @@ _CURVE_POINTS = 400
 @dataclass(frozen=True, eq=False)
 class ScoreFigures:
     findings: Findings
-    board: pl.DataFrame
 
     @cached_property
     def colours(self) -> dict[str, str]:
@@ -48,11 +46,11 @@ class ScoreFigures:
     @cached_property
     def _rows(self) -> list[dict[str, Any]]:
         """The leaderboard's ranked rows."""
-        rows = self.board.drop_nulls("rank").to_dicts()
+        rows = self.findings.board.drop_nulls("rank").to_dicts()
         return [row | {"model": entrant_name(row), "where": self._where(row)} for row in rows]
 
     def _where(self, row: Row) -> str:
-        mixed = self.board["simulated"].n_unique() > 1
+        mixed = self.findings.board["simulated"].n_unique() > 1
         return place_of(row) + " (simulated)" * (mixed and row["simulated"])
 
     def _timelines(self) -> Iterator[tuple[str, Timeline, list[tuple[int, str]]]]:
@@ -73,7 +71,7 @@ class ScoreFigures:
             caption += f" The first {most} of {len(places)} panels are drawn."
             rows = [row for row in rows if row["where"] in places[:most]]
         if rows:
-            simulated = bool(self.board["simulated"].any())
+            simulated = bool(self.findings.board["simulated"].any())
             yield Figure(name, title, caption, panels(rows, layers, **how), simulated)
 
     def errors(self) -> Iterator[Figure]:
