@@ -3,7 +3,7 @@ VENV ?= .venv
 PEERS ?= $(VENV)-peers
 BIN := $(VENV)/bin
 
-.PHONY: backtest test lint bench accuracy clean
+.PHONY: backtest test lint bench accuracy
 
 backtest: $(VENV)/.installed
 	$(BIN)/funding-bt backtest --venue gate --sample
@@ -21,9 +21,6 @@ bench: $(VENV)/.installed $(PEERS)/.installed
 
 accuracy: $(VENV)/.installed
 	$(BIN)/python benchmarks/run.py accuracy
-
-clean:
-	find funding_bt -name __pycache__ -prune -exec rm -r {} +
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and \

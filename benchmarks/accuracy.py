@@ -17,7 +17,7 @@ Limit = tuple[str, str, float]  # a score, the model that it is set against, and
 
 
 @dataclass(frozen=True)
-class Case:
+class TaskKey:
     label: str
     options: dict[str, Any]
     limits: Sequence[Limit]
@@ -29,16 +29,16 @@ def under(*models: str) -> list[Limit]:
     return [("rmse", model, 1.0) for model in models]
 
 
-def cases() -> Iterator[Case]:
-    def real(name: str, limits: list[Limit], suffix: str = "", **more: Any) -> Case:
+def task_keys() -> Iterator[TaskKey]:
+    def real(name: str, limits: list[Limit], suffix: str = "", **more: Any) -> TaskKey:
         options = {"venue": venue_of(name), "data": ROOT / name, **more.pop("options", {})}
-        return Case(f"`{name}`{suffix}", options, limits, halfway=HALFWAY[name], **more)
+        return TaskKey(f"`{name}`{suffix}", options, limits, halfway=HALFWAY[name], **more)
 
     for venue in ("binance", "gate"):
         year = {"venue": venue, "simulation": {"days": 365}}
-        yield Case(f"Simulated {venue}", year, [("crps", "ou", 0.7), *under("ou", "ewma")])
+        yield TaskKey(f"Simulated {venue}", year, [("crps", "ou", 0.7), *under("ou", "ewma")])
         half_seen = year | {"leads": "4h"}
-        yield Case(f"Simulated {venue}, lead 4h", half_seen, [("rmse", "running", 0.85)], {})
+        yield TaskKey(f"Simulated {venue}, lead 4h", half_seen, [("rmse", "running", 0.85)], {})
     if not ROOT.is_dir():
         print("The real data is not distributed. Name its folder in FUNDING_BT_REAL_DATA.\n")
         return
@@ -55,11 +55,11 @@ def cases() -> Iterator[Case]:
         )
 
 
-def measure(case: Case, start: str | None) -> Iterator[str]:
-    run = funding_bt.backtest(**case.options, start=start)
+def measure(task_key: TaskKey, start: str | None) -> Iterator[str]:
+    run = funding_bt.backtest(**task_key.options, start=start)
     by_contract = run.leaderboard("symbol")
     ours = by_contract.filter(model="adaptive")
-    for score, model, most in case.limits:
+    for score, model, most in task_key.limits:
         own, theirs = pl.col(f"{score}_bp"), pl.col(f"{score}_bp_right")
         ratios = (
             ours.join(by_contract.filter(pl.col("model") != "adaptive"), on="symbol")
@@ -69,30 +69,35 @@ def measure(case: Case, start: str | None) -> Iterator[str]:
         )
         ratio = max(value for name, value in ratios.rows() if model in (name, "best other"))
         yield f"{ratio:.3f}" if ratio <= most else f"**{ratio:.3f}, missed**"
-    if case.bands:
+    if task_key.bands:
         row = run.leaderboard().filter(model="adaptive").row(0, named=True)
-        covers = {band: 100 * row[f"pit_cover_{band}"] for band in case.bands}
+        covers = {band: 100 * row[f"pit_cover_{band}"] for band in task_key.bands}
         text = " / ".join(f"{cover:.1f}" for cover in covers.values())
-        held = all(abs(covers[band] - band) <= points for band, points in case.bands.items())
+        held = all(abs(covers[band] - band) <= points for band, points in task_key.bands.items())
         yield text if held else f"**{text}, missed**"
 
 
 def main() -> None:
     logging.disable()
     print("| Data | Measure | Target | All targets | Second half |\n|---|---|---|---|---|")
-    for case in cases():
+    for task_key in task_keys():
         aims = [
             (f"{score.upper()} ÷ {model}", f"≤ {most:.2f}" if most < 1 else "< 1")
-            for score, model, most in case.limits
+            for score, model, most in task_key.limits
         ]
-        if case.bands:
+        if task_key.bands:
             aims.append(
-                ("PIT cover", f"{' / '.join(map(str, case.bands))} ± {max(case.bands.values())}")
+                (
+                    "PIT cover",
+                    f"{' / '.join(map(str, task_key.bands))} ± {max(task_key.bands.values())}",
+                )
             )
-        whole = list(measure(case, None))
-        second = list(measure(case, case.halfway)) if case.halfway else ["-"] * len(whole)
+        whole = list(measure(task_key, None))
+        second = (
+            list(measure(task_key, task_key.halfway)) if task_key.halfway else ["-"] * len(whole)
+        )
         for number, (aim, *values) in enumerate(zip(aims, whole, second, strict=True)):
-            print(f"| {' | '.join([case.label * (number == 0), *aim, *values])} |", flush=True)
+            print(f"| {' | '.join([task_key.label * (number == 0), *aim, *values])} |", flush=True)
     print()
     market_lags()
 

@@ -4,11 +4,11 @@ import numpy as np
 from timing import best_seconds
 from workloads import MINUTE, SMALL, WIDE, Workload
 
-from funding_bt.engine.executor import Threads
-from funding_bt.engine.plan import Schedule
-from funding_bt.engine.survey import loaders_of, survey
-from funding_bt.engine.walk import Job, forecast_series, walk_forward
+from funding_bt.engine.contracts import load_contracts, loaders_of
+from funding_bt.engine.runner import Job, forecast_series, walk_forward
+from funding_bt.engine.schedule import Schedule
 from funding_bt.models.registry import build_model
+from funding_bt.parallel import Threads
 
 WORKLOADS = {"wide": WIDE, "minute": MINUTE, "small": SMALL}
 SAME, ALIKE = 1e-6, 0.15  # the same estimator, or one that fits an intercept in place of the mean
@@ -41,10 +41,14 @@ def seconds(name: str, workload: Workload) -> float:
     """From validated series to each forecast's mean and 95% interval, through the venue's rule."""
 
     def with_intervals(number, blocks):
-        return len([block.law.quantile(block.g, q) for block in blocks for q in (0.025, 0.975)])
+        return len(
+            [block.distribution.quantile(block.g, q) for block in blocks for q in (0.025, 0.975)]
+        )
 
     job, one = job_of(name, deliver=with_intervals), Threads(1)
-    market = survey(loaders_of(workload.market), job.schedule, job.questions, one, job.shelf, [])
+    market = load_contracts(
+        loaders_of(workload.market), job.schedule, job.specs, one, job.scratch, []
+    )
     walk_forward(market, job, one)
     return best_seconds(lambda: walk_forward(market, job, one))
 
@@ -53,7 +57,7 @@ def disagreement(name: str, workload: Workload, theirs: np.ndarray, column: str)
     """The RMS difference between the forecasts, as a share of our own RMS error."""
     market = workload.market[: len(theirs)]
     delivered = forecast_series(market, job_of(_PLAIN.get(name, name)), Threads(1)).delivered
-    ours = np.array([block.law.loc for blocks in delivered for block in blocks])
+    ours = np.array([block.distribution.loc for blocks in delivered for block in blocks])
     truth = np.array([s.integrals if column == "premium" else s.rate for s in market])
     error = ours - truth[:, -ours.shape[1] :]
     return float(np.sqrt(np.mean((ours[:, : theirs.shape[1]] - theirs) ** 2) / np.mean(error**2)))

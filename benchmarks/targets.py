@@ -8,7 +8,7 @@ from tempfile import TemporaryDirectory
 
 from workloads import MINUTE, PEERS_PYTHON, WIDE, command, measure
 
-from funding_bt.engine.executor import usable_cores
+from funding_bt.parallel import usable_cores
 
 _READ = """import sys, time, polars as pl
 times = []

@@ -14,20 +14,20 @@ from typing import Any
 import numpy as np
 from datasets import HALFWAY, ROOT, venue_of
 
-from funding_bt.api.market import load_market
-from funding_bt.api.settings import Settings
-from funding_bt.engine.executor import Threads
-from funding_bt.engine.plan import Plan, Question, Schedule, plan_series
+from funding_bt.data.loading import load_market
+from funding_bt.engine.schedule import ForecastSpec, Plan, Schedule, plan_series
+from funding_bt.engine.settings import Settings
 from funding_bt.models.adaptive.constants import CONSTANTS, Constants
 from funding_bt.models.adaptive.model import Adaptive
 from funding_bt.models.baselines import Last
 from funding_bt.models.interface import Pool
+from funding_bt.parallel import Threads
 from funding_bt.times import HOUR, parse_time
 
 RATES = ["binance/year.parquet", "gate/freqtrade", "bybit"]
 OTHER_RATES = ["binance/many", "gate/btc-2020-2023.csv", "aster"]
 HOURLY = ["hyperliquid/btc-eth.csv", "hyperliquid/all-coins.csv"]
-NEXT, SUMS = [Question()], [Question(horizon=24 * HOUR), Question(horizon=168 * HOUR)]
+NEXT, SUMS = [ForecastSpec()], [ForecastSpec(horizon=24 * HOUR), ForecastSpec(horizon=168 * HOUR)]
 SETS = {
     "longer": (RATES + OTHER_RATES, NEXT),
     "hourly": (HOURLY, NEXT),
@@ -51,38 +51,41 @@ class Candidate(Adaptive, frozen=True):
         return self.trial
 
 
-def first_half(name: str, question: Question) -> list[Any]:
+def first_half(name: str, spec: ForecastSpec) -> list[Any]:
     settings, end = Settings(venue=(venue_of(name),)), parse_time(HALFWAY[name])
     market = load_market(settings, [ROOT / name], Threads(2))
-    cases = []
+    task_keys = []
     for series in [each.until(end - 1) for each in market if each.time[0] < end][:MOST_CONTRACTS]:
-        plan = plan_series(series, Schedule(168 * HOUR), question)
-        if question.horizon:  # neighbouring sums say much the same
+        plan = plan_series(series, Schedule(168 * HOUR), spec)
+        if spec.horizon:  # neighbouring sums say much the same
             some = np.arange(0, len(plan.targets), 1 + len(plan.targets) // 500)
             plan = Plan(plan.targets.take(some), plan.actual[some])
         if len(plan.targets) >= 40:
-            errors = Last().predict(series, plan.targets, Pool()).law.loc - plan.actual
+            errors = Last().predict(series, plan.targets, Pool()).distribution.loc - plan.actual
             if errors.any():
-                cases.append((series, plan))
-    return cases
+                task_keys.append((series, plan))
+    return task_keys
 
 
 def loss(constants: Constants, sets: list[list[Any]], pooled: bool) -> float:
     """log CRPS and half of log RMSE, over contracts and then sets, plus coverage errors."""
     total = 0.0
-    for cases in sets:
+    for task_keys in sets:
         logs, lows, highs = [], [], []
         model, origins = Candidate(trial=constants), np.zeros(0, int)
         pool = (
-            model.pool(origins, [model.summarise(s, origins) for s, _ in cases])
+            model.pool(origins, [model.summarise(s, origins) for s, _ in task_keys])
             if pooled
             else Pool()
         )
-        for series, plan in cases:
-            law = model.predict(series, plan.targets, pool).law
+        for series, plan in task_keys:
+            distribution = model.predict(series, plan.targets, pool).distribution
             g = plan.targets.terms.transform
             g = g.of_sums(plan.targets.settlements) if plan.targets.horizon else g
-            scores, errors = law.score(g, plan.actual), law.mean_and_flat_mass(g)[0] - plan.actual
+            scores, errors = (
+                distribution.score(g, plan.actual),
+                distribution.mean_and_flat_mass(g)[0] - plan.actual,
+            )
             logs.append(np.log(scores.crps.mean()) + 0.25 * np.log(np.mean(errors**2)))
             lows.append(scores.pit_low)
             highs.append(scores.pit_high + 1e-9)
@@ -113,8 +116,8 @@ def moved(part: Any, step: np.ndarray, fixed: Sequence[str]) -> Any:
 def main(which: str, generations: int = 60) -> None:
     """A seeded evolution strategy with a step size for each constant."""
     logging.disable()
-    names, questions = SETS[which]
-    sets = [first_half(name, question) for name in names for question in questions]
+    names, specs = SETS[which]
+    sets = [first_half(name, spec) for name in names for spec in specs]
     start, fixed = getattr(CONSTANTS, which), FIXED.get(which, ())
     size, random = len(np.hstack(start)), np.random.default_rng(0)
     centre, spread = np.zeros(size), np.full(size, 0.12)

@@ -1,14 +1,12 @@
-"""Array types, and the one way in which hot loops are compiled."""
+"""Array types, and small routines on sorted times and row selections."""
 
-import logging
 from collections.abc import Callable, Iterable
-from contextlib import suppress
-from typing import Any, TypeVar, cast
+from typing import Any
 
-import numba
 import numpy as np
-from numba.core import event
 from numpy.typing import NDArray
+
+from funding_bt.compiling import compiled, inlined
 
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
@@ -17,58 +15,7 @@ Rows = Ints | Bools | slice
 
 Map = Callable[..., Iterable[Any]]  # `map`, or an executor's
 
-Function = TypeVar("Function", bound=Callable[..., Any])
-
-# Fused multiply-add is the only liberty taken: sums keep their order and NaN its meaning.
-_OPTIONS: dict[str, Any] = {
-    "nogil": True, "error_model": "numpy", "fastmath": {"contract"}, "no_cfunc_wrapper": True,
-}  # fmt: skip
-_HELPER = _OPTIONS | {"_nrt": False, "no_cpython_wrapper": True}
 _STRIDE = 32  # minute bars lie hundreds apart from one origin to the next
-
-
-class _Announcer(event.Listener):  # type: ignore[misc]
-    """Says once why a first run is slow."""
-
-    said = False
-
-    def on_start(self, _: object) -> None:
-        if not self.said:
-            self.said = True
-            logging.getLogger("funding_bt").info(
-                "Compiling numerical loops. Later runs reuse them."
-            )
-
-    def on_end(self, _: object) -> None:
-        pass
-
-
-event.register("numba:compile", _Announcer())
-
-
-def compiled(function: Function) -> Function:
-    """Compile on first use, cache on disk and release the GIL.
-
-    numba refreshes a cache only when the function's own file changes. After editing a helper that
-    other files compile in, run `make clean`.
-    """
-    dispatcher = numba.njit(**_OPTIONS)(function)
-    with suppress(RuntimeError):  # neither the package's folder nor the user's can be written
-        dispatcher.enable_caching()
-    return cast(Function, dispatcher)
-
-
-def subroutine(function: Function) -> Function:
-    """A helper that only compiled code calls and that makes no array.
-
-    It needs no reference counts and no wrapper for Python, so it compiles and runs faster.
-    """
-    return cast(Function, numba.njit(**_HELPER)(function))
-
-
-def inlined(function: Function) -> Function:
-    """A helper that is compiled into its callers, where their constants can specialise it."""
-    return cast(Function, numba.njit(forceinline=True, **_HELPER)(function))
 
 
 @inlined
@@ -91,7 +38,7 @@ def count_until(times: Ints, moments: Ints) -> Ints:
     return counts
 
 
-def tally(values: Ints) -> dict[int, int]:
+def value_counts(values: Ints) -> dict[int, int]:
     """How often each small non-negative integer occurs."""
     if len(values) and values.min() == values.max():
         return {int(values[0]): len(values)}

@@ -3,14 +3,14 @@
 import numpy as np
 import polars as pl
 
-from funding_bt.adapters.readers.reading import Reading
-from funding_bt.adapters.readers.sources import contracts_of, read_pieces
-from funding_bt.evaluation.parts import MemoryPart, Source
+from funding_bt.distributions.families import Point
 from funding_bt.market.validate import vet
-from funding_bt.mechanism.columns import Block, Case
-from funding_bt.mechanism.law import Point
 from funding_bt.mechanism.transform import Transform
 from funding_bt.mechanism.venue import load_venue
+from funding_bt.readers.reading import ReadOptions
+from funding_bt.readers.sources import contracts_of, read_pieces
+from funding_bt.runs.parts import MemoryPart, Source
+from funding_bt.runs.table import ForecastBlock, TaskKey
 from funding_bt.times import parse_time
 
 BP = 1e-4
@@ -47,7 +47,7 @@ def bars(opens, premium_bp, symbol="BTC", start=START):
 def read(*data, venue="binance", rules=(), notes=None, **options):
     """The validated series in some paths or frames."""
     notes = [] if notes is None else notes
-    reading = Reading((load_venue(venue).overridden(rules),), **options)
+    reading = ReadOptions((load_venue(venue).overridden(rules),), **options)
     contracts = contracts_of(read_pieces(data, reading, notes), reading.venues)
     declared = "unit" in options
     return [series for each in contracts for series in vet(each, notes, unit_declared=declared)]
@@ -96,8 +96,8 @@ def points(model, errors, symbol="A", venue="gate", step=8 * HOUR, horizon=0.0):
     loc = np.array(errors, float) * BP
     made = np.flatnonzero(~np.isnan(loc))
     loc, target = loc[made], START + step * (made + 1)
-    case, g = Case(venue, symbol, 0.0, horizon, False), transform(len(made))
-    return Block(case, model, target - step, target, 0 * loc, loc, Point(loc), g)
+    task_key, g = TaskKey(venue, symbol, 0.0, horizon, False), transform(len(made))
+    return ForecastBlock(task_key, model, target - step, target, 0 * loc, loc, Point(loc), g)
 
 
 def sources(*blocks):

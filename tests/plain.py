@@ -66,7 +66,7 @@ class Window:
         table = np.array([[x[t - k] for k in range(lags + 1)] for t in whole]).reshape(-1, lags + 1)
         return table[:, 0], table[:, 1:]
 
-    def law(self, weights, variance, guard):
+    def distribution(self, weights, variance, guard):
         x, lags = self.deviations(), len(weights)
         latest, end = max(x), max(self.steps)
         path = {t: x[t] for t in range(latest - lags + 1, latest + 1) if t in x}
@@ -122,7 +122,7 @@ def ou(window, pool=()):
     if len(y) < 3:
         return None
     phi = 0.0 if window.constant else shrunk(persistence(window), pool)
-    return window.law([phi], np.sum((y - phi * x[:, 0]) ** 2) / (len(y) - 1), guard=False)
+    return window.distribution([phi], np.sum((y - phi * x[:, 0]) ** 2) / (len(y) - 1), guard=False)
 
 
 def proxy(window, kind, guard=True):
@@ -131,7 +131,7 @@ def proxy(window, kind, guard=True):
         return None
     y, x = window.rows(lags)
     if window.constant:
-        return window.law([0.0], 0.0, guard)
+        return window.distribution([0.0], 0.0, guard)
     if len(y) < 3:
         return None
     if kind == "attention":
@@ -143,4 +143,4 @@ def proxy(window, kind, guard=True):
         weights, rank = fits[np.argmax(errors <= errors.min() + 1e-12 * (y @ y))], 2
     if len(y) <= rank:
         return None
-    return window.law(weights, np.sum((y - x @ weights) ** 2) / (len(y) - rank), guard)
+    return window.distribution(weights, np.sum((y - x @ weights) ** 2) / (len(y) - rank), guard)

@@ -12,8 +12,8 @@ from funding_bt.models.adaptive.constants import CONSTANTS
 def read(low, high, loc, scale):
     if low == high:
         return low, abs(low - loc)
-    law, bounds = stats.t(4), {"lb": (low - loc) / scale, "ub": (high - loc) / scale}
-    mean, size = (law.expect(f, conditional=True, **bounds) for f in (lambda z: z, abs))
+    distribution, bounds = stats.t(4), {"lb": (low - loc) / scale, "ub": (high - loc) / scale}
+    mean, size = (distribution.expect(f, conditional=True, **bounds) for f in (lambda z: z, abs))
     return loc + scale * mean, scale * size
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from funding_bt import backtest
-from funding_bt.api.settings import Settings, resolve_settings
+from funding_bt.engine.settings import Settings, resolve_settings
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]

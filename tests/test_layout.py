@@ -5,11 +5,16 @@ import funding_bt
 
 LAYERS = [
     "mechanism",
+    "distributions",
     "market",
+    "readers",
     "adapters",
+    "data",
     "models",
-    "engine",
+    "runs",
     "evaluation",
+    "engine",
+    "strategy",
     "studies",
     "report",
     "api",

@@ -3,11 +3,11 @@
 from typing import Any, ClassVar
 
 from funding_bt.adapters.binance import Binance
-from funding_bt.adapters.remote.adapter import Shelf, number
+from funding_bt.adapters.remote.adapter import ArchiveSpec, number
 
 
 class Aster(Binance):
-    shelves: ClassVar[tuple[Shelf, ...]] = ()
+    archives: ClassVar[tuple[ArchiveSpec, ...]] = ()
     archive_terms: ClassVar[str] = ""
     funding_weight: ClassVar[int] = 1
 

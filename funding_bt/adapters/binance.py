@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 
 import polars as pl
 
-from funding_bt.adapters.remote.adapter import Adapter, Feed, Shelf, number, rows, seconds
+from funding_bt.adapters.remote.adapter import Adapter, ArchiveSpec, Feed, number, rows, seconds
 from funding_bt.market.store.snapshots import Listing
 from funding_bt.times import MINUTE
 
@@ -16,10 +16,14 @@ _NEVER = 4_000_000_000  # perpetuals are given a delivery date in 2100
 
 
 class Binance(Adapter):
-    shelves: ClassVar[tuple[Shelf, ...]] = (
-        Shelf("settlements", "month", f"{_FILES}/monthly/{_RATES}-{{day:%Y-%m}}.zip", True),
-        Shelf("premiums", "month", f"{_FILES}/monthly/{_BARS}-{{day:%Y-%m}}.zip", True, MINUTE),
-        Shelf("premiums", "day", f"{_FILES}/daily/{_BARS}-{{day:%Y-%m-%d}}.zip", True, MINUTE),
+    archives: ClassVar[tuple[ArchiveSpec, ...]] = (
+        ArchiveSpec("settlements", "month", f"{_FILES}/monthly/{_RATES}-{{day:%Y-%m}}.zip", True),
+        ArchiveSpec(
+            "premiums", "month", f"{_FILES}/monthly/{_BARS}-{{day:%Y-%m}}.zip", True, MINUTE
+        ),
+        ArchiveSpec(
+            "premiums", "day", f"{_FILES}/daily/{_BARS}-{{day:%Y-%m-%d}}.zip", True, MINUTE
+        ),
     )
     archive_terms: ClassVar[str] = (
         "Binance's archive is licensed CC BY-NC-SA 4.0, which forbids commercial use, live trading "

@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 
 import polars as pl
 
-from funding_bt.adapters.remote.adapter import Adapter, Feed, Shelf, number, rows, seconds
+from funding_bt.adapters.remote.adapter import Adapter, ArchiveSpec, Feed, number, rows, seconds
 from funding_bt.adapters.remote.client import TooOld
 from funding_bt.market.store.snapshots import Listing
 from funding_bt.times import DAY, HOUR, MINUTE
@@ -15,9 +15,9 @@ _MONTH = "{day:%Y%m}/{symbol}-{day:%Y%m}.csv.gz"
 
 
 class Gate(Adapter):
-    shelves: ClassVar[tuple[Shelf, ...]] = (
-        Shelf("settlements", "month", f"/futures_usdt/funding_applies/{_MONTH}"),
-        Shelf("premiums", "month", f"/futures_usdt/funding_updates/{_MONTH}"),
+    archives: ClassVar[tuple[ArchiveSpec, ...]] = (
+        ArchiveSpec("settlements", "month", f"/futures_usdt/funding_applies/{_MONTH}"),
+        ArchiveSpec("premiums", "month", f"/futures_usdt/funding_updates/{_MONTH}"),
     )
 
     def check(self, status: int, body: Any) -> None:

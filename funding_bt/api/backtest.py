@@ -7,15 +7,17 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from funding_bt.api.common import Names, PathLike, When, announce, check_suffix, log
 from funding_bt.api.run import Run
-from funding_bt.api.running import make_run
-from funding_bt.api.settings import resolve_settings
-from funding_bt.engine.folder import REPORT
-from funding_bt.engine.publishing import Destination
-from funding_bt.engine.walk import Progress
+from funding_bt.arguments import Names, PathLike, When
+from funding_bt.engine.backtest import make_run
+from funding_bt.engine.runner import Progress
+from funding_bt.engine.settings import resolve_settings
 from funding_bt.errors import InputError
 from funding_bt.evaluation import thresholds as limits
+from funding_bt.files import check_suffix
+from funding_bt.notes import announce, log
+from funding_bt.runs.folder import REPORT
+from funding_bt.runs.publishing import Destination
 
 
 def backtest(

@@ -5,15 +5,15 @@ from typing import Any
 
 import polars as pl
 
-from funding_bt.api.common import Names, as_list
-from funding_bt.api.field import Field, open_field
 from funding_bt.api.run import damage_to, in_parallel
+from funding_bt.arguments import Names, as_list
 from funding_bt.config import convert
-from funding_bt.evaluation.comparison import Findings, run_tests
+from funding_bt.evaluation.comparison import ComparisonResults, run_tests
 from funding_bt.evaluation.design import Design
+from funding_bt.evaluation.run_set import RunSet, open_runs
 from funding_bt.report.formats import to_csv, to_json
-from funding_bt.report.sheets import as_text, comparison_sheets
 from funding_bt.report.verdict import verdict
+from funding_bt.report.views import as_text, comparison_views
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,7 +26,7 @@ class Comparison:
     pairs: pl.DataFrame
     searches: pl.DataFrame
     coverage: pl.DataFrame
-    _findings: Findings = field(repr=False)
+    _findings: ComparisonResults = field(repr=False)
 
     def __str__(self) -> str:
         return self.text()
@@ -42,8 +42,8 @@ class Comparison:
                 for name, table in tables.items()
             )
             return to_csv(pl.concat(named, how="diagonal"))
-        sheets = list(comparison_sheets(self._findings))
-        return as_text([*self.verdict, *self.failures], sheets, form)
+        views = list(comparison_views(self._findings))
+        return as_text([*self.verdict, *self.failures], views, form)
 
 
 def compare(
@@ -61,16 +61,16 @@ def compare(
     each `venue`, or `by="symbol"` on each contract. `loss` is `crps`, `squared` or `absolute`.
     Arguments that are None come from the first run's scenario, if it has a `[compare]`.
     """
-    entered = open_field(runs)
+    run_set = open_runs(runs)
     given = {"by": by, "loss": loss, "level": level, "seed": seed}
-    design = design_of(entered, baselines=as_list(baseline), models=as_list(models), **given)
-    with damage_to(list(entered.runs)):
-        findings = run_tests(entered.sources, design, in_parallel())
-    return Comparison(verdict(findings), entered.failures(), **findings.tables, _findings=findings)
+    design = design_of(run_set, baselines=as_list(baseline), models=as_list(models), **given)
+    with damage_to(list(run_set.runs)):
+        findings = run_tests(run_set.sources, design, in_parallel())
+    return Comparison(verdict(findings), run_set.failures(), **findings.tables, _findings=findings)
 
 
-def design_of(entered: Field, **given: Any) -> Design:
-    manifest = entered.first.manifest
+def design_of(run_set: RunSet, **given: Any) -> Design:
+    manifest = run_set.first.manifest
     stated = dict(manifest["settings"].get("compare", {}))
     # --model may have replaced the models that the scenario names.
     held = {

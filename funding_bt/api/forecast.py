@@ -7,14 +7,15 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from funding_bt.api.common import Names, When, announce
 from funding_bt.api.live import Present, present
-from funding_bt.api.market import stale_message
+from funding_bt.arguments import Names, When
+from funding_bt.data.loading import stale_message
+from funding_bt.distributions.families import QUANTILES
 from funding_bt.engine.live import answer_live
 from funding_bt.errors import InputError
 from funding_bt.evaluation.scores import score_rows
-from funding_bt.mechanism.columns import to_table
-from funding_bt.mechanism.law import QUANTILES
+from funding_bt.notes import announce
+from funding_bt.runs.table import to_table
 from funding_bt.times import HOUR, HOURS_A_YEAR, format_time
 
 DEFAULT_MODEL = "adaptive"
@@ -56,7 +57,7 @@ def forecast(
 
 def live_table(now: Present) -> tuple[pl.DataFrame, list[str]]:
     """Rows of the forecast table, with what a live reader also wants, and the failures."""
-    horizons = [question.horizon for question in now.settings.questions()]
+    horizons = [spec.horizon for spec in now.settings.specs()]
     blocks, failures, stale_rows = [], [], []
     broken = False
     answered = answer_live(now.market, now.next_targets, horizons, now.models, now.executor)

@@ -5,10 +5,10 @@ from typing import Any
 
 import polars as pl
 
-from funding_bt.api.common import PathLike
-from funding_bt.api.field import Field, open_field
 from funding_bt.api.run import Run
+from funding_bt.arguments import PathLike
 from funding_bt.evaluation.leaderboard import with_moves
+from funding_bt.evaluation.run_set import RunSet, open_runs
 
 
 def leaderboard(
@@ -24,12 +24,12 @@ def leaderboard(
     skill_rmse, crps, rmse or mae. Several runs add a `run` column. `against` adds the changes
     since that run's own leaderboard.
     """
-    return rank_field(open_field(runs), by, metric, against)
+    return rank_field(open_runs(runs), by, metric, against)
 
 
 def rank_field(
-    field: Field, by: str | Sequence[str], metric: str, against: Run | PathLike | None
+    field: RunSet, by: str | Sequence[str], metric: str, against: Run | PathLike | None
 ) -> pl.DataFrame:
-    earlier = None if against is None else open_field([against]).leaderboard(by, metric)
+    earlier = None if against is None else open_runs([against]).leaderboard(by, metric)
     board = field.leaderboard(by, metric)
     return board if earlier is None else with_moves(board, earlier)

@@ -9,15 +9,16 @@ import numpy as np
 from msgspec.structs import replace
 
 from funding_bt import times
-from funding_bt.api.common import When, announce
-from funding_bt.api.market import load_market
-from funding_bt.api.settings import Settings, resolve_settings
-from funding_bt.engine.executor import Threads, usable_cores
+from funding_bt.arguments import When
+from funding_bt.data.loading import load_market
 from funding_bt.engine.live import upcoming
+from funding_bt.engine.settings import Settings, resolve_settings
 from funding_bt.errors import InputError, listing
 from funding_bt.market.series import Series
-from funding_bt.mechanism.terms import Timetable
+from funding_bt.mechanism.terms import DatedRules
 from funding_bt.models.interface import Model, Targets
+from funding_bt.notes import announce
+from funding_bt.parallel import Threads, usable_cores
 from funding_bt.times import format_time, iso_time, parse_moment
 
 
@@ -45,19 +46,21 @@ def present(options: Mapping[str, Any], at: When | None) -> Present:
         raise InputError(f"--at {at} is in the future. Leave it out to forecast from now.")
     failures: list[str] = []
     if settings.fetch:
-        from funding_bt.api.refresh import Refresh
+        from funding_bt.data.refresh import Refresh
 
         until = replace(settings, end=None if moment is None else iso_time(moment + 1))
         failures = Refresh(until, settings.schedule().window, None).failures
     executor = Threads(settings.jobs or usable_cores())
-    lives = load_market(settings, options.get("data"), executor)
+    listing_periods = load_market(settings, options.get("data"), executor)
     if moment is None:  # a simulated market has no present but its own end
-        moment = max(int(series.time[-1]) for series in lives) if settings.simulation else now
+        moment = (
+            max(int(series.time[-1]) for series in listing_periods) if settings.simulation else now
+        )
 
-    latest = {(s.venue.name, s.symbol): s for s in lives if s.time[0] <= moment}
+    latest = {(s.venue.name, s.symbol): s for s in listing_periods if s.time[0] <= moment}
     whole = [series for series in latest.values() if _is_listed(series, moment)]
     if not whole:
-        first = min((int(series.time[0]) for series in lives), default=0)
+        first = min((int(series.time[0]) for series in listing_periods), default=0)
         cause = f"The data starts {format_time(first)}" if first > moment else "All are delisted"
         raise InputError(f"No contract is live at {format_time(moment)}. {cause}. Change --at.")
     absent = _absent(settings, whole)
@@ -70,7 +73,7 @@ def present(options: Mapping[str, Any], at: When | None) -> Present:
 def _is_listed(series: Series, moment: int) -> bool:
     ended = series.delisted and series.time[-1] < moment
     return (
-        not ended and Timetable(series.venue, series.symbol, np.array([moment])).holds("listed")[0]
+        not ended and DatedRules(series.venue, series.symbol, np.array([moment])).holds("listed")[0]
     )
 
 

@@ -6,9 +6,9 @@ from typing import Any
 import polars as pl
 from msgspec.structs import asdict
 
-from funding_bt.api.settings import resolve_settings
+from funding_bt.engine.settings import resolve_settings
 from funding_bt.errors import InputError
-from funding_bt.models.own.sources import installed
+from funding_bt.models.custom.sources import installed
 from funding_bt.models.registry import MODELS
 
 

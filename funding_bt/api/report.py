@@ -5,17 +5,18 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from funding_bt.api.common import Names, PathLike, as_list, check_suffix, write_file
 from funding_bt.api.compare import design_of
-from funding_bt.api.field import open_field
 from funding_bt.api.run import damage_to, in_parallel
+from funding_bt.arguments import Names, PathLike, as_list
 from funding_bt.errors import unknown
 from funding_bt.evaluation.comparison import run_tests
 from funding_bt.evaluation.evidence import count_forecasts
+from funding_bt.evaluation.run_set import open_runs
+from funding_bt.files import check_suffix, write_file
 from funding_bt.interrupts import awaited
-from funding_bt.report.fans import FanCutter
-from funding_bt.report.figure import IMAGE_FORMATS
-from funding_bt.report.page import compose
+from funding_bt.report.figures.fans import FanCutter
+from funding_bt.report.figures.figure import IMAGE_FORMATS
+from funding_bt.report.html.page import compose
 
 
 def write_report(
@@ -34,15 +35,15 @@ def write_report(
     path = check_suffix(out, ["html"])
     if figure_format not in IMAGE_FORMATS:
         raise unknown("figure format", figure_format, IMAGE_FORMATS)
-    entered = open_field(runs)
-    design = design_of(entered, baselines=as_list(baseline), loss=loss)
-    with ThreadPoolExecutor(1) as aside, damage_to(list(entered.runs)):
+    run_set = open_runs(runs)
+    design = design_of(run_set, baselines=as_list(baseline), loss=loss)
+    with ThreadPoolExecutor(1) as aside, damage_to(list(run_set.runs)):
         library = aside.submit(_chart_library)
-        counts = count_forecasts(entered.sources, in_parallel())
+        counts = count_forecasts(run_set.sources, in_parallel())
         cutter = FanCutter.within_budget(counts)
-        findings = run_tests(entered.sources, design, in_parallel(), cutter, counts)
-        manifests = {label: run.manifest for label, run in entered.runs.items()}
-        page = compose(findings, manifests, entered.skips(), entered.failures())
+        findings = run_tests(run_set.sources, design, in_parallel(), cutter, counts)
+        manifests = {label: run.manifest for label, run in run_set.runs.items()}
+        page = compose(findings, manifests, run_set.skips(), run_set.failures())
         write_file(path, page.html(awaited(library)).encode())
     for figure in page.figures if figures is not None else ():
         image = Path(figures or ".").expanduser() / f"{figure.name}.{figure_format}"

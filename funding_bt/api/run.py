@@ -11,17 +11,17 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from funding_bt.api.common import PathLike
+from funding_bt.arguments import PathLike
 from funding_bt.arrays import Floats, Map
-from funding_bt.engine.executor import Threads
-from funding_bt.engine.folder import part_files, read_manifest
 from funding_bt.errors import InputError, listing
 from funding_bt.evaluation import calibration
 from funding_bt.evaluation import leaderboard as ranking
-from funding_bt.evaluation.panels import map_panels
-from funding_bt.evaluation.parts import FilePart, Part, Source
+from funding_bt.evaluation.matrices import map_score_matrices
 from funding_bt.evaluation.scores import score_rows
-from funding_bt.evaluation.sums import PERIODS, QUESTION, Tally, tally
+from funding_bt.evaluation.sums import PERIODS, SPEC_KEYS, ScoreSums, sum_scores
+from funding_bt.parallel import Threads
+from funding_bt.runs.folder import part_files, read_manifest
+from funding_bt.runs.parts import FilePart, Part, Source
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,7 +35,7 @@ class Run:
     manifest: dict[str, Any] = field(repr=False)
     parts: Sequence[Part] = field(repr=False)
     path: Path | None = None
-    _tallies: dict[tuple[str, ...], list[Tally]] = field(default_factory=dict, repr=False)
+    _tallies: dict[tuple[str, ...], list[ScoreSums]] = field(default_factory=dict, repr=False)
     unchanged: bool = False
     missed: list[str] = field(default_factory=list)
 
@@ -63,7 +63,7 @@ class Run:
         """Each forecast's error, CRPS, log score, PIT interval and, by `seed`, randomised PIT."""
 
         def scored(part: Part) -> pl.DataFrame:
-            names = ("venue", "symbol", "model", "origin", "target", *QUESTION, "simulated")
+            names = ("venue", "symbol", "model", "origin", "target", *SPEC_KEYS, "simulated")
             return part.table().select(names).collect().hstack(score_rows(part.blocks()))
 
         scores: pl.DataFrame = pl.concat(in_parallel()(scored, self.parts))
@@ -75,7 +75,10 @@ class Run:
         """By venue, model, lead and horizon, the `share` of the PIT in each `bin`."""
         counts: dict[tuple[Any, ...], Floats] = defaultdict(lambda: np.zeros(bins))
         for block in (block for part in self.parts for block in part.blocks()):
-            (venue, _, *asked, simulated), pit = block.case, block.law.score(block.g, block.actual)
+            (venue, _, *asked, simulated), pit = (
+                block.task_key,
+                block.distribution.score(block.g, block.actual),
+            )
             own = calibration.pit_histogram(pit.pit_low, pit.pit_high, bins)
             counts[venue, block.model, *asked, simulated] += own
         rows = [
@@ -83,10 +86,10 @@ class Run:
             for key, own in sorted(counts.items())
             for place, count in enumerate(own if own.any() else ())
         ]
-        names = ["venue", "model", *QUESTION, "simulated", "bin", "share"]
+        names = ["venue", "model", *SPEC_KEYS, "simulated", "bin", "share"]
         kinds = [pl.String, pl.String, pl.Float64, pl.Float64, pl.Boolean, pl.Int64, pl.Float64]
         table = pl.DataFrame(rows, schema=dict(zip(names, kinds, strict=True)), orient="row")
-        return table.with_columns(pl.col(QUESTION).replace(0, None))
+        return table.with_columns(pl.col(SPEC_KEYS).replace(0, None))
 
     def skips(self) -> dict[str, Counter[str]]:
         """For each model, the targets that it skipped, by reason."""
@@ -120,7 +123,7 @@ def rank(
     sources: Sequence[Source],
     by: str | Sequence[str],
     metric: str,
-    tallies: dict[tuple[str, ...], list[Tally]],
+    tallies: dict[tuple[str, ...], list[ScoreSums]],
     names: list[str],
 ) -> pl.DataFrame:
     """The leaderboard. `tallies` keeps the sums for each choice of periods, to be used again."""
@@ -132,7 +135,7 @@ def rank(
     if periods not in tallies:
         with damage_to(names):
             tallies[periods] = list(
-                map_panels(sources, partial(tally, periods=periods), in_parallel())
+                map_score_matrices(sources, partial(sum_scores, periods=periods), in_parallel())
             )
     return ranking.leaderboard(tallies[periods], keys, metric)
 

@@ -7,15 +7,16 @@ from typing import Any
 
 import polars as pl
 
-from funding_bt.api.common import Names, PathLike, as_list, check_suffix, period, write_file
-from funding_bt.api.market import load_market
-from funding_bt.api.settings import resolve_settings
-from funding_bt.engine.executor import Threads, usable_cores
+from funding_bt.arguments import Names, PathLike, as_list, period
+from funding_bt.data.loading import load_market
+from funding_bt.engine.settings import resolve_settings
 from funding_bt.errors import InputError
+from funding_bt.files import check_suffix, write_file
 from funding_bt.market.series import Series
-from funding_bt.report.data_figures import reconstruction_figure
-from funding_bt.report.figure import IMAGE_FORMATS, Figure
-from funding_bt.report.study_figures import half_life_figure, sample_complexity_figure
+from funding_bt.parallel import Threads, usable_cores
+from funding_bt.report.figures.data_figures import reconstruction_figure
+from funding_bt.report.figures.figure import IMAGE_FORMATS, Figure
+from funding_bt.report.figures.study_figures import half_life_figure, sample_complexity_figure
 from funding_bt.studies import half_life, reconstruction, sample_complexity
 
 SMALLEST_SIZE, LARGEST_SIZE = 50, 100_000
@@ -93,7 +94,7 @@ def _market(
     settings = resolve_settings(options.pop("scenario", None), options)
     dates, failures = period(settings.start, settings.end), []
     if settings.fetch:
-        from funding_bt.api.refresh import Refresh
+        from funding_bt.data.refresh import Refresh
 
         failures = Refresh(settings, 0, None).failures
     market = load_market(settings, source.get("data"), Threads(settings.jobs or usable_cores()))

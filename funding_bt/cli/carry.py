@@ -25,9 +25,9 @@ def carry(venue: tuple[str, ...], form: str, **settings: Any) -> None:
     Example:
       funding-bt carry --venue binance --venue hyperliquid --fetch --horizon 7d --cost 20bp
     """
-    from funding_bt.api.carry import CAVEAT
-    from funding_bt.api.carry import carry as run_carry
     from funding_bt.report.outlook import carry_view
+    from funding_bt.strategy.carry import CAVEAT
+    from funding_bt.strategy.carry import carry as run_carry
 
     with models_printing_aside():
         outlook = run_carry(venue, **options.given(settings))

@@ -30,7 +30,7 @@ def data(context: click.Context, /, gaps: bool, sources: bool, form: str, **sett
         return
     if gaps and sources:
         raise click.UsageError("Give --gaps or --sources, not both.")
-    from funding_bt.api.holdings import list_data, list_gaps, list_sources
+    from funding_bt.data.inventory import list_data, list_gaps, list_sources
 
     table = (list_gaps if gaps else list_sources if sources else list_data)(**given)
     click.echo(f"Store: {store_path(given.get('store'))}", err=True)
@@ -63,7 +63,7 @@ def remove(outer: dict[str, Any], /, form: str, **settings: Any) -> None:
       funding-bt data remove --source wrong.csv
       funding-bt data remove --venue gate --symbol btc --start 2026-03-01 --end 2026-04-01
     """
-    from funding_bt.api.holdings import remove_data
+    from funding_bt.data.inventory import remove_data
 
     given = outer | options.given(settings)
     print_table(remove_data(**given), form)

@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from funding_bt.cli import options
-from funding_bt.cli.output import finish, print_table, progress_bar
+from funding_bt.cli.output import finish, print_table
 
 
 @click.command()
@@ -25,8 +25,8 @@ def fetch(venue: tuple[str, ...], form: str, **settings: Any) -> None:
       funding-bt fetch --venue gate --venue hyperliquid
       funding-bt fetch --venue binance --symbol btc --start 2021-01-01 --archive
     """
-    from funding_bt.api.fetch import fetch as run_fetch
+    from funding_bt.data.fetching import fetch as run_fetch
 
-    transfer = run_fetch(venue, **options.given(settings), progress=progress_bar())
+    transfer = run_fetch(venue, **options.given(settings))
     print_table(transfer.table, form)
     finish(transfer.failures)

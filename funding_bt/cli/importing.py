@@ -29,7 +29,7 @@ def import_(venue: tuple[str, ...], form: str, **settings: Any) -> None:
       funding-bt import user_data/data/gate/futures --venue gate
       funding-bt import export.xlsx --venue binance --symbol btc --timezone UTC+8
     """
-    from funding_bt.api.importing import import_data
+    from funding_bt.data.importing import import_data
 
     transfer = import_data(venue=venue, **options.given(settings))
     for line in transfer.understood:

@@ -45,7 +45,7 @@ def complete_scenarios(context: click.Context, option: click.Parameter, start: s
 
 
 def complete_models(_: click.Context, __: click.Parameter, start: str) -> list[Any]:
-    from funding_bt.models.own.sources import installed
+    from funding_bt.models.custom.sources import installed
     from funding_bt.models.registry import MODELS
 
     return [name for name in (*MODELS, *installed()) if name.startswith(start)] or _files(start)

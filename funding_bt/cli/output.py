@@ -54,12 +54,12 @@ def print_leaderboard(
     metric: str = "skill",
     against: str | None = None,
 ) -> None:
-    from funding_bt.api.field import open_field
     from funding_bt.api.leaderboard import rank_field
+    from funding_bt.evaluation.run_set import open_runs
     from funding_bt.report.leaderboard import markdown_table, terminal_table
     from funding_bt.report.moves import moves_view
 
-    field = open_field(runs)
+    field = open_runs(runs)
     board = rank_field(field, by, metric, against)
     if form in ("json", "csv") or against:
         print_table(board, form, moves_view)

@@ -13,9 +13,9 @@ from typing import Any
 
 import cloudpickle
 
-from funding_bt.engine.executor import Item
 from funding_bt.errors import InputError, RunError, listing
 from funding_bt.interrupts import Result
+from funding_bt.parallel import Item
 from funding_bt.version import code_fingerprint
 
 LOCAL = "local"

@@ -7,15 +7,15 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from funding_bt.engine.executor import Threads
-from funding_bt.engine.plan import Question, Schedule
-from funding_bt.engine.walk import Job, forecast_series
+from funding_bt.engine.runner import Job, forecast_series
+from funding_bt.engine.schedule import ForecastSpec, Schedule
 from funding_bt.market.simulator import Simulation, simulate
 from funding_bt.market.tables import Contract
 from funding_bt.market.validate import validate
-from funding_bt.mechanism.columns import FORECASTS, to_table
 from funding_bt.mechanism.venue import load_venue
 from funding_bt.models.interface import Model
+from funding_bt.parallel import Threads
+from funding_bt.runs.table import FORECASTS, to_table
 from funding_bt.times import DAY, HOUR, format_time, parse_time
 
 HISTORY_DAYS = 30  # beyond the model's window
@@ -27,9 +27,9 @@ _MARKETS = {
     "hourly rates and bars": ("hyperliquid", True),
 }
 _QUESTIONS = {
-    "next settlement": Question(),
-    "lead 30m": Question(lead=HOUR // 2),
-    "horizon 8h": Question(horizon=8 * HOUR),
+    "next settlement": ForecastSpec(),
+    "lead 30m": ForecastSpec(lead=HOUR // 2),
+    "horizon 8h": ForecastSpec(horizon=8 * HOUR),
 }
 _LOOKED_AT, _KEPT = 16 * HOUR, DAY  # before a cut, and after it
 
@@ -41,10 +41,10 @@ def check_for_leaks(name: str, model: Model) -> Iterator[dict[str, Any]]:
     for market, (venue, with_bars) in _MARKETS.items():
         drawn = (simulate(load_venue(venue), each, simulation) for each in simulation.symbols())
         contracts = [_with_gaps(contract, with_bars, end) for contract in drawn]
-        for asked, question in _QUESTIONS.items():
+        for asked, spec in _QUESTIONS.items():
             # A cut falls on an origin, where even the target's own outcome is out of bounds.
-            cuts = (end - days * DAY - (question.lead or 0) for days in (2, 9))
-            results = [_check(name, model, contracts, question, cut) for cut in cuts]
+            cuts = (end - days * DAY - (spec.lead or 0) for days in (2, 9))
+            results = [_check(name, model, contracts, spec, cut) for cut in cuts]
             checked = sum(count for count, _, _ in results)
             fault = next((each[1:] for each in results if each[1]), None)
             result, detail = fault or ("ok" if checked else "no forecasts", None)
@@ -55,13 +55,13 @@ def check_for_leaks(name: str, model: Model) -> Iterator[dict[str, Any]]:
 
 
 def _check(
-    name: str, model: Model, contracts: list[Contract], question: Question, cut: int
+    name: str, model: Model, contracts: list[Contract], spec: ForecastSpec, cut: int
 ) -> tuple[int, str | None, str | None]:
     schedule = Schedule(model.span, cut - _LOOKED_AT, cut + _KEPT)
 
     def until_cut(market: list[Contract]) -> tuple[pl.DataFrame, str | None]:
-        lives = [series for contract in market for series in validate(contract, [])]
-        outcome = forecast_series(lives, Job({name: model}, schedule, [question]), Threads(1))
+        listing_periods = [series for contract in market for series in validate(contract, [])]
+        outcome = forecast_series(listing_periods, Job({name: model}, schedule, [spec]), Threads(1))
         table = pl.concat([FORECASTS.to_frame(), *map(to_table, outcome.delivered)])
         errors = (series["models"][name].get("error") for series in outcome.series)
         known = table.filter(pl.col("origin").dt.epoch("s") <= cut).drop("actual")

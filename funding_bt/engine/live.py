@@ -5,15 +5,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from funding_bt.engine.executor import Executor
-from funding_bt.engine.plan import Plan
-from funding_bt.engine.pools import Batch, pool_venues
-from funding_bt.engine.rows import Answer, ask
-from funding_bt.engine.shelf import Chain, Shelf
-from funding_bt.engine.survey import Market
+from funding_bt.engine.contracts import Market
+from funding_bt.engine.pooling import Batch, pool_venues
+from funding_bt.engine.predicting import Answer, ask
+from funding_bt.engine.schedule import Plan
 from funding_bt.market.series import Series
-from funding_bt.mechanism.terms import Timetable
+from funding_bt.mechanism.terms import DatedRules
 from funding_bt.models.interface import Model, Targets
+from funding_bt.parallel import Executor
+from funding_bt.scratch import LazyList, ScratchStore
 from funding_bt.times import HOUR
 
 
@@ -28,7 +28,7 @@ def upcoming(known: Series, whole: Series) -> Targets:
     if count < len(whole.time) and whole.follows[count]:
         time, hours = int(whole.time[count]), int(whole.hours[count])
     else:
-        fixed = Timetable(known.venue, known.symbol, np.array([origin + HOUR])).values("hours", 0)
+        fixed = DatedRules(known.venue, known.symbol, np.array([origin + HOUR])).values("hours", 0)
         seen, announced = known.venue.announced_interval
         hours = int(fixed[0]) or (announced if last <= seen <= origin + HOUR else 0)
         hours = hours or int(known.hours[-1])
@@ -46,11 +46,11 @@ def answer_live(
     executor: Executor,
 ) -> Iterator[list[Answer]]:
     """For each series, an answer for each horizon and model. The outcomes are NaN."""
-    shelf, asked = Shelf(), Market()
+    scratch, asked = ScratchStore(), Market()
     for series, own in zip(market, targets, strict=True):
         asked.add_origins(series.venue.name, own.origin)
-    batches = [Batch(series.venue.name, Chain([shelf.put([series])])) for series in market]
-    pools = pool_venues(batches, asked.origins, models, executor, shelf)
+    batches = [Batch(series.venue.name, LazyList([scratch.put([series])])) for series in market]
+    pools = pool_venues(batches, asked.origins, models, executor, scratch)
 
     def task(number: int) -> list[Answer]:
         series = market[number]

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from funding_bt.arrays import Floats, compiled, inlined
+from funding_bt.arrays import Floats
+from funding_bt.compiling import compiled, inlined
 
 LEVELS = (50, 80, 95)
 TAILS = tuple((100 - percent) / 200 for percent in LEVELS)

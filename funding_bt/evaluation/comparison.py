@@ -12,13 +12,13 @@ from funding_bt.errors import InputError, unknown
 from funding_bt.evaluation import significance
 from funding_bt.evaluation.calibration import LEVELS
 from funding_bt.evaluation.design import Design
-from funding_bt.evaluation.evidence import Evidence, Group, count_forecasts, entrants_of, gather
+from funding_bt.evaluation.evidence import Evidence, Group, count_forecasts, gather, model_keys_of
 from funding_bt.evaluation.leaderboard import leaderboard
-from funding_bt.evaluation.panels import Entrant, Panel
-from funding_bt.evaluation.parts import Source
-from funding_bt.evaluation.sums import BASELINE, QUESTION
+from funding_bt.evaluation.matrices import ModelKey, ScoreMatrix
+from funding_bt.evaluation.sums import BASELINE, SPEC_KEYS
 from funding_bt.evaluation.timeline import Timeline
 from funding_bt.evaluation.violations import christoffersen, kupiec
+from funding_bt.runs.parts import Source
 
 Row = dict[str, Any]
 
@@ -47,12 +47,12 @@ _COLUMNS: dict[str, dict[str, Any]] = {
 
 
 @dataclass(frozen=True, eq=False)
-class Findings:
+class ComparisonResults:
     """docs/formats.md describes the tables. `baselines` are the entrants that were used."""
 
     design: Design
     evidence: Evidence
-    baselines: list[Entrant]
+    baselines: list[ModelKey]
     board: pl.DataFrame
     tables: dict[str, pl.DataFrame]
 
@@ -61,19 +61,23 @@ def run_tests(
     sources: Sequence[Source],
     design: Design,
     each: Map = map,
-    inspect: Callable[[Panel], Any] = lambda panel: None,
+    inspect: Callable[[ScoreMatrix], Any] = lambda matrix: None,
     counts: pl.DataFrame | None = None,
-) -> Findings:
+) -> ComparisonResults:
     """What `inspect` makes of each panel ends up in the evidence."""
     counts = count_forecasts(sources, each) if counts is None else counts
-    tester = _Tester(design, Evidence(entrants_of(counts)))
+    tester = _Tester(design, Evidence(model_keys_of(counts)))
 
-    def per_contract(panel: Panel, timeline: Timeline | None) -> tuple[Any, dict[str, list[Row]]]:
+    def per_contract(
+        matrix: ScoreMatrix, timeline: Timeline | None
+    ) -> tuple[Any, dict[str, list[Row]]]:
         if design.by != "symbol" or timeline is None:
-            return inspect(panel), {}
-        rows = tester.detail(Group.of(panel.case), timeline)
-        named = {name: [{"symbol": panel.case.symbol} | r for r in rows[name]] for name in rows}
-        return inspect(panel), named
+            return inspect(matrix), {}
+        rows = tester.detail(Group.of(matrix.task_key), timeline)
+        named = {
+            name: [{"symbol": matrix.task_key.symbol} | r for r in rows[name]] for name in rows
+        }
+        return inspect(matrix), named
 
     evidence = gather(sources, counts, design.loss, design.seed, per_contract, each)
     details = [rows for _, rows in evidence.inspected]
@@ -92,30 +96,30 @@ def run_tests(
     tables["pairs"] = tables["pairs"].with_columns(
         p_holm=adjusted, significant=(adjusted < design.level).fill_null(False)
     )
-    return Findings(design, evidence, tester.baselines, board, tables)
+    return ComparisonResults(design, evidence, tester.baselines, board, tables)
 
 
 def _table(name: str, rows: list[Row], design: Design) -> pl.DataFrame:
     symbol = {"symbol": _TEXT} if design.by == "symbol" and name in ("pairs", "coverage") else {}
-    keys = {"venue": _TEXT, **symbol, **dict.fromkeys(QUESTION, _NUMBER), "simulated": _FLAG}
+    keys = {"venue": _TEXT, **symbol, **dict.fromkeys(SPEC_KEYS, _NUMBER), "simulated": _FLAG}
     table = pl.DataFrame(rows, schema=keys | _COLUMNS[name])
-    return table.with_columns(pl.col(QUESTION).replace(0, None))
+    return table.with_columns(pl.col(SPEC_KEYS).replace(0, None))
 
 
 class _Tester:
     def __init__(self, design: Design, known: Evidence) -> None:
         self.design, self.name = design, known.name
-        usual = [entrant for entrant in known.entrants if entrant.model == BASELINE]
+        usual = [model_key for model_key in known.model_keys if model_key.model == BASELINE]
         self.baselines = [self._find(text, known)[0] for text in design.baselines]
-        self.baselines = list(dict.fromkeys(self.baselines)) or (usual or known.entrants)[:1]
-        self.chosen = [entrant for text in design.models for entrant in self._find(text, known)]
+        self.baselines = list(dict.fromkeys(self.baselines)) or (usual or known.model_keys)[:1]
+        self.chosen = [model_key for text in design.models for model_key in self._find(text, known)]
         if self.chosen and len({*self.chosen, *self.baselines}) == 1:
             raise InputError("--model and --baseline are the same. Name two different models.")
 
-    def _find(self, text: str, known: Evidence) -> list[Entrant]:
-        found = [each for each in known.entrants if text in (each.model, known.name(each))]
+    def _find(self, text: str, known: Evidence) -> list[ModelKey]:
+        found = [each for each in known.model_keys if text in (each.model, known.name(each))]
         if not found:
-            raise unknown("model", text, map(known.name, known.entrants), " in the forecasts")
+            raise unknown("model", text, map(known.name, known.model_keys), " in the forecasts")
         return found
 
     def _in_bp(self, mean_loss: Floats) -> list[float]:
@@ -124,22 +128,22 @@ class _Tester:
 
     def detail(self, group: Group, timeline: Timeline) -> dict[str, list[Row]]:
         """Diebold–Mariano against each baseline, and the tests of each band."""
-        entrants, count, key = timeline.entrants, timeline.count, group._asdict()
+        model_keys, count, key = timeline.model_keys, timeline.count, group._asdict()
         mean = self._in_bp(timeline.loss.sum(axis=0) / count.sum())
         overlap, pairs, coverage = timeline.overlap(group.horizon_hours), [], []
-        for i, entrant in enumerate(entrants):
-            if self.chosen and entrant not in self.chosen:
+        for i, model_key in enumerate(model_keys):
+            if self.chosen and model_key not in self.chosen:
                 continue
-            own = key | {"model": self.name(entrant)}
+            own = key | {"model": self.name(model_key)}
             # Two baselines meet once.
-            place = self.baselines.index(entrant) if entrant in self.baselines else None
+            place = self.baselines.index(model_key) if model_key in self.baselines else None
             rivals = self.baselines if self.chosen else self.baselines[:place]
-            for j in (entrants.index(b) for b in rivals if b in entrants and b != entrant):
+            for j in (model_keys.index(b) for b in rivals if b in model_keys and b != model_key):
                 losses = timeline.loss[:, i], timeline.loss[:, j]
                 test = significance.diebold_mariano(*losses, count, overlap)
                 pairs.append(
                     own
-                    | {"baseline": self.name(entrants[j]), "n": int(count.sum())}
+                    | {"baseline": self.name(model_keys[j]), "n": int(count.sum())}
                     | {"loss_bp": mean[i], "baseline_bp": mean[j], "lags": test.lags, "p": test.p}
                     | {"dm": test.statistic, "dm_corrected": test.corrected}
                 )
@@ -156,13 +160,13 @@ class _Tester:
 
     def search(self, group: Group, timeline: Timeline) -> Iterator[Row]:
         """Whether the best of all that were tried beats the first baseline."""
-        entrants, baseline = timeline.entrants, self.baselines[0]
-        tried = [i for i, entrant in enumerate(entrants) if entrant not in self.baselines]
-        if baseline in entrants and tried:
+        model_keys, baseline = timeline.model_keys, self.baselines[0]
+        tried = [i for i, model_key in enumerate(model_keys) if model_key not in self.baselines]
+        if baseline in model_keys and tried:
             daily, block = _daily_means(group, timeline)
             row = {"baseline": self.name(baseline), "candidates": len(tried), "days": len(daily)}
             if block:
-                own = daily[:, entrants.index(baseline)]
+                own = daily[:, model_keys.index(baseline)]
                 p = significance.reality_check(own, daily[:, tried], block, self.design.seed)
                 row |= {"block_days": block, "reality_check_p": p[0], "spa_p": p[1]}
             yield group._asdict() | row
@@ -173,13 +177,13 @@ class _Tester:
         shown = {"crps": "crps_bp", "squared": "rmse_bp", "absolute": "mae_bp"}[self.design.loss]
         skill = RANKED_BY[self.design.loss]
         for row in board.to_dicts():
-            lead, horizon = (row.get(key) or 0 for key in QUESTION)
+            lead, horizon = (row.get(key) or 0 for key in SPEC_KEYS)
             group = Group(row["venue"], lead, horizon, row["simulated"])
-            entrant = Entrant(row.get("run", evidence.entrants[0].run), row["model"])
-            own = {"model": self.name(entrant), "loss_bp": row[shown], "skill": row.get(skill)}
-            yield row | group._asdict() | own | tested.get(group, {}).get(entrant, {})
+            model_key = ModelKey(row.get("run", evidence.model_keys[0].run), row["model"])
+            own = {"model": self.name(model_key), "loss_bp": row[shown], "skill": row.get(skill)}
+            yield row | group._asdict() | own | tested.get(group, {}).get(model_key, {})
 
-    def _tested(self, group: Group, timeline: Timeline) -> dict[Entrant, Row]:
+    def _tested(self, group: Group, timeline: Timeline) -> dict[ModelKey, Row]:
         columns: dict[str, Sequence[Any]] = {}
         daily, block = _daily_means(group, timeline)
         if block:
@@ -191,8 +195,8 @@ class _Tester:
             columns[f"{name}_half_bp"] = self._in_bp(mean)
             columns[f"{name}_half_rank"] = (1 + (mean < mean[:, None]).sum(axis=1)).tolist()
         return {
-            entrant: {name: values[i] for name, values in columns.items()}
-            for i, entrant in enumerate(timeline.entrants)
+            model_key: {name: values[i] for name, values in columns.items()}
+            for i, model_key in enumerate(timeline.model_keys)
         }
 
 

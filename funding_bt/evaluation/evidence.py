@@ -9,11 +9,11 @@ import polars as pl
 
 from funding_bt.arrays import Map
 from funding_bt.evaluation.leaderboard import POOLED
-from funding_bt.evaluation.panels import Entrant, Panel, map_panels
-from funding_bt.evaluation.parts import Source
-from funding_bt.evaluation.sums import ENTRANT, Tally, tally, with_ranks
+from funding_bt.evaluation.matrices import ModelKey, ScoreMatrix, map_score_matrices
+from funding_bt.evaluation.sums import MODEL_KEY, ScoreSums, sum_scores, with_ranks
 from funding_bt.evaluation.timeline import Loss, Timeline, timeline_of
-from funding_bt.mechanism.columns import Case
+from funding_bt.runs.parts import Source
+from funding_bt.runs.table import TaskKey
 
 
 class Group(NamedTuple):
@@ -25,34 +25,36 @@ class Group(NamedTuple):
     simulated: bool
 
     @classmethod
-    def of(cls, case: Case) -> "Group":
-        return cls(case.venue, case.lead_hours, case.horizon_hours, case.simulated)
+    def of(cls, task_key: TaskKey) -> "Group":
+        return cls(task_key.venue, task_key.lead_hours, task_key.horizon_hours, task_key.simulated)
 
 
 @dataclass
 class Evidence:
     """`timelines` hold each group's ranked entrants, and end with those pooled over venues."""
 
-    entrants: list[Entrant]
-    tallies: list[Tally] = field(default_factory=list)
+    model_keys: list[ModelKey]
+    tallies: list[ScoreSums] = field(default_factory=list)
     timelines: dict[Group, Timeline] = field(default_factory=dict)
     inspected: list[Any] = field(default_factory=list)
 
-    def name(self, entrant: Entrant) -> str:
-        several = any(other.run != entrant.run for other in self.entrants)
-        return f"{entrant.model} ({entrant.run})" if several else entrant.model
+    def name(self, model_key: ModelKey) -> str:
+        several = any(other.run != model_key.run for other in self.model_keys)
+        return f"{model_key.model} ({model_key.run})" if several else model_key.model
 
 
 def count_forecasts(sources: Sequence[Source], each: Map) -> pl.DataFrame:
     """The `n` of each block, with its case and entrant."""
     parts = [(source.run, part) for source in sources for part in source.parts]
     indexes = zip(parts, each(lambda pair: pair[1].index(), parts), strict=True)
-    rows = [(*case, run, model, n) for (run, _), index in indexes for case, model, n in index]
-    return pl.DataFrame(rows, schema=[*Case._fields, *ENTRANT, "n"], orient="row")
+    rows = [
+        (*task_key, run, model, n) for (run, _), index in indexes for task_key, model, n in index
+    ]
+    return pl.DataFrame(rows, schema=[*TaskKey._fields, *MODEL_KEY, "n"], orient="row")
 
 
-def entrants_of(counts: pl.DataFrame) -> list[Entrant]:
-    return [Entrant(*row) for row in counts[ENTRANT].unique(maintain_order=True).rows()]
+def model_keys_of(counts: pl.DataFrame) -> list[ModelKey]:
+    return [ModelKey(*row) for row in counts[MODEL_KEY].unique(maintain_order=True).rows()]
 
 
 def gather(
@@ -60,25 +62,25 @@ def gather(
     counts: pl.DataFrame,
     loss: Loss,
     seed: int,
-    inspect: Callable[[Panel, Timeline | None], Any],
+    inspect: Callable[[ScoreMatrix, Timeline | None], Any],
     each: Map = map,
 ) -> Evidence:
     """`inspect` sees each contract's panel and timeline, and its results are kept in order."""
-    ranked: dict[Group, list[Entrant]] = defaultdict(list)
+    ranked: dict[Group, list[ModelKey]] = defaultdict(list)
     for row in with_ranks(counts, Group._fields).filter("ranked").iter_rows():
-        ranked[Group(*row[:4])].append(Entrant(*row[4:6]))
+        ranked[Group(*row[:4])].append(ModelKey(*row[4:6]))
 
-    def digest(panel: Panel) -> tuple[Tally, Timeline | None, Any]:
-        timeline = timeline_of(panel, ranked[Group.of(panel.case)], loss, seed)
-        return tally(panel), timeline, inspect(panel, timeline)
+    def digest(matrix: ScoreMatrix) -> tuple[ScoreSums, Timeline | None, Any]:
+        timeline = timeline_of(matrix, ranked[Group.of(matrix.task_key)], loss, seed)
+        return sum_scores(matrix), timeline, inspect(matrix, timeline)
 
-    evidence = Evidence(entrants_of(counts))
+    evidence = Evidence(model_keys_of(counts))
     timelines = evidence.timelines
-    for sums, timeline, inspected in map_panels(sources, digest, each):
+    for sums, timeline, inspected in map_score_matrices(sources, digest, each):
         evidence.tallies.append(sums)
         evidence.inspected.append(inspected)
         if timeline is not None:
-            _add(timelines, Group.of(sums.case), timeline)
+            _add(timelines, Group.of(sums.task_key), timeline)
 
     evidence.timelines = dict(sorted(timelines.items()))
     for pooled in sorted({group._replace(venue=POOLED) for group in ranked}):

@@ -8,10 +8,10 @@ from funding_bt.errors import InputError, unknown
 from funding_bt.evaluation.sums import (
     CONTRACT,
     COVERS,
-    ENTRANT,
+    MODEL_KEY,
     PERIODS,
-    QUESTION,
-    Tally,
+    SPEC_KEYS,
+    ScoreSums,
     contract_sums,
 )
 
@@ -44,30 +44,30 @@ def check_choices(by: Sequence[str], metric: str) -> None:
 
 
 def leaderboard(
-    tallies: Sequence[Tally], by: Sequence[str] = ("venue",), metric: str = "skill"
+    tallies: Sequence[ScoreSums], by: Sequence[str] = ("venue",), metric: str = "skill"
 ) -> pl.DataFrame:
     """A row for each group and model. docs/formats.md describes the columns.
 
     The tallies must have been made for the periods in `by`.
     """
-    several_runs = len({entrant.run for each in tallies for entrant in each.entrants}) > 1
-    group = [*by, *QUESTION, "simulated"]
+    several_runs = len({model_key.run for each in tallies for model_key in each.model_keys}) > 1
+    group = [*by, *SPEC_KEYS, "simulated"]
     sums = contract_sums(tallies, group).with_columns(pooled=False)
     if "venue" in by and "symbol" not in by:
         sums = pl.concat([sums, _pooled(sums, group)])
     group = ["pooled", *group]
     board = _scores(sums, group).sort(
-        *group, ~pl.col("ranked"), *METRICS[metric], *ENTRANT, nulls_last=True
+        *group, ~pl.col("ranked"), *METRICS[metric], *MODEL_KEY, nulls_last=True
     )
-    asked = [key for key in QUESTION if board[key].gt(0).any()]
+    asked = [key for key in SPEC_KEYS if board[key].gt(0).any()]
     place = pl.int_range(1, pl.len() + 1).over(group)
     tied = [pl.col("ranked"), *(key.alias(f"key {i}") for i, key in enumerate(METRICS[metric]))]
     return (
         board.with_columns(place=place)
         .with_columns(rank=pl.when("ranked").then(pl.min("place").over(*group, *tied)))
-        .with_columns(pl.col(QUESTION).replace(0, None))
+        .with_columns(pl.col(SPEC_KEYS).replace(0, None))
         .select(
-            *by, *asked, *ENTRANT[not several_runs :], "simulated", "n",
+            *by, *asked, *MODEL_KEY[not several_runs :], "simulated", "n",
             "rmse_bp", "mae_bp", "crps_bp", "log_score", "skill", "skill_rmse", *COVERS,
             "rank", "forecasts", "ruled_out", *["n_disjoint"] * ("horizon_hours" in asked),
         )
@@ -77,12 +77,13 @@ def leaderboard(
 def _pooled(sums: pl.DataFrame, group: list[str]) -> pl.DataFrame:
     """The sums again as one venue, where there are several. To rank, be ranked on each of them."""
     rest = [key for key in group if key != "venue"]
-    entrant = [*rest, *ENTRANT]
+    model_key = [*rest, *MODEL_KEY]
     venues = pl.col("venue").n_unique()
     first_of_venue = pl.col("venue").is_first_distinct()
     return sums.filter(venues.over(rest) > 1).with_columns(
-        ranked=pl.col("ranked").all().over(entrant) & (venues.over(entrant) == venues.over(rest)),
-        forecasts=pl.col("forecasts").filter(first_of_venue).sum().over(entrant),
+        ranked=pl.col("ranked").all().over(model_key)
+        & (venues.over(model_key) == venues.over(rest)),
+        forecasts=pl.col("forecasts").filter(first_of_venue).sum().over(model_key),
         venue=pl.lit(POOLED),
         pooled=True,
     )
@@ -103,7 +104,7 @@ def _scores(sums: pl.DataFrame, group: list[str]) -> pl.DataFrame:
     ruled_out = pl.when("has_density").then(pl.col("with_law") - pl.col("with_log_score"))
     return (
         sums.with_columns(horizon="horizon_hours")
-        .group_by(*group, *ENTRANT)
+        .group_by(*group, *MODEL_KEY)
         .agg(
             pl.first("ranked", "forecasts"),
             n=n.sum(),
@@ -122,7 +123,7 @@ def _scores(sums: pl.DataFrame, group: list[str]) -> pl.DataFrame:
 
 def with_moves(board: pl.DataFrame, earlier: pl.DataFrame) -> pl.DataFrame:
     """With each row's change since `earlier`, then the rows that only that one has."""
-    asked = [key for key in QUESTION if key in board.columns or key in earlier.columns]
+    asked = [key for key in SPEC_KEYS if key in board.columns or key in earlier.columns]
     board, earlier = (
         table.with_columns(pl.lit(None, pl.Float64).alias(k) for k in asked if k not in table)
         for table in (board, earlier)

@@ -5,17 +5,19 @@ from collections.abc import Iterable
 import numpy as np
 import polars as pl
 
-from funding_bt.mechanism.columns import Block
-from funding_bt.mechanism.law import Scores
+from funding_bt.distributions.families import Scores
+from funding_bt.runs.table import ForecastBlock
 
 
-def score_rows(blocks: Iterable[Block]) -> pl.DataFrame:
+def score_rows(blocks: Iterable[ForecastBlock]) -> pl.DataFrame:
     """`error` (mean − actual), `crps`, `log_score`, `pit_low` and `pit_high`, row for row.
 
     Errors and CRPS are fractions. A score is null where it is undefined: all but the first two
     for a point forecast, and the log score where the law has no density or rules the outcome out.
     """
-    scored = [(each.mean - each.actual, *each.law.score(each.g, each.actual)) for each in blocks]
+    scored = [
+        (each.mean - each.actual, *each.distribution.score(each.g, each.actual)) for each in blocks
+    ]
     columns = map(np.concatenate, zip(*scored, strict=True))
     return pl.DataFrame(
         dict(zip(("error", *Scores._fields), columns, strict=True)), nan_to_null=True

@@ -10,11 +10,12 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from funding_bt.arrays import Bools, Floats, Ints, compiled
+from funding_bt.arrays import Bools, Floats, Ints
+from funding_bt.compiling import compiled
+from funding_bt.distributions.families import Scores
 from funding_bt.evaluation.calibration import LEVELS, TAILS, interval_cover, pit_share
-from funding_bt.evaluation.panels import Entrant, Panel
-from funding_bt.mechanism.columns import Case
-from funding_bt.mechanism.law import Scores
+from funding_bt.evaluation.matrices import ModelKey, ScoreMatrix
+from funding_bt.runs.table import TaskKey
 from funding_bt.times import DAY, HOUR
 
 BASELINE = "last"
@@ -26,8 +27,8 @@ PERIODS = {
 }  # fmt: skip
 COVERS = [f"{kind}_{level}" for kind in ("cover", "pit_cover") for level in LEVELS]
 CONTRACT = ["venue", "symbol"]
-QUESTION = ["lead_hours", "horizon_hours"]
-ENTRANT = list(Entrant._fields)
+SPEC_KEYS = ["lead_hours", "horizon_hours"]
+MODEL_KEY = list(ModelKey._fields)
 
 _TOTALS = [
     "squared", "absolute", "crps", "log_score", "base_crps", "base_squared", *COVERS,
@@ -37,32 +38,32 @@ _COUNTS = _TOTALS[-5:]
 _EDGES = ["first", "last"]
 
 
-class Tally(NamedTuple):
+class ScoreSums(NamedTuple):
     """`sums[entrant, cell]` holds `_TOTALS`, then `_EDGES`.
 
     A cell is the targets of one period that the same entrants forecast.
     """
 
-    case: Case
-    entrants: list[Entrant]
+    task_key: TaskKey
+    model_keys: list[ModelKey]
     has_density: list[bool]
     sums: Floats
 
 
-def tally(panel: Panel, periods: tuple[str, ...] = ()) -> Tally:
-    present, days = panel.present, panel.target // DAY
+def sum_scores(matrix: ScoreMatrix, periods: tuple[str, ...] = ()) -> ScoreSums:
+    present, days = matrix.present, matrix.target // DAY
     cell = np.zeros(len(days), np.int64)
     if periods:
         cell = _period_numbers(periods, int(days[0]), int(days[-1]))[days - days[0]]
     for own in present[~present.all(axis=1)]:
         cell = np.unique(2 * cell + own, return_inverse=True)[1]
-    is_base = np.array([entrant.model == BASELINE for entrant in panel.blocks])
-    base = np.fmax.reduce(np.abs(panel.error[is_base]), initial=np.nan)
-    horizon = round(panel.case.horizon_hours * HOUR)
+    is_base = np.array([model_key.model == BASELINE for model_key in matrix.blocks])
+    base = np.fmax.reduce(np.abs(matrix.error[is_base]), initial=np.nan)
+    horizon = round(matrix.task_key.horizon_hours * HOUR)
     sums = _add_up(
-        cell, int(cell.max()) + 1, panel.target, horizon, panel.error, panel.scores, base
+        cell, int(cell.max()) + 1, matrix.target, horizon, matrix.error, matrix.scores, base
     )
-    return Tally(panel.case, list(panel.blocks), panel.has_density, sums)
+    return ScoreSums(matrix.task_key, list(matrix.blocks), matrix.has_density, sums)
 
 
 @lru_cache
@@ -114,13 +115,13 @@ def with_ranks(counts: pl.DataFrame, group: Sequence[str]) -> pl.DataFrame:
     """
     fullest = pl.max("forecasts").over(group)
     return (
-        counts.group_by(*group, *ENTRANT, maintain_order=True)
+        counts.group_by(*group, *MODEL_KEY, maintain_order=True)
         .agg(forecasts=pl.sum("n"))
         .with_columns(ranked=pl.col("forecasts") >= LEAST_SHARE_TO_RANK * fullest)
     )
 
 
-def contract_sums(tallies: Sequence[Tally], group: list[str]) -> pl.DataFrame:
+def contract_sums(tallies: Sequence[ScoreSums], group: list[str]) -> pl.DataFrame:
     """A row for each group, contract and entrant, with its `ranked` flag.
 
     The sums are over the targets that all ranked entrants of the group share. An entrant that
@@ -129,11 +130,11 @@ def contract_sums(tallies: Sequence[Tally], group: list[str]) -> pl.DataFrame:
     day = (pl.col("first") // DAY).cast(pl.Int32).cast(pl.Date)
     periods = {key: day.dt.strftime(PERIODS[key]) for key in group if key in PERIODS}
     rows = _as_table(tallies).with_columns(**periods)
-    entrants = with_ranks(rows, group).with_columns(field=pl.sum("ranked").over(group))
-    keys = list(dict.fromkeys([*group, *CONTRACT, *ENTRANT]))
-    shares_some = pl.col("common").any().over(*group, *ENTRANT)
+    model_keys = with_ranks(rows, group).with_columns(field=pl.sum("ranked").over(group))
+    keys = list(dict.fromkeys([*group, *CONTRACT, *MODEL_KEY]))
+    shares_some = pl.col("common").any().over(*group, *MODEL_KEY)
     return (
-        rows.join(entrants, on=[*group, *ENTRANT], maintain_order="left")
+        rows.join(model_keys, on=[*group, *MODEL_KEY], maintain_order="left")
         .with_columns(common=pl.sum("ranked").over("cell") == pl.col("field"))
         .filter(pl.col("common") | ~shares_some)
         .group_by(keys)
@@ -147,15 +148,15 @@ def contract_sums(tallies: Sequence[Tally], group: list[str]) -> pl.DataFrame:
     )
 
 
-def _as_table(tallies: Sequence[Tally]) -> pl.DataFrame:
+def _as_table(tallies: Sequence[ScoreSums]) -> pl.DataFrame:
     """A row for each entrant in each cell where it is present."""
     labels = pl.DataFrame(
         [
-            (*each.case, *entrant, dense)
+            (*each.task_key, *model_key, dense)
             for each in tallies
-            for entrant, dense in zip(each.entrants, each.has_density, strict=True)
+            for model_key, dense in zip(each.model_keys, each.has_density, strict=True)
         ],
-        schema=[*Case._fields, *ENTRANT, "has_density"],
+        schema=[*TaskKey._fields, *MODEL_KEY, "has_density"],
         orient="row",
     )
     owners, cells, values, first = [], [], [], np.zeros(2, np.int64)

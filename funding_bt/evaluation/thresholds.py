@@ -10,7 +10,7 @@ from funding_bt.config import Strict
 from funding_bt.errors import InputError, unknown
 from funding_bt.evaluation.calibration import LEVELS
 from funding_bt.evaluation.leaderboard import POOLED
-from funding_bt.evaluation.sums import BASELINE, QUESTION
+from funding_bt.evaluation.sums import BASELINE, SPEC_KEYS
 
 
 class Threshold(Strict, frozen=True, omit_defaults=True):
@@ -47,7 +47,7 @@ def missed(thresholds: Sequence[Threshold], board: pl.DataFrame) -> list[str]:
             rows = board.filter(model=each.model, venue=venue).to_dicts()
             misses += [] if rows else [f"{each.model} has no score on {venue}"]
             for row in rows:
-                asked = [f"{key[:-6]} {row[key]:g}h" for key in QUESTION if row.get(key)]
+                asked = [f"{key[:-6]} {row[key]:g}h" for key in SPEC_KEYS if row.get(key)]
                 place = ", ".join([f"{each.model} on {venue}", *asked])
                 misses += (f"{place}: {fault}" for fault in _faults(each, row))
     return [f"Threshold missed: {miss}." for miss in misses]

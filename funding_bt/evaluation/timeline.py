@@ -8,9 +8,10 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from funding_bt.arrays import Floats, Ints, Rows, as_rows, compiled
+from funding_bt.arrays import Floats, Ints, Rows, as_rows
+from funding_bt.compiling import compiled
 from funding_bt.evaluation.calibration import TAILS, pit_histogram, randomised_pit
-from funding_bt.evaluation.panels import Entrant, Panel
+from funding_bt.evaluation.matrices import ModelKey, ScoreMatrix
 from funding_bt.times import DAY, HOUR
 
 Loss = Literal["crps", "squared", "absolute"]
@@ -25,10 +26,10 @@ class Timeline:
 
     Only targets that all entrants forecast are in it. `bands[time, entrant, level, before, now]`
     counts contracts by whether the outcome was outside that band (1) or inside (0), now and at the
-    target before (2 if there was none). `pit[entrant]` is a histogram.
+    target before (2 if there was none). `pit[model_key]` is a histogram.
     """
 
-    entrants: list[Entrant]
+    model_keys: list[ModelKey]
     time: Ints
     count: Ints
     loss: Floats
@@ -49,11 +50,11 @@ class Timeline:
         self.bands[at] += other.bands
         self.pit += other.pit
 
-    def of(self, entrants: Sequence[Entrant]) -> "Timeline":
+    def of(self, model_keys: Sequence[ModelKey]) -> "Timeline":
         """A copy with only these entrants."""
-        rows = [self.entrants.index(entrant) for entrant in entrants]
+        rows = [self.model_keys.index(model_key) for model_key in model_keys]
         own = (self.loss[:, rows], self.bands[:, rows], self.pit[rows])
-        return Timeline(list(entrants), self.time, self.count.copy(), *own)
+        return Timeline(list(model_keys), self.time, self.count.copy(), *own)
 
     def overlap(self, horizon_hours: float) -> int:
         """The most target times whose horizons share a moment."""
@@ -70,39 +71,46 @@ class Timeline:
 
 
 def timeline_of(
-    panel: Panel, entrants: Sequence[Entrant], loss: Loss, seed: int
+    matrix: ScoreMatrix, model_keys: Sequence[ModelKey], loss: Loss, seed: int
 ) -> Timeline | None:
     """One contract's, or None if the entrants share no target there."""
-    held, case = list(panel.blocks), panel.case
-    if not set(entrants) <= set(held):
+    held, task_key = list(matrix.blocks), matrix.task_key
+    if not set(model_keys) <= set(held):
         return None
-    rows = [held.index(entrant) for entrant in entrants]
-    common = as_rows(np.logical_and.reduce(panel.present[rows]))
-    if not len(time := panel.target[common]):
+    rows = [held.index(model_key) for model_key in model_keys]
+    common = as_rows(np.logical_and.reduce(matrix.present[rows]))
+    if not len(time := matrix.target[common]):
         return None
     error, crps, low, high = (
         np.ascontiguousarray(each[rows][:, common])
-        for each in (panel.error, panel.scores.crps, panel.scores.pit_low, panel.scores.pit_high)
+        for each in (
+            matrix.error,
+            matrix.scores.crps,
+            matrix.scores.pit_low,
+            matrix.scores.pit_high,
+        )
     )
     losses = crps if loss == "crps" else error**2 if loss == "squared" else np.abs(error)
     # With point masses only a randomised PIT leaves a band as often as it should.
-    pit = randomised_pit(low, high, [seed, zlib.crc32(f"{case.venue}/{case.symbol}".encode())])
+    pit = randomised_pit(
+        low, high, [seed, zlib.crc32(f"{task_key.venue}/{task_key.symbol}".encode())]
+    )
     # Violations are judged on horizons that do not overlap, the same ones for every contract.
-    horizon, lead = round(case.horizon_hours * HOUR), round(case.lead_hours * HOUR)
+    horizon, lead = round(task_key.horizon_hours * HOUR), round(task_key.lead_hours * HOUR)
     stride = max(-(-horizon // _COMMON_GRID) * _COMMON_GRID, 1)
     pit[:, (time - horizon + lead) % stride > 0] = np.nan
     counts = np.array([pit_histogram(*own, PIT_BINS) for own in zip(low, high, strict=True)])
     ones = np.ones(len(time), np.int64)
-    return Timeline(list(entrants), time, ones, losses.T.copy(), _bands(pit), counts)
+    return Timeline(list(model_keys), time, ones, losses.T.copy(), _bands(pit), counts)
 
 
 @compiled
 def _bands(pit: Floats) -> NDArray[np.int32]:
-    entrants, size = pit.shape
-    bands = np.zeros((size, entrants, len(TAILS), 3, 2), np.int32)
-    before = np.full((entrants, len(TAILS)), 2)
+    model_keys, size = pit.shape
+    bands = np.zeros((size, model_keys, len(TAILS), 3, 2), np.int32)
+    before = np.full((model_keys, len(TAILS)), 2)
     for t in range(size):
-        for e in range(entrants):
+        for e in range(model_keys):
             for k in range(0 if np.isnan(pit[e, t]) else len(TAILS)):
                 now = int(abs(pit[e, t] - 0.5) > 0.5 - TAILS[k])
                 bands[t, e, k, before[e, k], now] = 1

@@ -2,24 +2,25 @@
 
 import numpy as np
 
-from funding_bt.arrays import Bools, Floats, Ints, compiled
-from funding_bt.mechanism.terms import Timetable
+from funding_bt.arrays import Bools, Floats, Ints
+from funding_bt.compiling import compiled
+from funding_bt.mechanism.terms import DatedRules
 from funding_bt.times import HOUR
 
 _LONGEST = 8
 
 
-def find_intervals(timetable: Timetable, declared: Floats) -> tuple[Ints, Bools]:
+def find_intervals(dated_rules: DatedRules, declared: Floats) -> tuple[Ints, Bools]:
     """Each settlement's interval, and whether it follows the previous one without a gap.
 
     An interval in the venue's rules decides. Otherwise the spacing does, helped by `declared`
     (NaN where the source says nothing). A row is judged by no later row than the next.
     """
-    venue = timetable.venue
+    venue = dated_rules.venue
     allowed = np.isin(np.arange(_LONGEST + 1), venue.intervals)
     stated = np.where(np.isin(declared, venue.intervals), declared, 0).astype(np.int64)
-    fixed = timetable.values("hours", 0).astype(np.int64)
-    return _infer(timetable.time // HOUR, fixed, stated, allowed, venue.hourly_returns_to)
+    fixed = dated_rules.values("hours", 0).astype(np.int64)
+    return _infer(dated_rules.time // HOUR, fixed, stated, allowed, venue.hourly_returns_to)
 
 
 @compiled

@@ -8,7 +8,7 @@ from funding_bt.errors import InputError
 from funding_bt.market.series import Series
 from funding_bt.market.tables import place
 from funding_bt.mechanism.kernel import integrate
-from funding_bt.mechanism.terms import Timetable
+from funding_bt.mechanism.terms import DatedRules
 from funding_bt.times import DAY, HOUR, HOURS_A_YEAR
 
 LARGEST_RATE = 0.1  # no venue's cap comes near
@@ -35,7 +35,7 @@ def check_rates(series: Series, table: pl.DataFrame, *, unit_declared: bool) -> 
     median that lasts.
     """
     rate = series.rate
-    g = Timetable(series.venue, series.symbol, series.time).terms(series.hours).transform
+    g = DatedRules(series.venue, series.symbol, series.time).terms(series.hours).transform
 
     def refuse(rows: Bools, problem: str) -> InputError:
         first = int(rows.argmax())

@@ -1,17 +1,26 @@
 """A validated life of one contract, as arrays: what models and the engine work on."""
 
 import hashlib
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from funding_bt.arrays import Bools, Floats, Ints
 from funding_bt.mechanism.kernel import Bars, integrate
 from funding_bt.mechanism.symbols import is_simulated
-from funding_bt.mechanism.terms import Terms, Timetable
+from funding_bt.mechanism.terms import DatedRules, Terms
 from funding_bt.mechanism.venue import Kernel, Venue
 from funding_bt.times import HOUR
+
+
+class Covariate(NamedTuple):
+    """A contract's extra series, such as its price. Each value is known from its `known_at`."""
+
+    known_at: Ints
+    value: Floats
 
 
 @dataclass(frozen=True)
@@ -32,6 +41,7 @@ class Series:
     bars: tuple[Bars, ...] = ()
     hours_inferred: bool = True
     delisted: bool = False
+    covariates: Mapping[str, Covariate] = field(default_factory=dict)
 
     @property
     def simulated(self) -> bool:
@@ -52,7 +62,7 @@ class Series:
     @cached_property
     def terms(self) -> Terms:
         """The terms of each settlement, as known when the one before it was made."""
-        return Timetable(self.venue, self.symbol, self.time).learnt_terms(self.hours, self.rate)
+        return DatedRules(self.venue, self.symbol, self.time).learnt_terms(self.hours, self.rate)
 
     def extended(self, time: int, hours: int) -> "Series":
         """With one more settlement, announced but not yet made: its rate is NaN."""

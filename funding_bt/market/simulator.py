@@ -7,13 +7,14 @@ import numpy as np
 import polars as pl
 from msgspec import Meta
 
-from funding_bt.arrays import Floats, compiled
+from funding_bt.arrays import Floats
+from funding_bt.compiling import compiled
 from funding_bt.config import Strict
 from funding_bt.errors import InputError
 from funding_bt.market.tables import Contract
 from funding_bt.mechanism.kernel import Bars, integrate
 from funding_bt.mechanism.symbols import SIMULATED_PREFIX
-from funding_bt.mechanism.terms import Timetable
+from funding_bt.mechanism.terms import DatedRules
 from funding_bt.mechanism.venue import Venue
 from funding_bt.times import DAY, HOUR, MINUTE, parse_time
 
@@ -61,10 +62,10 @@ def simulate(venue: Venue, symbol: str, simulation: Simulation) -> Contract:
     premium = BP * process(simulation, venue, symbol, len(close))
 
     every_hour = np.arange(start, end, HOUR)
-    hours = Timetable(venue, symbol, every_hour).values("hours", 8).astype(np.int64)
+    hours = DatedRules(venue, symbol, every_hour).values("hours", 8).astype(np.int64)
     due = every_hour % (hours * HOUR) == 0
     time, hours = every_hour[due], hours[due]
-    terms = Timetable(venue, symbol, time).terms(hours)
+    terms = DatedRules(venue, symbol, time).terms(hours)
     bars = Bars(width, close, premium)
     rate = terms.transform.apply(integrate(bars, time, hours, terms.linear, venue.sample_seconds))
 

@@ -14,7 +14,7 @@ from funding_bt.market.series import Series
 from funding_bt.market.stamps import align_premiums, align_settlements
 from funding_bt.market.tables import Contract
 from funding_bt.mechanism.kernel import Bars
-from funding_bt.mechanism.terms import Timetable
+from funding_bt.mechanism.terms import DatedRules
 from funding_bt.times import DAY, HOUR, format_duration
 
 RELISTING_SILENCE = 90 * DAY
@@ -27,28 +27,28 @@ def validate(contract: Contract, notes: list[str]) -> list[Series]:
     A ticker that returns after a delisting or 90 silent days may be another asset, so it starts
     a new series.
     """
-    return [series for series, _ in _lives(contract, notes)]
+    return [series for series, _ in _listing_periods(contract, notes)]
 
 
 def vet(contract: Contract, notes: list[str], *, unit_declared: bool) -> list[Series]:
     """`validate` for a user's own data, which must also be plausible."""
-    lives = _lives(contract, notes)
-    for series, table in lives:
+    listing_periods = _listing_periods(contract, notes)
+    for series, table in listing_periods:
         check_rates(series, table, unit_declared=unit_declared)
         if series.bars:
             check_premiums(series, contract.premiums["source"][0])
-    return [series for series, _ in lives]
+    return [series for series, _ in listing_periods]
 
 
-def _lives(contract: Contract, notes: list[str]) -> list[tuple[Series, pl.DataFrame]]:
+def _listing_periods(contract: Contract, notes: list[str]) -> list[tuple[Series, pl.DataFrame]]:
     venue, symbol = contract.venue, contract.symbol
     table, time = align_settlements(contract, notes)
     bars = [
         Bars(width, close, _floats(rows["premium"]))
         for width, rows, close in align_premiums(contract, notes)
     ]
-    timetable = Timetable(venue, symbol, time)
-    dead = ~timetable.holds("listed")
+    dated_rules = DatedRules(venue, symbol, time)
+    dead = ~dated_rules.holds("listed")
     if venue.zero_when_delisted:
         dead |= _all_zero(time, _floats(table["rate"]), bars)
     if dead.any():
@@ -56,35 +56,39 @@ def _lives(contract: Contract, notes: list[str]) -> list[tuple[Series, pl.DataFr
         notes.append(f"{venue.name} {symbol}: models ignore {idle} made while it was delisted.")
 
     breaks = np.flatnonzero((np.diff(time) > RELISTING_SILENCE) | np.diff(dead)) + 1
-    edges = sorted({0, *breaks.tolist(), *timetable.relistings(), len(time)})
-    lives = []
+    edges = sorted({0, *breaks.tolist(), *dated_rules.relistings(), len(time)})
+    listing_periods = []
     for start, stop in pairwise(edges):
         if not dead[start]:
             rows, born = table[start:stop], int(time[start - 1]) if start else 0
-            series = _life(replace(timetable, time=time[start:stop]), rows, bars, born)
-            lives.append((replace(series, delisted=bool(dead[stop : stop + 1].any())), rows))
+            series = _life(replace(dated_rules, time=time[start:stop]), rows, bars, born)
+            listing_periods.append(
+                (replace(series, delisted=bool(dead[stop : stop + 1].any())), rows)
+            )
     for held in bars:
-        if lives and all((series.hours * HOUR % held.width).all() for series, _ in lives):
+        if listing_periods and all(
+            (series.hours * HOUR % held.width).all() for series, _ in listing_periods
+        ):
             notes.append(
                 f"{venue.name} {symbol}: {format_duration(held.width)} premium bars do not "
                 "divide its funding interval, so no model uses them."
             )
-    return lives
+    return listing_periods
 
 
-def _life(timetable: Timetable, table: pl.DataFrame, bars: list[Bars], born: int) -> Series:
+def _life(dated_rules: DatedRules, table: pl.DataFrame, bars: list[Bars], born: int) -> Series:
     declared = _floats(table["hours"])
-    hours, follows = find_intervals(timetable, declared)
-    own = (held.between(born, int(timetable.time[-1]) + RELISTING_SILENCE) for held in bars)
+    hours, follows = find_intervals(dated_rules, declared)
+    own = (held.between(born, int(dated_rules.time[-1]) + RELISTING_SILENCE) for held in bars)
     return Series(
-        venue=timetable.venue,
-        symbol=timetable.symbol,
-        time=timetable.time,
+        venue=dated_rules.venue,
+        symbol=dated_rules.symbol,
+        time=dated_rules.time,
         rate=_floats(table["rate"]),
         hours=hours,
         follows=follows,
         bars=tuple(held for held in own if len(held.close)),
-        hours_inferred=bool((np.isnan(timetable.values("hours")) & (declared != hours)).any()),
+        hours_inferred=bool((np.isnan(dated_rules.values("hours")) & (declared != hours)).any()),
     )
 
 

@@ -4,7 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from funding_bt.arrays import Bools, Floats, Ints, compiled, count_until
+from funding_bt.arrays import Bools, Floats, Ints, count_until
+from funding_bt.compiling import compiled
 from funding_bt.times import HOUR
 
 LEAST_WEIGHT_SEEN = 0.9

@@ -16,7 +16,7 @@ _CODES = {"old": 0.0, "scaled": 1.0, "equal": 0.0, "linear": 1.0}
 
 
 @dataclass(frozen=True)
-class Timetable:
+class DatedRules:
     """A contract's dated rules, looked up at ascending settlement times."""
 
     venue: Venue

@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from funding_bt.arrays import Bools, Floats, Ints, Rows, compiled, inlined
+from funding_bt.arrays import Bools, Floats, Ints, Rows
+from funding_bt.compiling import compiled, inlined
 
 
 class Transform(NamedTuple):

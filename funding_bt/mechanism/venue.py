@@ -9,8 +9,9 @@ from typing import Annotated, Literal
 from msgspec import Meta, field
 from msgspec.structs import replace
 
+from funding_bt.arguments import Names, as_list
 from funding_bt.config import Strict, convert, read_toml, shipped
-from funding_bt.errors import unknown
+from funding_bt.errors import InputError, unknown
 from funding_bt.mechanism.symbols import SymbolForm
 from funding_bt.times import parse_time
 
@@ -116,3 +117,9 @@ def load_venue(name: str) -> Venue:
     if path is None:
         raise unknown("venue", name, files)
     return convert(read_toml(path), Venue, str(path))
+
+
+def named_venues(names: Names | None) -> tuple[Venue, ...]:
+    if not names:
+        raise InputError(f"Name a venue with --venue: {', '.join(shipped('venues'))}.")
+    return tuple(dict.fromkeys(map(load_venue, as_list(names))))

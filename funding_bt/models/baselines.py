@@ -6,11 +6,11 @@ import numpy as np
 from msgspec import Meta
 
 from funding_bt.arrays import Floats, count_until
+from funding_bt.distributions.families import Point
 from funding_bt.market.series import Series
-from funding_bt.mechanism.law import Point
+from funding_bt.models.inputs import InputSeries, running_average
 from funding_bt.models.interface import Forecast, Model, Pool, Skip, Targets
 from funding_bt.models.rolling import cut_windows, decayed_means
-from funding_bt.models.tracks import Track, running_average
 
 
 class Last(Model, frozen=True):
@@ -18,7 +18,7 @@ class Last(Model, frozen=True):
 
     def predict(self, series: Series, targets: Targets, pool: Pool) -> Forecast:
         settled = count_until(series.time, targets.origin)
-        hourly = np.append(np.nan, Track.of_rates(series).value)[settled]
+        hourly = np.append(np.nan, InputSeries.of_rates(series).value)[settled]
         return _point(hourly * targets.hours, targets)
 
 
@@ -35,7 +35,7 @@ class Ewma(Model, frozen=True):
     decay: Annotated[float, Meta(gt=0, le=1)] = 0.7
 
     def predict(self, series: Series, targets: Targets, pool: Pool) -> Forecast:
-        rates = Track.of_rates(series)
+        rates = InputSeries.of_rates(series)
         windows = cut_windows(rates.time, targets.origin, self.span)
         return _point(decayed_means(rates.value, windows, self.decay) * targets.hours, targets)
 

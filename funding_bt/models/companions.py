@@ -9,9 +9,9 @@ import numpy as np
 from funding_bt.arrays import Floats, Ints
 from funding_bt.market.series import Series
 from funding_bt.models.cross_section import CrossSection
+from funding_bt.models.inputs import InputSeries
 from funding_bt.models.interface import Pool
 from funding_bt.models.rolling import Windows
-from funding_bt.models.tracks import Track
 from funding_bt.times import HOUR, HOURS_A_YEAR, format_duration
 
 WILD_A_YEAR = (
@@ -26,9 +26,14 @@ class Summary(NamedTuple):
 
 
 def summarise(series: Series) -> Summary:
-    tracks = [Track.of_rates(series), *(Track.of_bars(bars, hourly=True) for bars in series.bars)]
-    usable = (track for track in tracks if track.width % HOUR == 0)
-    return Summary(series.symbol, {_grid(track): (track.time, _tamed(track)) for track in usable})
+    input_series = [
+        InputSeries.of_rates(series),
+        *(InputSeries.of_bars(bars, hourly=True) for bars in series.bars),
+    ]
+    usable = (inputs for inputs in input_series if inputs.width % HOUR == 0)
+    return Summary(
+        series.symbol, {_grid(inputs): (inputs.time, _tamed(inputs)) for inputs in usable}
+    )
 
 
 def pool(summaries: Iterable[Summary]) -> Pool:
@@ -40,12 +45,12 @@ def pool(summaries: Iterable[Summary]) -> Pool:
     return Pool(dict(markets), {grid: list(market.symbols) for grid, market in shared.items()})
 
 
-def of_others(track: Track, pool: Pool) -> Floats | None:
+def of_others(inputs: InputSeries, pool: Pool) -> Floats | None:
     """The others' mean at each of the track's times. Where they have none, the latest stands."""
-    if _grid(track) not in pool.state:
+    if _grid(inputs) not in pool.state:
         return None
-    count, total = pool.state[_grid(track)].at(track.time)
-    mean = np.append(0.0, (total - _tamed(track)) / np.maximum(count - 1, 1))
+    count, total = pool.state[_grid(inputs)].at(inputs.time)
+    mean = np.append(0.0, (total - _tamed(inputs)) / np.maximum(count - 1, 1))
     return np.asarray(mean[np.maximum.accumulate(np.arange(1, len(mean)) * (count > 1))])
 
 
@@ -58,11 +63,11 @@ def push(market: Floats, windows: Windows, centre: Floats, phi: Floats, weights:
     return np.ascontiguousarray(np.einsum("nsk,nk->ns", path, weights[:, ::-1]))
 
 
-def _grid(track: Track) -> str:
-    return "rates" if track.bars is None else f"premium {format_duration(track.bars.width)}"
+def _grid(inputs: InputSeries) -> str:
+    return "rates" if inputs.bars is None else f"premium {format_duration(inputs.bars.width)}"
 
 
-def _tamed(track: Track) -> Floats:
+def _tamed(inputs: InputSeries) -> Floats:
     """Rates are held for one hour, and a premium is paid over eight."""
-    limit = WILD_A_YEAR / HOURS_A_YEAR * (1 if track.bars is None else 8)
-    return track.value.clip(-limit, limit)
+    limit = WILD_A_YEAR / HOURS_A_YEAR * (1 if inputs.bars is None else 8)
+    return inputs.value.clip(-limit, limit)

@@ -8,14 +8,14 @@ from typing import ClassVar, Literal
 import numpy as np
 
 from funding_bt.arrays import Bools, Floats, Ints, Rows, within
+from funding_bt.distributions.families import Normal, Samples
 from funding_bt.market.series import Series
-from funding_bt.mechanism.law import Normal, Samples
 from funding_bt.models import recursion
+from funding_bt.models.inputs import ForecastWeights, InputSeries, choose_inputs, forecast_weights
 from funding_bt.models.interface import Forecast, Model, Pool, Skip, Targets
 from funding_bt.models.recursion import Recursions
 from funding_bt.models.rolling import Levels, Pairs, Windows, cut_windows
 from funding_bt.models.shocks import PATHS, draw_shocks
-from funding_bt.models.tracks import Ahead, Track, choose_tracks, look_ahead
 
 FEWEST_ROWS = 3
 EXACT_FIT = 1e-12  # a residual sum below this share of the total is rounding error
@@ -28,7 +28,7 @@ class View:
     """One track as seen from some origins, `rows` among all that were asked."""
 
     series: Series
-    track: Track
+    inputs: InputSeries
     rows: Rows
     origins: Ints
     windows: Windows
@@ -63,18 +63,20 @@ class GaussianModel(Model, frozen=True):
         """The fitted recursions, some of the view's rows at a time. A row left out is a skip."""
         raise NotImplementedError
 
-    def moments(self, track: Track, fits: Recursions, ahead: Ahead) -> tuple[Floats, Floats]:
+    def moments(
+        self, inputs: InputSeries, fits: Recursions, ahead: ForecastWeights
+    ) -> tuple[Floats, Floats]:
         """The weighted future's expected excess over the window's mean, and its deviation."""
-        return recursion.moments(track.value, track.step, fits, ahead)
+        return recursion.moments(inputs.value, inputs.step, fits, ahead)
 
     def views(
         self, series: Series, origins: Ints, hours: Ints, uses_premium: Bools
     ) -> Iterator[View]:
         allowed = uses_premium & (self.input == "auto")
-        chosen = choose_tracks(series, origins, hours, allowed, self.span, hourly=self.hourly)
-        for track, rows in chosen:
-            windows = cut_windows(track.time, origins[rows], self.span)
-            yield View(series, track, rows, origins[rows], windows, *track.sums(windows))
+        chosen = choose_inputs(series, origins, hours, allowed, self.span, hourly=self.hourly)
+        for inputs, rows in chosen:
+            windows = cut_windows(inputs.time, origins[rows], self.span)
+            yield View(series, inputs, rows, origins[rows], windows, *inputs.sums(windows))
 
     def predict(self, series: Series, targets: Targets, pool: Pool) -> Forecast:
         size = len(targets)
@@ -90,24 +92,28 @@ class GaussianModel(Model, frozen=True):
         from_premium = np.zeros(size, bool)
         details: Details = defaultdict(Counter)
         for view in self.views(series, targets.origin, targets.hours, targets.terms.uses_premium):
-            track, asked, stop = view.track, targets.take(view.rows), view.windows.stop
-            ahead = look_ahead(track, asked, stop, view.levels.mean, series.venue.sample_seconds)
-            from_premium[view.rows] = track.bars is not None
+            inputs, asked, stop = view.inputs, targets.take(view.rows), view.windows.stop
+            ahead = forecast_weights(
+                inputs, asked, stop, view.levels.mean, series.venue.sample_seconds
+            )
+            from_premium[view.rows] = inputs.bars is not None
             for rows, fits in self.recursions(view, pool, details):
                 way, own = ahead.take(rows), within(view.rows, rows, size)
                 if summed:
-                    paths[own] = _summed_paths(track, fits, way, asked.take(rows))
+                    paths[own] = _summed_paths(inputs, fits, way, asked.take(rows))
                 else:
-                    excess, scale[own] = self.moments(track, fits, way)
+                    excess, scale[own] = self.moments(inputs, fits, way)
                     loc[own] = way.known + way.weight * fits.mean + excess
         skip = np.isnan(paths[:, 0] if summed else scale) * int(Skip.TOO_FEW_OBSERVATIONS)
-        law = Samples.of(paths) if summed else Normal(loc, scale)
+        distribution = Samples.of(paths) if summed else Normal(loc, scale)
         recorded = {name: dict(counts) for name, counts in details.items()}
-        return Forecast(law, from_premium, from_premium, skip, recorded)
+        return Forecast(distribution, from_premium, from_premium, skip, recorded)
 
 
-def _summed_paths(track: Track, fits: Recursions, ahead: Ahead, targets: Targets) -> Floats:
+def _summed_paths(
+    inputs: InputSeries, fits: Recursions, ahead: ForecastWeights, targets: Targets
+) -> Floats:
     settlements = targets.settlements
     shocks = draw_shocks(targets.origin, ahead.stale + ahead.steps + (settlements - 1) * ahead.bars)
-    g = targets.terms.transform.caps_only(np.full(len(targets), track.bars is None))
-    return recursion.summed_paths(track.value, track.step, fits, ahead, g, settlements, shocks)
+    g = targets.terms.transform.caps_only(np.full(len(targets), inputs.bars is None))
+    return recursion.summed_paths(inputs.value, inputs.step, fits, ahead, g, settlements, shocks)

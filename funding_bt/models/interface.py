@@ -14,9 +14,9 @@ import numpy as np
 
 from funding_bt.arrays import Bools, Ints, Rows
 from funding_bt.config import Strict
+from funding_bt.distributions.families import Distribution
 from funding_bt.errors import InputError
 from funding_bt.market.series import Series
-from funding_bt.mechanism.law import Law
 from funding_bt.mechanism.terms import Terms
 from funding_bt.times import DAY, HOUR, parse_duration
 
@@ -74,12 +74,12 @@ class Targets:
 class Forecast:
     """A model's answer, one row a target.
 
-    `law` is of the premium integral where `of_integral`, else of the rate; over a horizon it is of
-    the sum itself. `skip` holds `Skip` codes, and a skipped row's law is ignored. `details` holds
+    `distribution` is of the premium integral where `of_integral`, else of the rate; over a horizon
+    it is of the sum. `skip` holds `Skip` codes, and a skipped row's law is ignored. `details` holds
     counts for `run.json`, and `error` says why the first failed row did.
     """
 
-    law: Law
+    distribution: Distribution
     of_integral: Bools
     from_premium: Bools
     skip: Ints
@@ -101,6 +101,8 @@ class Model(Strict, frozen=True):
     window: str = DEFAULT_WINDOW
 
     row_weight: ClassVar[int] = 1  # how many plain rows one of its forecasts may cost
+
+    fitted_until: ClassVar[int | None] = None  # the end of the data behind any shipped constants
 
     def __post_init__(self) -> None:
         window_seconds(self.window)

@@ -6,10 +6,11 @@ is NaN where no degree of freedom is left.
 
 import numpy as np
 
-from funding_bt.arrays import Bools, Floats, Ints, compiled, inlined, subroutine
+from funding_bt.arrays import Bools, Floats, Ints
+from funding_bt.compiling import compiled, inlined, subroutine
 from funding_bt.models.gaussian import EXACT_FIT, FEWEST_ROWS
 from funding_bt.models.lag_products import Regression, fill, lag_products, workspace
-from funding_bt.models.lanes import LANES, if_greater, lane_rows, load, root, spread, store
+from funding_bt.models.simd import LANES, if_greater, lane_rows, load, root, spread, store
 
 DECAYS = np.linspace(0.001, 0.999, 120)
 

@@ -9,8 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from funding_bt.arrays import Floats, Ints, compiled, subroutine
-from funding_bt.models.lanes import LANES, differ, lane_rows, load, spread, store
+from funding_bt.arrays import Floats, Ints
+from funding_bt.compiling import compiled, subroutine
+from funding_bt.models.simd import LANES, differ, lane_rows, load, spread, store
 
 SPARE = 3  # rows past the end, which loops that take four at a time may touch
 

@@ -6,15 +6,16 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from funding_bt.arrays import Bools, Floats, Ints, Rows, as_rows, compiled, count_until, tally
+from funding_bt.arrays import Bools, Floats, Ints, Rows, as_rows, count_until, value_counts
+from funding_bt.compiling import compiled
 from funding_bt.market.series import Series
-from funding_bt.mechanism.terms import Timetable
+from funding_bt.mechanism.terms import DatedRules
 from funding_bt.models.gaussian import EXACT_FIT, FEWEST_ROWS, Details, GaussianModel, View
+from funding_bt.models.inputs import ForecastWeights, InputSeries
 from funding_bt.models.interface import Pool
 from funding_bt.models.recursion import Recursions
 from funding_bt.models.rolling import Pairs, slopes
 from funding_bt.models.shrinkage import Estimates, dersimonian_laird, on_logit_scale, shrink
-from funding_bt.models.tracks import Ahead, Track
 from funding_bt.times import HOUR, format_duration
 
 LEAST_PHI, MOST_PHI = 0.001, 0.999
@@ -46,7 +47,7 @@ class Ou(GaussianModel, frozen=True):
         # Being pooled must not depend on having a later target: only on not being overdue.
         alive, hours = _not_overdue(series.time, series.hours, origins)
         moments = origins[alive]
-        uses_premium = Timetable(series.venue, series.symbol, moments).holds("uses_premium")
+        uses_premium = DatedRules(series.venue, series.symbol, moments).holds("uses_premium")
         by_grid = {}
         for view in self.views(series, moments, hours, uses_premium):
             fit = self._fit(view)
@@ -82,16 +83,18 @@ class Ou(GaussianModel, frozen=True):
         variance = _shock_variance(pairs, phi, self.persistence == "hourly")
         yield slice(None), view.recursions(slice(None), phi.reshape(-1, 1), variance, guard=False)
 
-    def moments(self, track: Track, fits: Recursions, ahead: Ahead) -> tuple[Floats, Floats]:
-        start = track.value[fits.stop - 1] - fits.mean
+    def moments(
+        self, inputs: InputSeries, fits: Recursions, ahead: ForecastWeights
+    ) -> tuple[Floats, Floats]:
+        start = inputs.value[fits.stop - 1] - fits.mean
         return integral_moments(fits.weights.ravel(), fits.variance, start, ahead)
 
     def _fit(self, view: View) -> Fit:
-        pairs, track = view.pairs, view.track
+        pairs, inputs = view.pairs, view.inputs
         with np.errstate(invalid="ignore", divide="ignore"):
             if self.persistence == "hourly":
-                steps = HOUR // track.width if track.width and HOUR % track.width == 0 else 1
-                far = pairs if steps == 1 else track.sums(view.windows, steps)[1]
+                steps = HOUR // inputs.width if inputs.width and HOUR % inputs.width == 0 else 1
+                far = pairs if steps == 1 else inputs.sums(view.windows, steps)[1]
                 phi = (far.cross / np.sqrt(far.own * far.earlier)).clip(0) ** (1 / steps)
                 phi = np.nan_to_num(phi, posinf=0)
             else:
@@ -104,12 +107,12 @@ class Ou(GaussianModel, frozen=True):
 
 def _grids(view: View, fit: Fit) -> Iterator[tuple[str, Rows]]:
     """The pools that a view's informative fits belong to. Rates go by their latest interval."""
-    if view.track.bars is not None:
+    if view.inputs.bars is not None:
         if fit.informative.any():
-            yield f"premium {format_duration(view.track.width)}", as_rows(fit.informative)
+            yield f"premium {format_duration(view.inputs.width)}", as_rows(fit.informative)
         return
     hours = view.series.hours[view.windows.stop - 1]
-    for interval in tally(hours[fit.informative]):
+    for interval in value_counts(hours[fit.informative]):
         yield f"rates {interval}h", as_rows(fit.informative & (hours == interval))
 
 
@@ -141,7 +144,7 @@ def _shock_variance(pairs: Pairs, phi: Floats, keep_variance: bool) -> Floats:
 
 @compiled
 def integral_moments(
-    phi: Floats, variance: Floats, start: Floats, ahead: Ahead
+    phi: Floats, variance: Floats, start: Floats, ahead: ForecastWeights
 ) -> tuple[Floats, Floats]:
     """The mean and deviation of Σ w_j·d_j, where d_j = φ·d_(j−1) + shock and d_0 = `start`.
 

@@ -7,7 +7,7 @@ from typing import Annotated, ClassVar
 import numpy as np
 from msgspec import Meta
 
-from funding_bt.arrays import Ints, Rows, as_rows, tally
+from funding_bt.arrays import Ints, Rows, as_rows, value_counts
 from funding_bt.market.series import Series
 from funding_bt.models import companions
 from funding_bt.models.gaussian import Details, GaussianModel, View
@@ -34,16 +34,16 @@ class Proxy(GaussianModel, frozen=True):
     def recursions(
         self, view: View, pool: Pool, details: Details
     ) -> Iterator[tuple[Rows, Recursions]]:
-        track, windows, level = view.track, view.windows, view.levels
+        inputs, windows, level = view.inputs, view.windows, view.levels
         allowed = np.minimum(self.lags, (windows.stop - windows.start) // 4)
         varied = level.high > level.low
         if len(constant := np.flatnonzero(~varied & (allowed > 0))):
             nothing = np.zeros(len(constant))
             yield constant, view.recursions(constant, nothing.reshape(-1, 1), nothing, guard=True)
-        for lags in tally(allowed[varied & (allowed > 0)]):
+        for lags in value_counts(allowed[varied & (allowed > 0)]):
             rows = as_rows(varied & (allowed == lags))
             own = (windows.start[rows], windows.stop[rows], level.mean[rows])
-            fits = self.fit(view, rows, Regression(track.value, track.unbroken, *own, lags), pool)
+            fits = self.fit(view, rows, Regression(inputs.value, inputs.unbroken, *own, lags), pool)
             details["lags"][str(lags)] += int((~np.isnan(fits.variance)).sum())
             yield rows, fits
 
@@ -71,11 +71,11 @@ class Attention(Proxy, frozen=True):
         return companions.pool(summaries)
 
     def fit(self, view: View, rows: Rows, task: Regression, pool: Pool) -> Recursions:
-        market = companions.of_others(view.track, pool) if self.pools else None
+        market = companions.of_others(view.inputs, pool) if self.pools else None
         if market is None:
             return view.recursions(rows, *fit_attention(task), guard=self.guard)
         windows, count = view.windows.take(rows), min(self.market_lags, task.lags)
-        (centre, _, _), pairs = replace(view.track, value=market).sums(windows)
+        (centre, _, _), pairs = replace(view.inputs, value=market).sums(windows)
         weights, variance = fit_attention(
             task._replace(market=market, market_centre=centre, market_lags=count)
         )

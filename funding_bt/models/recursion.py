@@ -4,10 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from funding_bt.arrays import Floats, Ints, compiled, inlined
+from funding_bt.arrays import Floats, Ints
+from funding_bt.compiling import compiled, inlined
 from funding_bt.mechanism.transform import Transform, pay
+from funding_bt.models.inputs import ForecastWeights
 from funding_bt.models.shocks import Shocks
-from funding_bt.models.tracks import Ahead
 
 _NEGLIGIBLE_WEIGHT = 1e-9
 
@@ -59,12 +60,14 @@ def _push(fits: Recursions, i: int, step: int) -> float:
 
 
 @inlined
-def _weight(ahead: Ahead, i: int, age: int) -> float:
+def _weight(ahead: ForecastWeights, i: int, age: int) -> float:
     return float(ahead.last_weight[i] - age * ahead.weight_step[i])
 
 
 @compiled
-def moments(values: Floats, step: Ints, fits: Recursions, ahead: Ahead) -> tuple[Floats, Floats]:
+def moments(
+    values: Floats, step: Ints, fits: Recursions, ahead: ForecastWeights
+) -> tuple[Floats, Floats]:
     """The mean and deviation of the weighted sum of x, from its path and its impulse response."""
     size, lags = fits.weights.shape
     excess, deviation = np.empty(size), np.empty(size)
@@ -97,7 +100,7 @@ def summed_paths(
     values: Floats,
     step: Ints,
     fits: Recursions,
-    ahead: Ahead,
+    ahead: ForecastWeights,
     g: Transform,
     settlements: Ints,
     shocks: Shocks,

@@ -10,10 +10,10 @@ from funding_bt.config import convert
 from funding_bt.errors import InputError, unknown
 from funding_bt.models.adaptive.model import Adaptive
 from funding_bt.models.baselines import Ewma, Interest, Last, Running
+from funding_bt.models.custom.sources import Given, InFile, Installed, installed
+from funding_bt.models.custom.wrappers import CustomModel, wrap
 from funding_bt.models.interface import DEFAULT_WINDOW, Model
 from funding_bt.models.ou import Ou
-from funding_bt.models.own.sources import Given, InFile, Installed, installed
-from funding_bt.models.own.wrappers import Own, wrap
 from funding_bt.models.proxies import Attention, Recurrent
 
 MODELS: dict[str, type[Model]] = {
@@ -85,7 +85,7 @@ def adopt(label: str, value: Any, window: str, folder: str) -> Model:
 
 def options_of(model: Model) -> dict[str, Any]:
     """A model's options, for `run.json`."""
-    if not isinstance(model, Own):
+    if not isinstance(model, CustomModel):
         return asdict(model)
     plain = (str, int, float, type(None))
     options = {k: v if isinstance(v, plain) else repr(v)[:200] for k, v in model.options.items()}

@@ -12,7 +12,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from funding_bt.arrays import Floats, Ints, Rows, advance, compiled, inlined
+from funding_bt.arrays import Floats, Ints, Rows, advance
+from funding_bt.compiling import compiled, inlined
 
 _Level = tuple[float, float, float]
 _Sums = tuple[float, float, float, float, float, float]

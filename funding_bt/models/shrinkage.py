@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from funding_bt.arrays import Floats, Ints, compiled
+from funding_bt.arrays import Floats, Ints
+from funding_bt.compiling import compiled
 
 FEWEST_CONTRACTS = 3
 

@@ -11,7 +11,7 @@ import polars as pl
 from funding_bt.errors import counted
 from funding_bt.evaluation.calibration import LEVELS
 from funding_bt.evaluation.leaderboard import GROUP_KEYS
-from funding_bt.evaluation.sums import LEAST_SHARE_TO_RANK, QUESTION
+from funding_bt.evaluation.sums import LEAST_SHARE_TO_RANK, SPEC_KEYS
 from funding_bt.report.formats import escape_markdown, to_markdown
 from funding_bt.times import HOUR, format_duration
 
@@ -40,7 +40,7 @@ _REASONS = {
 
 def terminal_table(board: pl.DataFrame, skips: Skips) -> str:
     """A block for each group, then the accounts. `skips` is by the names that the table shows."""
-    keys = [key for key in board.columns if key in (*GROUP_KEYS, *QUESTION)]
+    keys = [key for key in board.columns if key in (*GROUP_KEYS, *SPEC_KEYS)]
     rows = board.to_dicts()
     headings = [list(line) for line in zip(*HEADINGS, strict=True)]
     widths = [max(map(len, cells)) for cells in zip(*headings, *map(figures, rows), strict=True)]
@@ -73,7 +73,7 @@ def terminal_table(board: pl.DataFrame, skips: Skips) -> str:
 
 
 def markdown_table(board: pl.DataFrame, skips: Skips) -> str:
-    keys = [key for key in board.columns if key in (*GROUP_KEYS, *QUESTION, "run", "model")]
+    keys = [key for key in board.columns if key in (*GROUP_KEYS, *SPEC_KEYS, "run", "model")]
     rows = board.to_dicts()
     header = [
         *(key.removesuffix("_hours") for key in keys),
@@ -96,7 +96,7 @@ def markdown_table(board: pl.DataFrame, skips: Skips) -> str:
 
 
 def key_label(key: str, value: Any) -> str:
-    if key not in QUESTION:
+    if key not in SPEC_KEYS:
         return str(value)
     return f"{key.removesuffix('_hours')} {format_duration(round(value * HOUR))}" if value else ""
 

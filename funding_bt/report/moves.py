@@ -5,7 +5,7 @@ from typing import Any
 import polars as pl
 
 from funding_bt.evaluation.leaderboard import GROUP_KEYS
-from funding_bt.evaluation.sums import QUESTION
+from funding_bt.evaluation.sums import SPEC_KEYS
 from funding_bt.report.leaderboard import entrant_name, key_label
 
 _SCORES = {
@@ -17,7 +17,7 @@ _SCORES = {
 
 
 def moves_view(board: pl.DataFrame) -> tuple[pl.DataFrame, list[str]]:
-    keys = [key for key in board.columns if key in (*GROUP_KEYS, *QUESTION)]
+    keys = [key for key in board.columns if key in (*GROUP_KEYS, *SPEC_KEYS)]
     rows = [
         {key.removesuffix("_hours"): key_label(key, row[key]) for key in keys}
         | {"#": row["rank"], "move": _move(row), "model": entrant_name(row), "n": row["n"]}

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 
-from funding_bt.evaluation.panels import Entrant
+from funding_bt.evaluation.matrices import ModelKey
 
 FEWEST_IN_SWEEP = 3
 
@@ -13,16 +13,16 @@ def family(model: str) -> str:
     return file + dot + rest.partition(":")[0]
 
 
-def sweeps_of(entrants: list[Entrant]) -> list[list[Entrant]]:
+def sweeps_of(model_keys: list[ModelKey]) -> list[list[ModelKey]]:
     """The configurations of each model that has several, its plainest first."""
     families = defaultdict(list)
-    for entrant in entrants:
-        families[entrant.run, family(entrant.model)].append(entrant)
+    for model_key in model_keys:
+        families[model_key.run, family(model_key.model)].append(model_key)
     swept = (own for own in families.values() if len(own) >= FEWEST_IN_SWEEP)
     return [sorted(own, key=lambda each: each.model.count("=")) for own in swept]
 
 
-def featured(entrants: list[Entrant]) -> list[Entrant]:
+def featured(model_keys: list[ModelKey]) -> list[ModelKey]:
     """A sweep has a figure of its own. In the others its plainest configuration stands for it."""
-    variants = {entrant for sweep in sweeps_of(entrants) for entrant in sweep[1:]}
-    return [entrant for entrant in entrants if entrant not in variants]
+    variants = {model_key for sweep in sweeps_of(model_keys) for model_key in sweep[1:]}
+    return [model_key for model_key in model_keys if model_key not in variants]

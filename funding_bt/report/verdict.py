@@ -6,8 +6,8 @@ from itertools import groupby
 from typing import Any
 
 from funding_bt.errors import counted, listing
-from funding_bt.evaluation.comparison import Findings
-from funding_bt.evaluation.sums import QUESTION
+from funding_bt.evaluation.comparison import ComparisonResults
+from funding_bt.evaluation.sums import SPEC_KEYS
 from funding_bt.report.leaderboard import Row, key_label
 from funding_bt.report.sweeps import FEWEST_IN_SWEEP, family
 
@@ -16,7 +16,7 @@ LOSS_NAMES = {"crps": "CRPS", "squared": "RMSE", "absolute": "MAE"}
 
 def place_of(row: Row) -> str:
     """A group's name, as in `gate, horizon 24h`."""
-    keys = (key for key in ("venue", "symbol", *QUESTION) if row.get(key))
+    keys = (key for key in ("venue", "symbol", *SPEC_KEYS) if row.get(key))
     return ", ".join(key_label(key, row[key]) for key in keys)
 
 
@@ -24,13 +24,13 @@ def labelled_place(row: Row) -> str:
     return place_of(row) + " (SIMULATED data)" * bool(row["simulated"])
 
 
-def verdict(findings: Findings) -> list[str]:
+def verdict(findings: ComparisonResults) -> list[str]:
     """A few sentences for each group."""
     groups = groupby(findings.tables["models"].to_dicts(), labelled_place)
     return [f"{place}: {' '.join(_sentences(findings, list(rows)))}" for place, rows in groups]
 
 
-def _sentences(findings: Findings, rows: list[dict[str, Any]]) -> Iterator[str]:
+def _sentences(findings: ComparisonResults, rows: list[dict[str, Any]]) -> Iterator[str]:
     ranked, loss = [row for row in rows if row["rank"]], LOSS_NAMES[findings.design.loss]
     if not ranked:
         yield "no target is common to the models, so none can be called best."

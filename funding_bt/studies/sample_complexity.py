@@ -16,11 +16,11 @@ from funding_bt.arrays import Floats, Ints
 from funding_bt.errors import InputError
 from funding_bt.market.series import Series
 from funding_bt.market.simulator import revert
+from funding_bt.models.inputs import InputSeries, choose_inputs
 from funding_bt.models.lag_fits import DECAYS, fit_attention, fit_recurrent
 from funding_bt.models.lag_products import Regression
 from funding_bt.models.proxies import DEFAULT_LAGS as LAGS
 from funding_bt.models.rolling import Windows
-from funding_bt.models.tracks import Track, choose_tracks
 
 SIZES = (100, 200, 500, 1000, 2000, 3000, 4000, 5000, 10_000)
 SEEDS = 200
@@ -98,20 +98,20 @@ def on_series(
     for series in market:
         span = max(int(series.time[-1] - series.time[0]), 1)
         end_of = (series.time[-1:], series.hours[-1:], series.terms.uses_premium[-1:])
-        ((track, _),) = choose_tracks(series, *end_of, span, hourly=True)
-        groups[series.venue.name, "premium" if track.bars else "rates", series.simulated].append(
-            track
+        ((inputs, _),) = choose_inputs(series, *end_of, span, hourly=True)
+        groups[series.venue.name, "premium" if inputs.bars else "rates", series.simulated].append(
+            inputs
         )
     rows = []
-    for (venue, kind, simulated), tracks in groups.items():
-        typical = np.median([len(track.time) for track in tracks])
+    for (venue, kind, simulated), input_series in groups.items():
+        typical = np.median([len(inputs.time) for inputs in input_series])
         chosen = sizes or [size for size in SIZES if size + LAGS <= 0.75 * typical]
-        most = min(max(TESTS_A_VENUE // len(tracks), FEWEST_TESTS), MOST_TESTS)
+        most = min(max(TESTS_A_VENUE // len(input_series), FEWEST_TESTS), MOST_TESTS)
         largest = max(chosen, default=0)
-        tests = [(track, _test_rows(track, largest, most, start, end)) for track in tracks]
-        tests = [(track, at) for track, at in tests if chosen and len(at)]
+        tests = [(inputs, _test_rows(inputs, largest, most, start, end)) for inputs in input_series]
+        tests = [(inputs, at) for inputs, at in tests if chosen and len(at)]
         for model, size in ((model, size) for model in _FITS for size in chosen if tests):
-            ratios = [_relative_mse(track, at, model, size) for track, at in tests]
+            ratios = [_relative_mse(inputs, at, model, size) for inputs, at in tests]
             rows.append(
                 {
                     "venue": venue,
@@ -132,19 +132,19 @@ def on_series(
     return pl.DataFrame(rows)
 
 
-def _test_rows(track: Track, largest: int, most: int, start: int, end: int) -> Ints:
-    usable = (track.unbroken >= LAGS) & (track.time >= start) & (track.time < end)
+def _test_rows(inputs: InputSeries, largest: int, most: int, start: int, end: int) -> Ints:
+    usable = (inputs.unbroken >= LAGS) & (inputs.time >= start) & (inputs.time < end)
     rows = np.flatnonzero(usable[largest + LAGS :]) + largest + LAGS
     # Drawn, as every so many could all fall at one hour of the day.
     rows = np.sort(np.random.default_rng(0).permutation(rows)[:most])
-    varies = len(rows) >= FEWEST_TESTS and (track.value[rows] != track.value[rows - 1]).any()
+    varies = len(rows) >= FEWEST_TESTS and (inputs.value[rows] != inputs.value[rows - 1]).any()
     return rows if varies else rows[:0]
 
 
-def _relative_mse(track: Track, rows: Ints, model: str, size: int) -> float:
-    values, first = track.value, rows - size - LAGS
-    centre = track.sums(Windows(first, first // size * size + size, rows))[0].mean
-    weights, _ = _FITS[model](Regression(values, track.unbroken, first, rows, centre, LAGS))
+def _relative_mse(inputs: InputSeries, rows: Ints, model: str, size: int) -> float:
+    values, first = inputs.value, rows - size - LAGS
+    centre = inputs.sums(Windows(first, first // size * size + size, rows))[0].mean
+    weights, _ = _FITS[model](Regression(values, inputs.unbroken, first, rows, centre, LAGS))
     lagged = values[rows[:, None] - np.arange(1, LAGS + 1)] - centre[:, None]
     errors = centre + (weights * lagged).sum(axis=1) - values[rows]
     return float(np.mean(errors**2) / np.mean((values[rows - 1] - values[rows]) ** 2))

@@ -43,7 +43,7 @@ class Feed:
 
 
 @dataclass(frozen=True)
-class Shelf:
+class ArchiveSpec:
     """One kind of archive file. `path` has the fields {symbol} and {day}, its first day.
 
     `lag` is the seconds from a row's stamp to its grid time: a bar's width, if stamped at its open.
@@ -61,7 +61,7 @@ class Adapter:
     client: Client
 
     posts: ClassVar[bool] = False
-    shelves: ClassVar[tuple[Shelf, ...]] = ()
+    archives: ClassVar[tuple[ArchiveSpec, ...]] = ()
     archive_terms: ClassVar[str] = ""
 
     def contracts(self, wanted: Sequence[str] | None) -> list[Listing]:

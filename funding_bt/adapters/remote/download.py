@@ -9,8 +9,8 @@ from threading import Event
 from funding_bt.adapters.remote.adapter import Adapter
 from funding_bt.adapters.remote.archive import fill_from_archive
 from funding_bt.adapters.remote.client import Budget, Client, Refused
-from funding_bt.adapters.remote.holdings import Holdings
 from funding_bt.adapters.remote.rest import fill_from_rest
+from funding_bt.adapters.remote.state import FetchState
 from funding_bt.errors import FetchError, InputError, unknown
 from funding_bt.market.spans import Span
 from funding_bt.market.store import snapshots
@@ -24,7 +24,7 @@ _ARCHIVE_BUDGET = (50, 1)
 
 
 @dataclass(frozen=True)
-class Order:
+class FetchRequest:
     """What to fetch. `symbols` is None for every contract."""
 
     store: Store
@@ -41,7 +41,7 @@ class Download:
 
     venue: Venue
     kind: type[Adapter]
-    order: Order
+    order: FetchRequest
     stop: Event
     failures: list[str] = field(default_factory=list)
     strangers: list[str] = field(default_factory=list)
@@ -82,23 +82,23 @@ class Download:
                 self.strangers.append(str(error))
         return list(chosen.values())
 
-    def fill(self, listing: Listing) -> Holdings:
+    def fill(self, listing: Listing) -> FetchState:
         """Fetch what the store lacks of one contract. A feed that fails does not stop the next."""
         order, name = self.order, self.venue.name
         span = self._lifetime(listing) or (0, 0)
-        holdings = Holdings(order.store, self.venue, listing.symbol, span, order.now)
+        state = FetchState(order.store, self.venue, listing.symbol, span, order.now)
         steps: list[Callable[[], None]] = []
         if self.archive:
             source = f"{name} archive{self._via}"
             steps += (
-                partial(fill_from_archive, holdings, shelf, self.archive, source)
-                for shelf in self.kind.shelves
+                partial(fill_from_archive, state, archive_spec, self.archive, source)
+                for archive_spec in self.kind.archives
             )
         source = f"{name} rest{self._via}"
-        steps += (partial(fill_from_rest, holdings, feed, source) for feed in self.adapter.feeds())
+        steps += (partial(fill_from_rest, state, feed, source) for feed in self.adapter.feeds())
         for step in steps:
-            holdings.complete &= self._succeeds(step, f"{name} {listing.symbol}")
-        return holdings
+            state.complete &= self._succeeds(step, f"{name} {listing.symbol}")
+        return state
 
     def _listings(self) -> tuple[dict[str, Listing], bool]:
         """The venue's contracts, from a recent snapshot if that will do, and whether up to date."""

@@ -4,12 +4,12 @@ import time
 
 import polars as pl
 
-from funding_bt.adapters.readers.bars import published_premiums
 from funding_bt.adapters.remote.adapter import Feed
-from funding_bt.adapters.remote.holdings import Holdings
 from funding_bt.adapters.remote.paging import gather, pages
+from funding_bt.adapters.remote.state import FetchState
 from funding_bt.market.spans import Span
 from funding_bt.market.tables import Contract
+from funding_bt.readers.bars import published_premiums
 from funding_bt.times import DAY
 
 LATE_ROWS = 3 * DAY
@@ -17,10 +17,10 @@ CLOCK_MARGIN = 20  # seconds by which this clock may run ahead and still see no 
 SAVE_EVERY_SECONDS = 5.0
 
 
-def fill_from_rest(holdings: Holdings, feed: Feed, source: str) -> None:
+def fill_from_rest(state: FetchState, feed: Feed, source: str) -> None:
     """Rows are saved as they come, and on any failure, so that the next fetch resumes."""
     channel = f"{source}: {feed.table}"
-    final = holdings.now + 1 - (CLOCK_MARGIN if feed.table == "premiums" else 0)
+    final = state.now + 1 - (CLOCK_MARGIN if feed.table == "premiums" else 0)
     tables: list[pl.DataFrame] = []
     spans: list[Span] = []
 
@@ -28,13 +28,13 @@ def fill_from_rest(holdings: Holdings, feed: Feed, source: str) -> None:
         batch, known = tables.copy(), spans.copy()
         del tables[:], spans[:]
         if batch:
-            holdings.take(_as_contract(holdings, feed, pl.concat(batch), source))
-        holdings.settle(channel, known, LATE_ROWS)
+            state.take(_as_contract(state, feed, pl.concat(batch), source))
+        state.settle(channel, known, LATE_ROWS)
 
     saved = time.monotonic()
     try:
-        for start, end in reversed(gather(holdings.lacking(feed.table, channel), feed)):
-            for page, span in pages(feed, holdings.symbol, (start, min(end, final))):
+        for start, end in reversed(gather(state.lacking(feed.table, channel), feed)):
+            for page, span in pages(feed, state.symbol, (start, min(end, final))):
                 tables += [] if page is None else [page]
                 spans.append(span)
                 if time.monotonic() - saved > SAVE_EVERY_SECONDS:
@@ -44,8 +44,8 @@ def fill_from_rest(holdings: Holdings, feed: Feed, source: str) -> None:
         save()
 
 
-def _as_contract(holdings: Holdings, feed: Feed, rows: pl.DataFrame, source: str) -> Contract:
-    venue, symbol = holdings.venue, holdings.symbol
+def _as_contract(state: FetchState, feed: Feed, rows: pl.DataFrame, source: str) -> Contract:
+    venue, symbol = state.venue, state.symbol
     rows = rows.with_columns(source=pl.lit(source))
     if feed.table == "premiums":
         bars = rows.filter(pl.col("premium").is_finite()).sort("stamp").unique("time", keep="last")

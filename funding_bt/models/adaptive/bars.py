@@ -4,12 +4,13 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from funding_bt.arrays import Floats, Ints, compiled, count_until, tally
+from funding_bt.arrays import Floats, Ints, count_until, value_counts
+from funding_bt.compiling import compiled
 from funding_bt.market.series import Series
 from funding_bt.models.adaptive.constants import Constants
 from funding_bt.models.adaptive.filter import HINTS, Filtered, sharpen
+from funding_bt.models.inputs import InputSeries, choose_inputs, forecast_weights
 from funding_bt.models.interface import Targets
-from funding_bt.models.tracks import Track, choose_tracks, look_ahead
 from funding_bt.times import HOUR
 
 _RECENT = 8 * HOUR
@@ -24,21 +25,25 @@ def corrected_by_bars(
     constants: Constants,
 ) -> Iterator[tuple[Ints, Floats, Floats]]:
     """Groups of settlements that had fresh bars, each with its new locations and scales."""
-    for track, rows, asked in _with_fresh_bars(series, lead):
+    for inputs, rows, asked in _with_fresh_bars(series, lead):
         loc, scale = filtered.loc[rows], filtered.scale[rows]
-        stop = count_until(track.time, asked.origin)
-        ahead = look_ahead(track, asked, stop, loc, series.venue.sample_seconds)
+        stop = count_until(inputs.time, asked.origin)
+        ahead = forecast_weights(inputs, asked, stop, loc, series.venue.sample_seconds)
         known, weight, interval = ahead.known, ahead.weight, int(asked.hours[0]) * HOUR
         left = min(lead or interval, interval)
         c = constants.lead if left < interval else constants.bars
-        decay = 0.5 ** (track.width / left / np.array(c.half_lives))
+        decay = 0.5 ** (inputs.width / left / np.array(c.half_lives))
         # What is left to forecast is the weighted mean of the premiums still to come.
         bounds = (low[rows] - known) / weight, (high[rows] - known) / weight
-        rest, spread = sharpen(_hints(track.value, stop, decay, loc, scale), *bounds, loc, scale, c)
+        rest, spread = sharpen(
+            _hints(inputs.value, stop, decay, loc, scale), *bounds, loc, scale, c
+        )
         yield rows, known + weight * rest, weight * spread
 
 
-def _with_fresh_bars(series: Series, lead: int | None) -> Iterator[tuple[Track, Ints, Targets]]:
+def _with_fresh_bars(
+    series: Series, lead: int | None
+) -> Iterator[tuple[InputSeries, Ints, Targets]]:
     """Past settlements are seen at the same lead as the targets, so that what is learnt applies."""
     if all(bars.width >= HOUR * series.hours.max() for bars in series.bars):
         return
@@ -46,16 +51,16 @@ def _with_fresh_bars(series: Series, lead: int | None) -> Iterator[tuple[Track, 
     origin = previous if lead is None else np.maximum(previous, time - lead)
     past = Targets(origin, time, series.hours[1:], series.terms.take(slice(1, None)))
     usable = past.terms.uses_premium & (series.follows[1:] | (origin > previous))
-    for track, served in choose_tracks(series, origin, past.hours, usable, _RECENT, hourly=False):
-        if track.bars is None:
+    for inputs, served in choose_inputs(series, origin, past.hours, usable, _RECENT, hourly=False):
+        if inputs.bars is None:
             continue
         rows = np.arange(len(past))[served]
-        age = origin[rows] - track.time[count_until(track.time, origin[rows]) - 1]
-        fresh = age < np.maximum(track.width, (time - origin)[rows] / 8)
-        rows = rows[fresh & (track.width < past.hours[rows] * HOUR)]
-        for hours in tally(past.hours[rows]):
+        age = origin[rows] - inputs.time[count_until(inputs.time, origin[rows]) - 1]
+        fresh = age < np.maximum(inputs.width, (time - origin)[rows] / 8)
+        rows = rows[fresh & (inputs.width < past.hours[rows] * HOUR)]
+        for hours in value_counts(past.hours[rows]):
             alike = rows[past.hours[rows] == hours]
-            yield track, alike + 1, past.take(alike)
+            yield inputs, alike + 1, past.take(alike)
 
 
 @compiled

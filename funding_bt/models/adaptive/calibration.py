@@ -5,9 +5,10 @@ from functools import cache
 
 import numpy as np
 
-from funding_bt.arrays import Floats, compiled, inlined
-from funding_bt.mechanism.closed_forms import standard_cdf
-from funding_bt.mechanism.law import standard_quantiles
+from funding_bt.arrays import Floats
+from funding_bt.compiling import compiled, inlined
+from funding_bt.distributions.closed_forms import standard_cdf
+from funding_bt.distributions.families import standard_quantiles
 from funding_bt.models.adaptive.constants import Calibration
 
 _LEAST_DF, MOST_DF = 2, 30

@@ -10,7 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from funding_bt.arrays import Floats, Ints, compiled, inlined
+from funding_bt.arrays import Floats, Ints
+from funding_bt.compiling import compiled, inlined
 from funding_bt.mechanism.transform import Transform
 from funding_bt.models.adaptive.constants import Dynamics, Sharpening
 from funding_bt.times import DAY, HOUR

@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from funding_bt.arrays import Floats, Ints, compiled, tally
+from funding_bt.arrays import Floats, Ints, value_counts
+from funding_bt.compiling import compiled
 from funding_bt.market.series import Series
 from funding_bt.models.adaptive.constants import Sharpening
 from funding_bt.models.adaptive.filter import HINTS, Filtered, sharpen
@@ -27,7 +28,7 @@ def pool_surprises(contracts: Iterable[Surprises]) -> Pool:
     """Contracts are pooled with those that settle at the same time for the same interval."""
     markets: dict[int, CrossSection] = defaultdict(CrossSection)
     for each in contracts:
-        for hours in tally(each.hours[1:]):
+        for hours in value_counts(each.hours[1:]):
             rows = (each.hours == hours) & ~np.isnan(each.surprise)
             markets[hours].add(each.symbol, each.time[rows], each.surprise[rows])
     shared = {hours: market for hours, market in markets.items() if market.shared}

@@ -6,8 +6,8 @@ from typing import Literal
 import numpy as np
 
 from funding_bt.arrays import Bools, Floats, Ints, count_until
+from funding_bt.distributions.families import Samples, StudentT
 from funding_bt.market.series import Series
-from funding_bt.mechanism.law import Samples, StudentT
 from funding_bt.models.adaptive import filter as filtering
 from funding_bt.models.adaptive.bars import corrected_by_bars
 from funding_bt.models.adaptive.calibration import calibrate
@@ -56,12 +56,14 @@ class Adaptive(Model, frozen=True):
         factor, df = calibrate((low - loc) / scale, (high - loc) / scale, constants.calibration)
 
         rows = count_until(series.time, targets.time) - 1
-        law = StudentT(loc[rows], (scale * factor)[rows], df[rows])
+        distribution = StudentT(loc[rows], (scale * factor)[rows], df[rows])
         skip = np.where(rows > 0, Skip.NONE, Skip.TOO_FEW_OBSERVATIONS)
         if targets.horizon is not None and len(rows):
-            paths = summed_paths(targets, law, factor[rows], filtered.states[rows], constants)
+            paths = summed_paths(
+                targets, distribution, factor[rows], filtered.states[rows], constants
+            )
             return Forecast(Samples.of(paths), from_premium[rows], from_premium[rows], skip)
-        return Forecast(law, np.ones(len(rows), bool), from_premium[rows], skip)
+        return Forecast(distribution, np.ones(len(rows), bool), from_premium[rows], skip)
 
     def _filter(
         self, series: Series, low: Floats, high: Floats, *, remember: bool

@@ -4,9 +4,10 @@ from functools import cache
 
 import numpy as np
 
-from funding_bt.arrays import Floats, Ints, compiled, inlined
-from funding_bt.mechanism.closed_forms import standard_cdf
-from funding_bt.mechanism.law import StudentT
+from funding_bt.arrays import Floats, Ints
+from funding_bt.compiling import compiled, inlined
+from funding_bt.distributions.closed_forms import standard_cdf
+from funding_bt.distributions.families import StudentT
 from funding_bt.mechanism.transform import Transform, pay
 from funding_bt.models.adaptive.calibration import MOST_DF
 from funding_bt.models.adaptive.constants import Constants, Dynamics, Wandering

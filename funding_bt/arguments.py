@@ -1,0 +1,27 @@
+"""The loose forms in which callers give names, paths and dates."""
+
+import os
+from collections.abc import Sequence
+from datetime import date
+from typing import Any
+
+from funding_bt.errors import InputError
+from funding_bt.times import parse_moment
+
+PathLike = str | os.PathLike[str]
+Names = str | Sequence[str]
+When = str | date
+
+
+def as_list(value: Any) -> list[Any]:
+    """Return `value` as a list: None is empty, and a single item is a list of one."""
+    return [] if value is None else list(value) if isinstance(value, list | tuple) else [value]
+
+
+def period(start: When | None, end: When | None) -> tuple[int, int]:
+    """Return `start` and `end` in epoch seconds. Either may be None, to leave that side open."""
+    first = 0 if start is None else parse_moment(str(start))
+    stop = 2**62 if end is None else parse_moment(str(end))
+    if first >= stop:
+        raise InputError(f"The end, {end}, must come after the start, {start}.")
+    return first, stop

@@ -1,0 +1,1 @@
+"""Getting validated market data: from files, the store, a venue or the simulator."""

@@ -1,0 +1,1 @@
+"""Predictive distributions, with their means, quantiles and scores."""

@@ -1,0 +1,145 @@
+"""Matching forecasts that were made elsewhere with the targets of runs."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+
+from funding_bt.distributions.families import Distribution, Point, Quantiles
+from funding_bt.errors import InputError, counted, listing
+from funding_bt.evaluation.sums import SPEC_KEYS
+from funding_bt.mechanism.venue import load_venue
+from funding_bt.notes import announce
+from funding_bt.readers.forecasts import ExternalForecasts
+from funding_bt.runs.parts import Part
+from funding_bt.runs.table import ForecastBlock, TaskKey
+from funding_bt.times import format_time
+
+_KEYS = list(TaskKey._fields[:4])
+
+
+def match_forecasts(
+    external: ExternalForecasts, name: str, parts: Sequence[Part]
+) -> list[ForecastBlock]:
+    """The table's forecasts with the outcomes and terms that `parts` hold for their targets.
+
+    `name` names the model unless the table does.
+    """
+    task_keys = list(dict.fromkeys(task_key for part in parts for task_key, _, _ in part.index()))
+    table = _keyed(external, name, task_keys)
+    waiting = table.partition_by(_KEYS, as_dict=True)
+    blocks: list[ForecastBlock] = []
+    for part in parts:
+        if any(task_key[:4] in waiting for task_key, _, _ in part.index()):
+            for known in sorted(part.blocks(), key=len, reverse=True):
+                if (rows := waiting.get(known.task_key[:4])) is not None and len(rows):
+                    found = rows["target"].is_in(pl.Series(known.target).implode())
+                    waiting[known.task_key[:4]] = rows.filter(~found)
+                    blocks += _blocks(external, rows.filter(found), known)
+
+    left = pl.concat([table.clear(), *waiting.values()]).sort("row")
+    if not blocks or len(left):
+        example = ""
+        if len(left):
+            row = left.row(0, named=True)
+            example = f" Row {row['row']} is for {row['symbol']} at {format_time(row['target'])}."
+        if not blocks:
+            raise InputError(
+                f"{external.source}: no forecast is for a target of the run.{example} `target` is "
+                "the settlement's time in UTC, or the horizon's end."
+            )
+        lost = counted(len(left), "forecast")
+        announce([f"{external.source}: left out {lost} for no target of the run.{example}"])
+    return blocks
+
+
+def _keyed(external: ExternalForecasts, name: str, task_keys: list[TaskKey]) -> pl.DataFrame:
+    """With every key filled in, and symbols as the run spells them."""
+    table, values = external.table, ["mean", *external.levels]
+    for key in _KEYS:
+        held = list(dict.fromkeys(getattr(task_key, key) for task_key in task_keys))
+        if key in table.columns:
+            continue
+        if len(held) > 1 and not (key in SPEC_KEYS and 0 in held):
+            raise InputError(
+                f"{external.source} has no column `{key}`, and the run has several: "
+                f"{listing(map(str, held), 4)}. Add the column."
+            )
+        table = table.with_columns(pl.lit(min(held)).alias(key))
+    table = table.with_columns(
+        pl.col("venue").str.to_lowercase(),
+        **({} if "model" in table.columns else {"model": pl.lit(name)}),
+        **({} if "mean" in table.columns else {"mean": pl.lit(None, pl.Float64)}),
+    ).filter(pl.any_horizontal(pl.col(values).is_not_null()))
+
+    def spelt(venue: str, text: str) -> str:
+        held = dict.fromkeys(task_key.symbol for task_key in task_keys if task_key.venue == venue)
+        found = load_venue(venue).symbols.match(text, held) if held else []
+        if len(found) > 1:
+            raise InputError(
+                f"{external.source}: {text!r} could be {listing(found)}. Spell it out."
+            )
+        return found[0] if found else text
+
+    names = table.select("venue", "symbol").unique()
+    names = names.with_columns(
+        own=pl.Series([spelt(*row) for row in names.rows()], dtype=pl.String)
+    )
+    table = table.join(names, on=["venue", "symbol"]).with_columns(symbol="own").sort("row")
+    identity = [*_KEYS, "model", "target"]
+    table = table.unique([*identity, *values], keep="first", maintain_order=True)
+    if len(twice := table.filter(pl.struct(identity).is_duplicated()).sort(*identity, "row")):
+        raise InputError(
+            f"{external.source}: rows {twice['row'][0]} and {twice['row'][1]} are different "
+            "forecasts of one target. Keep one, or tell them apart in a `model` column."
+        )
+    return table.sort("target")
+
+
+def _blocks(
+    external: ExternalForecasts, table: pl.DataFrame, known: ForecastBlock
+) -> Iterator[ForecastBlock]:
+    for (model,), rows in table.partition_by("model", as_dict=True).items():
+        at = np.searchsorted(known.target, rows["target"].to_numpy())
+        if (
+            "origin" in rows.columns
+            and (late := rows["origin"].to_numpy() > known.origin[at]).any()
+        ):
+            first = int(late.argmax())
+            raise InputError(
+                f"{external.source}, row {rows['row'][first]}: its origin is after the run's, "
+                f"{format_time(known.origin[at][first])}, so it may have seen more. "
+                "Set it beside a run with that --lead."
+            )
+        g = known.g.take(at).caps_only(np.ones(len(at), bool))
+        given = sorted(
+            (n for n in external.levels if rows[n].count()), key=external.levels.__getitem__
+        )
+        needed = given or ["mean"]
+        if len(holed := rows.filter(pl.any_horizontal(pl.col(needed).is_null()))):
+            raise InputError(
+                f"{external.source}, row {holed['row'][0]}: a value is missing among "
+                f"{listing(needed)}. Fill it in, or remove the row."
+            )
+        mean = rows["mean"].to_numpy(writable=True)
+        distribution: Distribution
+        if len(given) > 1:
+            values = np.sort(rows.select(given).to_numpy())
+            distribution = Quantiles.of([external.levels[name] for name in given], values, g)
+            distribution = replace(
+                distribution, loc=np.where(np.isnan(mean), distribution.loc, g.apply(mean))
+            )
+        elif not rows["mean"].has_nulls():
+            distribution = Point(mean)
+        elif external.levels[given[0]] == 0.5:
+            distribution = Point(rows[given[0]].to_numpy(writable=True))
+        else:
+            raise InputError(f"{external.source} has only {given[0]}. Add a quantile, or a mean.")
+        own = (
+            known.origin[at],
+            known.target[at],
+            known.actual[at],
+            distribution.mean_and_flat_mass(g)[0],
+        )
+        yield ForecastBlock(known.task_key, str(model), *own, distribution, g)

@@ -1,0 +1,191 @@
+"""Writing a run. It appears whole or not at all, and replaces nothing but an earlier run."""
+
+import ctypes
+import errno
+import json
+import os
+import shutil
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from itertools import count
+from pathlib import Path
+from typing import Any
+from uuid import uuid4
+
+from filelock import FileLock
+
+from funding_bt.runs.folder import FORECASTS, MANIFEST, not_of_a_run
+from funding_bt.errors import InputError, listing
+from funding_bt.runs.table import TableBlock, to_parquet
+from funding_bt.times import MINUTE
+
+_LINKS = ("latest", "previous")
+_HIDDEN = ".partial-funding-bt-"
+_AT_CWD, _EXCHANGE = -100, 2  # from Linux's fcntl.h and fs.h
+
+
+@dataclass(frozen=True)
+class Staging:
+    """A hidden folder beside the final one, in which a run is built. Its owner holds its lock."""
+
+    root: Path
+
+    @property
+    def run(self) -> Path:
+        return self.root / "run"
+
+    @property
+    def scratch(self) -> Path:
+        return self.root / "scratch"
+
+    def lock(self) -> FileLock:
+        return FileLock(self.root / "lock", blocking=False)
+
+    def write_part(self, number: int, blocks: Sequence[TableBlock]) -> None:
+        # Renamed into place, as a worker that was given up for dead may write the same part.
+        draft = self.scratch / uuid4().hex
+        draft.write_bytes(to_parquet(blocks))
+        draft.replace(self.run / FORECASTS / f"part-{number:05d}.parquet")
+
+    def remove(self) -> None:
+        # Once it has moved, tasks that are still running can add nothing to it.
+        with suppress(OSError):
+            self.scratch.rename(self.root / "spent")
+        shutil.rmtree(self.root / "spent", ignore_errors=True)
+        shutil.rmtree(self.root, ignore_errors=True)
+
+
+@dataclass(frozen=True)
+class Destination:
+    """Exactly `path`, or, if `dated`, a new dated folder under it."""
+
+    path: Path
+    dated: bool
+
+    def current(self) -> Path:
+        """Where the last run that came here is, if one did."""
+        latest = self.path / _LINKS[0]
+        if not self.dated:
+            return self.path
+        return self.path / latest.readlink() if latest.is_symlink() else latest
+
+    def check(self) -> None:
+        """Refuse a place where publishing would destroy something that is not a run."""
+        if self.path.is_file():
+            raise InputError(f"{self.path} is a file. Name a folder for the results.")
+        if self.dated:
+            for link in (self.path / name for name in _LINKS):
+                if link.exists() and not link.is_symlink():
+                    raise InputError(f"{link} must be a link. Move it, or choose another --runs.")
+        elif strangers := _strangers(self.path):
+            raise InputError(
+                f"{self.path} holds what is not part of a run: {listing(strangers, 3)}. "
+                "Nothing was touched. Move that away, or give --out a new folder."
+            )
+
+    @contextmanager
+    def staging(self) -> Iterator[Staging]:
+        """A place to build the run, which is removed afterwards, like any that killed runs left."""
+        parent = self.path.resolve() if self.dated else self.path.resolve().parent
+        staging = Staging(parent / f"{_HIDDEN}{uuid4().hex}")
+        created = [path for path in staging.root.parents if not path.exists()]
+        try:
+            staging.root.mkdir(parents=True)
+        except OSError as error:
+            if error.errno == errno.ENOSPC:
+                raise
+            raise InputError(
+                f"Cannot write in {parent}: {error.strerror}. Choose another --out or --runs."
+            ) from None
+        try:
+            with staging.lock():
+                _sweep(parent, staging)
+                (staging.run / FORECASTS).mkdir(parents=True)
+                staging.scratch.mkdir()
+                yield staging
+        finally:
+            _restore(staging)
+            staging.remove()
+            with suppress(OSError):  # they are not empty if a run went into them
+                for path in created:
+                    path.rmdir()
+
+    def publish(self, staging: Staging, manifest: dict[str, Any]) -> Path:
+        text = json.dumps(manifest, indent=1, ensure_ascii=False, allow_nan=False)
+        (staging.run / MANIFEST).write_text(text + "\n", encoding="utf-8")
+        self.check()
+        if self.dated:
+            return self._add_dated(staging.run)
+        _replace(staging, self.path.resolve())
+        return self.path
+
+    def _add_dated(self, staged: Path) -> Path:
+        with FileLock(self.path / ".lock"):
+            stamp = f"{datetime.now(UTC):%Y-%m-%dT%H%M%SZ}"
+            names = (stamp if number == 1 else f"{stamp}-{number}" for number in count(1))
+            final = self.path / next(name for name in names if not (self.path / name).exists())
+            staged.rename(final)
+            latest, previous = (self.path / name for name in _LINKS)
+            if latest.exists():
+                _point(previous, latest.readlink())
+            _point(latest, Path(final.name))
+        return final
+
+
+def _strangers(folder: Path) -> list[str]:
+    """Looks again if another run replaced the folder meanwhile."""
+    while folder.exists():
+        with suppress(FileNotFoundError):
+            before, found = folder.stat(), not_of_a_run(folder)
+            after = folder.stat()
+            if (after.st_ino, after.st_ctime_ns) == (before.st_ino, before.st_ctime_ns):
+                return found
+    return []
+
+
+def _replace(staging: Staging, final: Path) -> None:
+    """Swap in one step where the file system can. Elsewhere `_restore` undoes half a swap."""
+    swap = getattr(ctypes.CDLL(None), "renameat2", None) if os.name == "posix" else None
+    while True:
+        try:
+            staging.run.rename(final)
+            return
+        except OSError as error:
+            if error.errno not in (errno.ENOTEMPTY, errno.EEXIST):
+                raise
+        if swap and swap(_AT_CWD, bytes(staging.run), _AT_CWD, bytes(final), _EXCHANGE) == 0:
+            return
+        aside = staging.root / "replaced"
+        shutil.rmtree(aside, ignore_errors=True)
+        aside.mkdir()
+        with suppress(FileNotFoundError):  # another run has just moved it
+            final.rename(aside / final.name)
+
+
+def _restore(staging: Staging) -> None:
+    """Put back a run that was moved aside for one that never came."""
+    for earlier in staging.root.glob("replaced/*") if staging.run.exists() else ():
+        with suppress(OSError):  # a later run has its place
+            earlier.rename(staging.root.parent / earlier.name)
+
+
+def _sweep(parent: Path, own: Staging) -> None:
+    for other in map(Staging, parent.glob(f"{_HIDDEN}{'[0-9a-f]' * 32}")):
+        with suppress(OSError):  # its run is alive, or another is sweeping it
+            # Until a run has made its folders, it may not hold its lock yet.
+            begun = other.run.exists() or time.time() - other.root.stat().st_mtime > MINUTE
+            if other != own and begun:
+                with other.lock():
+                    _restore(other)
+                    other.remove()
+
+
+def _point(link: Path, target: Path) -> None:
+    """Repoint a link in one step, so that a reader never finds it missing."""
+    fresh = link.with_name(f".{link.name}.new")
+    fresh.unlink(missing_ok=True)
+    fresh.symlink_to(target, target_is_directory=True)
+    fresh.replace(link)

@@ -1,0 +1,207 @@
+"""The forecast table: a law as columns, so that a row can be scored from the table alone."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, fields
+from functools import cache
+from io import BytesIO
+from itertools import pairwise, starmap
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from funding_bt.arrays import Bools, Floats, Ints
+from funding_bt.errors import InputError
+from funding_bt.distributions.families import FAMILIES, QUANTILES, Distribution, Point, Samples
+from funding_bt.mechanism.transform import Transform
+
+G_COLUMNS = [f"g_{name}" for name in Transform._fields]
+
+FORECASTS = pl.Schema(
+    {
+        **dict.fromkeys(["venue", "symbol", "model"], pl.String()),
+        **dict.fromkeys(["origin", "target"], pl.Datetime("ms", "UTC")),
+        **dict.fromkeys(["hours", "lead_hours", "horizon_hours", "actual", "mean"], pl.Float64()),
+        **dict.fromkeys([*QUANTILES, "p_interest"], pl.Float64()),
+        "input": pl.String(),
+        "simulated": pl.Boolean(),
+        "family": pl.String(),
+        **dict.fromkeys(["loc", "scale", "df"], pl.Float64()),
+        "samples": pl.List(pl.Float32()),
+        **dict.fromkeys(G_COLUMNS, pl.Float64()),
+    }
+)
+
+
+class TaskKey(NamedTuple):
+    """One contract and one question. A lead or a horizon that was not asked for is zero."""
+
+    venue: str
+    symbol: str
+    lead_hours: float
+    horizon_hours: float
+    simulated: bool
+
+
+LABELS = [*TaskKey._fields, "model", "family"]
+_TEXTS = [name for name, kind in FORECASTS.items() if kind == pl.String]
+_FLOATS = [name for name, kind in FORECASTS.items() if kind == pl.Float64]
+
+
+@dataclass(frozen=True)
+class ForecastBlock:
+    """One model's forecasts for one case, with all that scoring needs. Times are epoch seconds."""
+
+    task_key: TaskKey
+    model: str
+    origin: Ints
+    target: Ints
+    actual: Floats
+    mean: Floats
+    distribution: Distribution
+    g: Transform
+
+    def __len__(self) -> int:
+        return len(self.target)
+
+
+@dataclass(frozen=True)
+class TableBlock(ForecastBlock):
+    """With the rest of what the table holds."""
+
+    hours: Ints
+    from_premium: Bools
+    p_interest: Floats
+
+
+def to_table(blocks: Sequence[TableBlock]) -> pl.DataFrame:
+    """The rows of all `blocks`, in the schema `FORECASTS`. NaN becomes null."""
+    return _with_coded_text(blocks).cast(dict.fromkeys(_TEXTS, pl.String))
+
+
+def to_parquet(blocks: Sequence[TableBlock]) -> memoryview:
+    """`to_table` as a Parquet file.
+
+    Coded text is written a third faster. The schema that is stored makes it read back as text.
+    """
+    content = BytesIO()
+    _with_coded_text(blocks).write_parquet(
+        content, compression="snappy", statistics=False, metadata=_stored_schema()
+    )
+    return content.getbuffer()
+
+
+@cache
+def _stored_schema() -> dict[str, str]:
+    content = BytesIO()
+    FORECASTS.to_frame().write_parquet(content)
+    return pl.read_parquet_metadata(BytesIO(content.getvalue()))
+
+
+def _with_coded_text(blocks: Sequence[TableBlock]) -> pl.DataFrame:
+    sizes = list(map(len, blocks))
+    edges = np.cumsum([0, *sizes])
+    # One allocation gets huge pages. Thirty would spend longer on page faults than on copying.
+    floats = dict(zip(_FLOATS, np.empty((len(_FLOATS), edges[-1])), strict=True))
+    for block, rows in zip(blocks, starmap(slice, pairwise(edges)), strict=True):
+        numbers = _numbers(block)
+        for name, column in floats.items():
+            column[rows] = numbers.get(name, np.nan)
+
+    def joined(name: str) -> Any:
+        return np.concatenate([vars(block)[name] for block in blocks])
+
+    def coded(words: Sequence[str], codes: NDArray[np.uint32]) -> pl.Series:
+        return pl.Series(words, dtype=pl.Enum(sorted(set(words))))[codes]
+
+    owner = np.repeat(np.arange(len(blocks), dtype=np.uint32), sizes)
+    labels = list(map(_labels, blocks))
+    columns = {
+        **{name: pl.Series(column, nan_to_null=True) for name, column in floats.items()},
+        **{name: coded([each[name] for each in labels], owner) for name in labels[0]},
+        **{key: pl.Series(1000 * joined(key)).cast(FORECASTS[key]) for key in ("origin", "target")},
+        "input": coded(["rates", "premium"], joined("from_premium").astype(np.uint32)),
+        "simulated": pl.Series(np.repeat([block.task_key.simulated for block in blocks], sizes)),
+        "samples": _sample_lists(blocks),
+    }
+    return pl.DataFrame({name: columns[name] for name in FORECASTS})
+
+
+def _labels(block: ForecastBlock) -> dict[str, str]:
+    family = next(name for name, kind in FAMILIES.items() if type(block.distribution) is kind)
+    venue, symbol, *_ = block.task_key
+    return {"venue": venue, "symbol": symbol, "model": block.model, "family": family}
+
+
+def _numbers(block: TableBlock) -> dict[str, Any]:
+    levels = {} if isinstance(block.distribution, Point) else QUANTILES
+    return {
+        **{name: vars(block)[name] for name in ("hours", "actual", "mean", "p_interest")},
+        **{key: getattr(block.task_key, key) or np.nan for key in ("lead_hours", "horizon_hours")},
+        **{name: block.distribution.quantile(block.g, level) for name, level in levels.items()},
+        **vars(block.distribution),
+        **dict(zip(G_COLUMNS, block.g, strict=True)),
+    }
+
+
+def _sample_lists(blocks: Sequence[ForecastBlock]) -> pl.Series:
+    nothing = pl.Series(dtype=FORECASTS["samples"])
+    if not any(isinstance(block.distribution, Samples) for block in blocks):
+        return nothing.clear(sum(map(len, blocks)))
+
+    def lists(block: ForecastBlock) -> pl.Series:
+        if not (isinstance(block.distribution, Samples) and len(block)):
+            return nothing.clear(len(block))
+        padded = pl.Series(block.distribution.samples.astype(np.float32)).arr.to_list()
+        whole = block.distribution.sizes().min() == block.distribution.samples.shape[1]
+        return padded if whole else padded.list.eval(pl.element().drop_nans())
+
+    return pl.concat(map(lists, blocks))
+
+
+def stretches(table: pl.DataFrame) -> Iterator[tuple[TaskKey, str, str, slice]]:
+    """The case, model, family and rows of each run of rows that share them."""
+    labels = pl.col(LABELS)
+    starts = table.select(pl.any_horizontal(labels.ne_missing(labels.shift())).arg_true())
+    edges = [*starts.to_series(), len(table)]
+    firsts = table.select(LABELS)[edges[:-1]].fill_null(0.0).rows()
+    for (*task_key, model, family), edge in zip(firsts, pairwise(edges), strict=True):
+        yield TaskKey(*task_key), model, family, slice(*edge)
+
+
+def read_blocks(table: pl.LazyFrame) -> list[ForecastBlock]:
+    """The blocks of a forecast table. Only the columns that their laws need are read."""
+    found = list(stretches(table.select(LABELS).collect()))
+    parameters = {}
+    for _, _, family, _ in found:
+        if family not in FAMILIES:
+            raise InputError(f"Forecasts of the family {family!r} need a newer funding-bt.")
+        parameters[family] = [field.name for field in fields(FAMILIES[family])]
+    own = {name for names in parameters.values() for name in names}
+    held = table.select(
+        pl.col("origin", "target").dt.epoch("s"), "actual", "mean", *G_COLUMNS, *own
+    )
+    numbers = held.collect()
+    arrays = {each.name: each.to_numpy(writable=True) for each in numbers if each.name != "samples"}
+
+    def values(name: str, rows: slice) -> Any:
+        return _padded(numbers[name][rows]) if name == "samples" else arrays[name][rows]
+
+    return [
+        ForecastBlock(
+            task_key,
+            model,
+            **{name: values(name, rows) for name in ("origin", "target", "actual", "mean")},
+            distribution=FAMILIES[family](*(values(name, rows) for name in parameters[family])),
+            g=Transform(*(values(name, rows) for name in G_COLUMNS)),
+        )
+        for task_key, model, family, rows in found
+    ]
+
+
+def _padded(lists: pl.Series) -> Floats:
+    sizes = lists.list.len().to_numpy()
+    padded = np.full((len(sizes), sizes.max()), np.nan)
+    padded[np.arange(sizes.max()) < sizes[:, None]] = lists.explode().to_numpy()
+    return padded

@@ -1,0 +1,1 @@
+"""What forecasts would earn: the carry screen."""
