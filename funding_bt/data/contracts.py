@@ -1,9 +1,9 @@
 """The contracts on offer, and choosing among them by the names that users give."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from typing import Any
+
+import polars as pl
 
 from funding_bt.errors import InputError, listing, unknown
 from funding_bt.market.series import Series
@@ -16,6 +16,8 @@ from funding_bt.parallel import Executor
 # Returns one contract's validated series, and appends its notes to the list that it is given.
 Loader = Callable[[list[str]], list[Series]]
 Offer = dict[tuple[Venue, str], Loader]
+# Covariate tables by name, for each venue's name and symbol.
+GivenCovariates = Mapping[tuple[str, str], Mapping[str, pl.DataFrame]]
 
 
 def load_all(loaders: Sequence[Loader], executor: Executor, notes: list[str]) -> list[Series]:
@@ -30,20 +32,39 @@ def load_all(loaders: Sequence[Loader], executor: Executor, notes: list[str]) ->
     return market
 
 
-def stored(store: Store, venues: Sequence[Venue]) -> Offer:
-    """The store's contracts, each under its own metadata snapshots."""
+def stored(
+    store: Store,
+    venues: Sequence[Venue],
+    until: int | None = None,
+    covariates: GivenCovariates | None = None,
+) -> Offer:
+    """Return a loader for each of the store's contracts, under the terms of its own snapshots.
+
+    With `until`, in epoch seconds, the loaders see only the rows and snapshots known by then.
+    Each of `covariates` takes the place of the stored covariate of its name.
+    """
     offer: Offer = {}
     held = store.contracts()
     for venue in venues:
-        seen = snapshots.history(store, venue.name)
+        history = snapshots.history(store, venue.name)
         for symbol in (symbol for name, symbol in held if name == venue.name):
-            offer[venue, symbol] = partial(_load, store, venue, symbol, seen.get(symbol, ()))
+            seen = [each for each in history.get(symbol, ()) if until is None or each[0] <= until]
+            given = (covariates or {}).get((venue.name, symbol), {})
+            offer[venue, symbol] = partial(_load, store, venue, symbol, seen, until, given)
     return offer
 
 
-def _load(store: Store, venue: Venue, symbol: str, seen: Any, notes: list[str]) -> list[Series]:
-    informed = snapshots.informed(venue, seen)
-    return validate(replace(rows.load(store, venue, symbol), venue=informed), notes)
+def _load(
+    store: Store,
+    venue: Venue,
+    symbol: str,
+    seen: Sequence[tuple[int, snapshots.Listing]],
+    until: int | None,
+    covariates: Mapping[str, pl.DataFrame],
+    notes: list[str],
+) -> list[Series]:
+    contract = rows.load(store, snapshots.informed(venue, seen), symbol).with_covariates(covariates)
+    return validate(contract if until is None else contract.until(until), notes)
 
 
 def select(held: Sequence[tuple[Venue, str]], requested: Sequence[str]) -> list[tuple[Venue, str]]:

@@ -30,6 +30,7 @@ _SUMMARY = pl.Schema(
     dict.fromkeys(["venue", "symbol", "first", "last"], _TEXT)
     | {"settlements": _COUNT, "intervals": _TEXT, "gaps": _COUNT, "missing": _COUNT}
     | {"bars": _TEXT, "premium_cover": pl.Float64(), "age_hours": pl.Float64(), "status": _TEXT}
+    | {"covariates": _TEXT}
 )
 _GAPS = pl.Schema(
     dict.fromkeys(["venue", "symbol", "table", "after", "before"], _TEXT) | {"missing": _COUNT}
@@ -156,6 +157,7 @@ def _summary(series: Series, now: int) -> dict[str, Any]:
         "missing": len(missing),
         "bars": ",".join(format_duration(bars.width) for bars in series.bars) or None,
         "premium_cover": _cover(series.bars, int(series.time[0]), int(series.time[-1])),
+        "covariates": ",".join(series.covariates) or None,
         "age_hours": (now - int(series.time[-1])) / HOUR,
     }
 

@@ -22,6 +22,19 @@ class Covariate(NamedTuple):
     known_at: Ints
     value: Floats
 
+    def between(self, after: int, until: int) -> "Covariate":
+        """Return the values that became known after `after`, up to and including `until`."""
+        first, stop = np.searchsorted(self.known_at, (after, until), side="right")
+        return Covariate(self.known_at[first:stop], self.value[first:stop])
+
+
+def covariates_between(
+    covariates: Mapping[str, Covariate], after: int, until: int
+) -> dict[str, Covariate]:
+    """Cut each covariate to a span of time, and drop those that are left empty."""
+    cut = {name: covariate.between(after, until) for name, covariate in covariates.items()}
+    return {name: covariate for name, covariate in cut.items() if len(covariate.value)}
+
 
 @dataclass(frozen=True)
 class Series:
@@ -85,6 +98,7 @@ class Series:
             hours=self.hours[known],
             follows=self.follows[known],
             bars=tuple(held for held in bars if len(held.close)),
+            covariates=covariates_between(self.covariates, 0, moment),
         )
 
     @cached_property
@@ -125,4 +139,8 @@ class Series:
             digest.update(str(bars.width).encode())
             digest.update(bars.close.data)
             digest.update(bars.premium.data)
+        for name, covariate in sorted(self.covariates.items()):
+            digest.update(f"{name}/{len(covariate.value)}".encode())
+            digest.update(covariate.known_at.data)
+            digest.update(covariate.value.data)
         return digest.hexdigest()

@@ -6,15 +6,15 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from funding_bt.arrays import Ints
+from funding_bt.arrays import Floats, Ints
 from funding_bt.errors import InputError, counted
-from funding_bt.market.tables import Contract, place
+from funding_bt.market.tables import EARLY_MS, Contract, place
 from funding_bt.mechanism.venue import Venue
 from funding_bt.times import HOUR, MINUTE, format_duration, format_time
 
-EARLY_MS = 1000  # spreadsheets store times as floats, which can fall just short of the hour
 BAR_LATE_SECONDS = 5
 SAMPLE_LEAD_MS = 1000 * (MINUTE - BAR_LATE_SECONDS)  # a later sample is the next minute's
+COVARIATE_PRECISION = 1e-6  # relative; files often hold prices in single precision
 MOST_SHARE_LEFT_OUT = 0.2  # beyond this the fault is the file's, not a few rows'
 
 
@@ -53,6 +53,23 @@ def align_premiums(
             yield width, rows, close
 
 
+def align_covariates(
+    contract: Contract, notes: list[str]
+) -> Iterator[tuple[str, pl.DataFrame, Ints]]:
+    """Yield each covariate's name, its rows in order, and the second from which each is known."""
+    for name, table in sorted(contract.covariates.items()):
+        rows = table.filter(pl.col("value").is_finite() & pl.col("stamp").is_not_null())
+        stamp = rows["stamp"].to_physical().to_numpy()
+        tolerance = COVARIATE_PRECISION * np.abs(rows["value"].to_numpy())
+        what = f"{name} of {contract.symbol}"
+        rows, stamp = _drop_repeats(rows, stamp, "value", tolerance, what, notes)
+        # Rounding up never makes a value known early. Within a second, the last value stands.
+        known_at = -(-stamp // 1000)
+        last = np.diff(known_at, append=np.iinfo(np.int64).max) != 0
+        if len(known_at):
+            yield name, rows.filter(last), known_at[last]
+
+
 def _align(
     table: pl.DataFrame, grid: Grid, symbol: str, notes: list[str]
 ) -> tuple[pl.DataFrame, Ints]:
@@ -75,26 +92,42 @@ def _align(
         table, time = table.filter(~off), time[~off]
     if (time[1:] > time[:-1]).all():
         return table, time
+    what = f"{grid.column} of {symbol}"
+    table, stamp = _drop_repeats(table, time * 1000, grid.column, grid.same_within, what, notes)
+    return table, stamp // 1000
 
+
+def _drop_repeats(
+    table: pl.DataFrame,
+    stamp: Ints,
+    column: str,
+    tolerance: float | Floats,
+    what: str,
+    notes: list[str],
+) -> tuple[pl.DataFrame, Ints]:
+    """Sort the rows by `stamp`, in ms, and keep one for each time on which they agree."""
+    if (stamp[1:] > stamp[:-1]).all():
+        return table, stamp
     # Among equal times the fullest row comes first, so the order of the files does not matter.
-    value = table[grid.column].to_numpy()
+    value = table[column].to_numpy()
     blanks = table.select(pl.sum_horizontal(pl.all().is_null())).to_series().to_numpy()
-    order = np.lexsort((value, blanks, value == value.round(8), time))
-    table, time, value = table[order], time[order], value[order]
-    repeat = np.append(False, time[1:] == time[:-1])
-    clash = np.flatnonzero(repeat[1:] & (np.abs(np.diff(value)) > grid.same_within))
-    disputed = np.unique(time[clash])
+    order = np.lexsort((value, blanks, value == value.round(8), stamp))
+    table, stamp, value = table[order], stamp[order], value[order]
+    repeat = np.append(False, stamp[1:] == stamp[:-1])
+    differs = np.abs(np.diff(value)) > np.broadcast_to(tolerance, len(order))[order[1:]]
+    clash = np.flatnonzero(repeat[1:] & differs)
+    disputed = np.unique(stamp[clash])
     if len(clash):
         first = clash[0]
         problem = (
-            f"{place(table, first)}: the {grid.column} of {symbol} at {format_time(time[first])}, "
+            f"{place(table, first)}: the {what} at {format_time(stamp[first] / 1000)}, "
             f"{value[first]:.10g}, is in conflict with {value[first + 1]:.10g} "
             f"in {place(table, first + 1)}"
         )
         cure = "Pass one venue's data, with one value for each contract and time."
         _leave_out(problem, cure, len(disputed), int((~repeat).sum()), notes)
-    keep = ~repeat & ~np.isin(time, disputed)
-    return table.filter(keep), time[keep]
+    keep = ~repeat & ~np.isin(stamp, disputed)
+    return table.filter(keep), stamp[keep]
 
 
 def _leave_out(problem: str, cure: str, bad: int, total: int, notes: list[str]) -> None:

@@ -1,13 +1,16 @@
 """The tables that every source of data gives, as they stand before validation."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 
 import polars as pl
 
 from funding_bt.mechanism.symbols import is_simulated
 from funding_bt.mechanism.venue import Venue
+from funding_bt.times import HOUR
 
 TIMESTAMP = pl.Datetime("ms", "UTC")
+EARLY_MS = 1000  # spreadsheets store times as floats, which can fall just short of the hour
 
 _PROVENANCE: dict[str, pl.DataType] = {"source": pl.Categorical(), "row": pl.UInt32()}
 
@@ -21,15 +24,22 @@ PREMIUMS = pl.Schema(
     {"stamp": TIMESTAMP, "width": pl.Int32(), "premium": pl.Float64()} | _PROVENANCE
 )
 
+# `stamp` is when the value became known: for a bar, its close.
+COVARIATES = pl.Schema({"stamp": TIMESTAMP, "value": pl.Float64()} | _PROVENANCE)
+
 
 @dataclass(frozen=True)
 class Contract:
-    """Rows of one symbol on one venue, in any order and possibly repeated."""
+    """The rows of one symbol on one venue, in any order and possibly repeated.
+
+    `covariates` holds a table for each name, such as `price`.
+    """
 
     venue: Venue
     symbol: str
     settlements: pl.DataFrame
     premiums: pl.DataFrame
+    covariates: Mapping[str, pl.DataFrame] = field(default_factory=dict)
 
     @classmethod
     def of(
@@ -38,29 +48,65 @@ class Contract:
         symbol: str,
         settlements: pl.DataFrame | None = None,
         premiums: pl.DataFrame | None = None,
+        covariates: Mapping[str, pl.DataFrame] | None = None,
     ) -> "Contract":
-        """A contract from tables that may lack some columns, or be absent."""
+        """Build a contract from tables that may lack some columns, or be absent."""
         return cls(
             venue,
             symbol,
             SETTLEMENTS.to_frame() if settlements is None else conform(settlements, SETTLEMENTS),
             PREMIUMS.to_frame() if premiums is None else conform(premiums, PREMIUMS),
+            {name: conform(table, COVARIATES) for name, table in (covariates or {}).items()},
         )
 
     @property
     def simulated(self) -> bool:
         return is_simulated(self.symbol)
 
+    def with_covariates(self, covariates: Mapping[str, pl.DataFrame]) -> "Contract":
+        """Return the contract with these covariates, each replacing any of the same name."""
+        given = {name: conform(table, COVARIATES) for name, table in covariates.items()}
+        return replace(self, covariates={**self.covariates, **given})
 
-def combine(pieces: list[Contract]) -> Contract:
-    """All the rows of one contract's pieces."""
-    settlements = pl.concat(piece.settlements for piece in pieces)
-    premiums = pl.concat(piece.premiums for piece in pieces)
-    return Contract(pieces[0].venue, pieces[0].symbol, settlements, premiums)
+    def until(self, moment: int) -> "Contract":
+        """Return the rows that were known at `moment`, in epoch seconds.
+
+        A rate is known from its settlement hour, even if the venue stamps it a little later.
+        Cut before validating: a row's interval is inferred with the help of the next row.
+        """
+        stamp = pl.col("stamp").to_physical()
+
+        def on_grid_by(step: int | pl.Expr) -> pl.Expr:
+            return (stamp + EARLY_MS) // 1000 // step * step <= moment
+
+        return replace(
+            self,
+            settlements=self.settlements.filter(on_grid_by(HOUR)),
+            premiums=self.premiums.filter(on_grid_by(pl.col("width"))),
+            covariates={
+                name: table.filter(stamp <= moment * 1000)
+                for name, table in self.covariates.items()
+            },
+        )
+
+
+def combine(parts: list[Contract]) -> Contract:
+    """Join the rows of one contract that came from several places."""
+    names = sorted({name for part in parts for name in part.covariates})
+    return Contract(
+        parts[0].venue,
+        parts[0].symbol,
+        pl.concat(part.settlements for part in parts),
+        pl.concat(part.premiums for part in parts),
+        {
+            name: pl.concat(part.covariates[name] for part in parts if name in part.covariates)
+            for name in names
+        },
+    )
 
 
 def conform(table: pl.DataFrame, schema: pl.Schema) -> pl.DataFrame:
-    """`table` with exactly the columns of `schema`; those that it lacks are null."""
+    """Return `table` with exactly the columns of `schema`. Those that it lacks are null."""
     return table.select(
         (pl.col(name) if name in table.columns else pl.lit(None)).cast(kind).alias(name)
         for name, kind in schema.items()
@@ -68,6 +114,6 @@ def conform(table: pl.DataFrame, schema: pl.Schema) -> pl.DataFrame:
 
 
 def place(table: pl.DataFrame, index: int) -> str:
-    """Where a row came from, for a message."""
+    """Say where a row came from, for a message."""
     source, row = table["source"][int(index)], table["row"][int(index)]
     return str(source) if row is None else f"{source}, row {row}"

@@ -10,8 +10,8 @@ from funding_bt.arrays import Bools, Floats, Ints
 from funding_bt.errors import counted
 from funding_bt.market.intervals import find_intervals
 from funding_bt.market.plausibility import check_premiums, check_rates
-from funding_bt.market.series import Series
-from funding_bt.market.stamps import align_premiums, align_settlements
+from funding_bt.market.series import Covariate, Series, covariates_between
+from funding_bt.market.stamps import align_covariates, align_premiums, align_settlements
 from funding_bt.market.tables import Contract
 from funding_bt.mechanism.kernel import Bars
 from funding_bt.mechanism.terms import DatedRules
@@ -47,6 +47,10 @@ def _listing_periods(contract: Contract, notes: list[str]) -> list[tuple[Series,
         Bars(width, close, _floats(rows["premium"]))
         for width, rows, close in align_premiums(contract, notes)
     ]
+    covariates = {
+        name: Covariate(known_at, _floats(rows["value"]))
+        for name, rows, known_at in align_covariates(contract, notes)
+    }
     dated_rules = DatedRules(venue, symbol, time)
     dead = ~dated_rules.holds("listed")
     if venue.zero_when_delisted:
@@ -62,9 +66,9 @@ def _listing_periods(contract: Contract, notes: list[str]) -> list[tuple[Series,
         if not dead[start]:
             rows, born = table[start:stop], int(time[start - 1]) if start else 0
             series = _life(replace(dated_rules, time=time[start:stop]), rows, bars, born)
-            listing_periods.append(
-                (replace(series, delisted=bool(dead[stop : stop + 1].any())), rows)
-            )
+            known = covariates_between(covariates, born, int(time[stop - 1]) + RELISTING_SILENCE)
+            delisted = bool(dead[stop : stop + 1].any())
+            listing_periods.append((replace(series, delisted=delisted, covariates=known), rows))
     for held in bars:
         if listing_periods and all(
             (series.hours * HOUR % held.width).all() for series, _ in listing_periods

@@ -79,6 +79,7 @@ class Venue(Strict, frozen=True):
     rules: tuple[Rule, ...]
     snapshots: tuple[Rule, ...] = ()
     announced_interval: tuple[int, int] = (0, 0)  # when the last snapshot was taken, and its hours
+    underlying: str | None = None  # the kind of asset, as the newest snapshot states it
     overrides: tuple[Rule, ...] = ()
     hourly_returns_to: int = 0
     premium_with_rate: bool = False

@@ -146,6 +146,7 @@ def test_data_lists_spans_intervals_cover_gaps_and_staleness(cli, monkeypatch):
             "venue": "binance", "symbol": "BTCUSDT", "first": iso_time(START),
             "last": iso_time(START + 48 * HOUR), "settlements": 7, "intervals": "8h,4h", "gaps": 1,
             "missing": 1, "bars": "1h", "premium_cover": 0.5, "age_hours": 9, "status": "stale",
+            "covariates": None,
         }
     ]  # fmt: skip
     assert list_gaps().select("table", "missing").rows() == [("settlements", 1), ("1h premiums", 2)]

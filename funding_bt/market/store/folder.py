@@ -3,7 +3,7 @@
 import json
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from io import BytesIO
@@ -17,19 +17,29 @@ from funding_bt.errors import InputError
 
 FORMAT_VERSION = 1
 STAMP = "store.json"
-TABLES = ("settlements", "premiums")
+TABLES = ("settlements", "premiums", "covariates")
 
 
 def file_name(venue: str, symbol: str) -> str:
-    """A name that is safe and distinct on every file system, even one that ignores case."""
-    escaped = re.sub(rb"[^A-Z0-9_-]", lambda match: b"~%02X" % match[0][0], symbol.encode())
-    return f"{venue}-{escaped.decode()}"
+    """Return a contract's name in the store, which is safe and distinct on every file system."""
+    return f"{venue}-{escape(symbol, 'A-Z')}"
 
 
 def contract_of(name: str) -> tuple[str, str]:
-    venue, _, escaped = name.partition("-")
-    raw = re.sub(rb"~([0-9A-F]{2})", lambda match: bytes([int(match[1], 16)]), escaped.encode())
-    return venue, raw.decode(errors="replace")
+    """Return the venue and the symbol that `file_name` was given."""
+    venue, _, symbol = name.partition("-")
+    return venue, unescape(symbol)
+
+
+def escape(text: str, letters: str) -> str:
+    """Make text safe in a path. Only one case of `letters` stays, as file systems may fold case."""
+    unsafe = f"[^{letters}0-9_-]".encode()
+    return re.sub(unsafe, lambda match: b"~%02X" % match[0][0], text.encode()).decode()
+
+
+def unescape(name: str) -> str:
+    raw = re.sub(rb"~([0-9A-F]{2})", lambda match: bytes([int(match[1], 16)]), name.encode())
+    return raw.decode(errors="replace")
 
 
 @dataclass(frozen=True)
@@ -56,11 +66,16 @@ class Store:
     def files(self, table: str, name: str) -> list[Path]:
         return sorted((self.root / table / name).glob("[!.]*.parquet"))
 
-    def read_table(self, path: Path, schema: pl.Schema) -> pl.DataFrame:
-        """The columns of `schema` from one file; no rows if it is absent."""
+    def read_table(
+        self, path: Path, schema: pl.Schema, optional: Sequence[str] = ()
+    ) -> pl.DataFrame:
+        """Read the columns of `schema` from one file, or no rows if it is absent.
+
+        The `optional` columns, which older files lack, are then null.
+        """
         with _reading(path):
             # One read of the bytes sees one version of the file, whatever a writer does.
-            return _parse_table(path.read_bytes(), schema)
+            return _parse_table(path.read_bytes(), schema, optional)
         return schema.to_frame()
 
     def read_json(self, path: Path) -> dict[str, Any]:
@@ -111,7 +126,7 @@ class Writer:
         self.scratch.replace(path)
 
 
-def _parse_table(content: bytes, schema: pl.Schema) -> pl.DataFrame:
+def _parse_table(content: bytes, schema: pl.Schema, optional: Sequence[str]) -> pl.DataFrame:
     # pyarrow opens a small file in half the time that polars takes.
     from pyarrow import ArrowException, BufferReader
     from pyarrow.parquet import ParquetFile
@@ -121,6 +136,8 @@ def _parse_table(content: bytes, schema: pl.Schema) -> pl.DataFrame:
     except (OSError, ArrowException) as error:
         raise ValueError(error) from None
     table = pl.DataFrame(held)
+    if absent := [name for name in optional if name not in table]:
+        table = table.with_columns(**dict.fromkeys(absent))
     return table if table.schema == schema else table.select(schema.names()).cast(schema)
 
 

@@ -1,4 +1,4 @@
-"""Reading, merging and removing a contract's settlements and premiums."""
+"""Reading, merging and removing a contract's settlements, premiums and covariates."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -10,9 +10,16 @@ import numpy as np
 import polars as pl
 
 from funding_bt.arrays import Ints
+from funding_bt.errors import InputError
 from funding_bt.market.spans import Span
-from funding_bt.market.stamps import align_premiums, align_settlements, same_within
-from funding_bt.market.store.folder import TABLES, Store, Writer, file_name
+from funding_bt.market.stamps import (
+    COVARIATE_PRECISION,
+    align_covariates,
+    align_premiums,
+    align_settlements,
+    same_within,
+)
+from funding_bt.market.store.folder import TABLES, Store, Writer, escape, file_name, unescape
 from funding_bt.market.store.ledger import ledger_path
 from funding_bt.market.tables import PREMIUMS, SETTLEMENTS, TIMESTAMP, Contract, conform
 from funding_bt.mechanism.venue import Venue
@@ -32,7 +39,13 @@ SCHEMAS = {
         | {"close_time": TIMESTAMP, "premium": pl.Float64(), "width_seconds": pl.Int32()}
         | {"source": pl.String()}
     ),
+    "covariates": pl.Schema(
+        _WHO
+        | {"known_at": TIMESTAMP, "value": pl.Float64(), "name": pl.String()}
+        | {"source": pl.String()}
+    ),
 }
+LONGEST_COVARIATE_NAME = 64  # in bytes of UTF-8, so that its escaped form fits in a file name
 
 
 @dataclass
@@ -53,6 +66,7 @@ class Merged:
 
 
 def load(store: Store, venue: Venue, symbol: str, premiums: bool = True) -> Contract:
+    """Read a contract's stored rows. With `premiums` false, read only its settlements."""
     name = file_name(venue.name, symbol)
     rates = pl.Schema({key: SETTLEMENTS[key] for key in ("rate", "hours", "stamp")})
     settled = [store.read_table(path, rates) for path in store.files("settlements", name)]
@@ -64,7 +78,13 @@ def load(store: Store, venue: Venue, symbol: str, premiums: bool = True) -> Cont
         columns = {"stamp": close, "width": width.new_from_index(0, len(close)), "premium": premium}
         bars.append(pl.DataFrame(columns))
     tables = (pl.concat(each) if each else None for each in (settled, bars))
-    return Contract.of(venue, symbol, *tables)
+    known = pl.Schema({"known_at": TIMESTAMP, "value": pl.Float64()})
+    years: dict[str, list[pl.DataFrame]] = {}
+    for path in store.files("covariates", name) if premiums else ():
+        covariate = unescape(path.name.rpartition("-")[0])
+        years.setdefault(covariate, []).append(store.read_table(path, known))
+    covariates = {key: pl.concat(each).rename({"known_at": "stamp"}) for key, each in years.items()}
+    return Contract.of(venue, symbol, next(tables), next(tables), covariates)
 
 
 def merge(
@@ -73,8 +93,11 @@ def merge(
     """Add the rows that the store lacks. A conflicting value changes nothing unless `replace`."""
     name = file_name(contract.venue.name, contract.symbol)
     outcome = {table: Merged() for table in TABLES}
-    tolerance = same_within(contract.venue)
     for table, part, rows in list(_partitions(contract, notes)):
+        relative = table == "covariates"
+        tolerance = (
+            COVARIATE_PRECISION * rows["value"].abs() if relative else same_within(contract.venue)
+        )
         path = store.root / table / name / f"{part}.parquet"
         with store.writing(name) as writer:
             outcome[table] += _merge_file(store, writer, path, rows, tolerance, replace)
@@ -140,6 +163,20 @@ def _partitions(contract: Contract, notes: list[str]) -> Iterator[tuple[str, str
             closes = pl.Series(close[part] * 1000)
             bars = rows[part].with_columns(**who, close_time=closes, width_seconds=width)
             yield "premiums", f"{width}s-{year}", conform(bars, SCHEMAS["premiums"])
+    for name, rows, known_at in align_covariates(contract, notes):
+        if not 0 < len(name.encode()) <= LONGEST_COVARIATE_NAME:
+            raise InputError(
+                f"The covariate name {name[:80]!r} cannot be stored. "
+                f"Give one of 1 to {LONGEST_COVARIATE_NAME} bytes."
+            )
+        for year, part in _years(known_at):
+            known = pl.Series(known_at[part] * 1000)
+            values = rows[part].with_columns(**who, known_at=known, name=pl.lit(name))
+            yield (
+                "covariates",
+                f"{escape(name, 'a-z')}-{year}",
+                conform(values, SCHEMAS["covariates"]),
+            )
 
 
 def _years(time: Ints) -> Iterator[tuple[str, slice]]:
@@ -152,7 +189,12 @@ def _years(time: Ints) -> Iterator[tuple[str, slice]]:
 
 
 def _merge_file(
-    store: Store, writer: Writer, path: Path, new: pl.DataFrame, tolerance: float, replace: bool
+    store: Store,
+    writer: Writer,
+    path: Path,
+    new: pl.DataFrame,
+    tolerance: float | pl.Series,
+    replace: bool,
 ) -> Merged:
     key, value = new.columns[2:4]
     held = store.read_table(path, new.schema)
