@@ -18,6 +18,7 @@ from funding_bt.distributions.families import Distribution
 from funding_bt.errors import InputError
 from funding_bt.market.series import Series
 from funding_bt.mechanism.terms import Terms
+from funding_bt.mechanism.transform import Transform
 from funding_bt.times import DAY, HOUR, parse_duration
 
 DEFAULT_WINDOW = "168h"
@@ -76,7 +77,8 @@ class Forecast:
 
     `distribution` is of the premium integral where `of_integral`, else of the rate; over a horizon
     it is of the sum. `skip` holds `Skip` codes, and a skipped row's law is ignored. `details` holds
-    counts for `run.json`, and `error` says why the first failed row did.
+    counts for `run.json`, and `error` says why the first failed row did. `transform` replaces
+    the targets' G, for a contract whose own rates show that the stated G is wrong.
     """
 
     distribution: Distribution
@@ -85,6 +87,7 @@ class Forecast:
     skip: Ints
     details: dict[str, Any] = field(default_factory=dict)
     error: str | None = None
+    transform: Transform | None = None
 
 
 @dataclass(frozen=True)
