@@ -20,7 +20,8 @@ def find_intervals(dated_rules: DatedRules, declared: Floats) -> tuple[Ints, Boo
     allowed = np.isin(np.arange(_LONGEST + 1), venue.intervals)
     stated = np.where(np.isin(declared, venue.intervals), declared, 0).astype(np.int64)
     fixed = dated_rules.values("hours", 0).astype(np.int64)
-    return _infer(dated_rules.time // HOUR, fixed, stated, allowed, venue.hourly_returns_to)
+    hour = dated_rules.time // HOUR - venue.offset_hours
+    return _infer(hour, fixed, stated, allowed, venue.hourly_returns_to)
 
 
 @compiled

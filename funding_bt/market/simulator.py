@@ -62,8 +62,9 @@ def simulate(venue: Venue, symbol: str, simulation: Simulation) -> Contract:
     premium = BP * process(simulation, venue, symbol, len(close))
 
     every_hour = np.arange(start, end, HOUR)
-    hours = DatedRules(venue, symbol, every_hour).values("hours", 8).astype(np.int64)
-    due = every_hour % (hours * HOUR) == 0
+    hours = DatedRules(venue, symbol, every_hour).values("hours", max(venue.intervals))
+    hours = hours.astype(np.int64)
+    due = (every_hour // HOUR - venue.offset_hours) % hours == 0
     time, hours = every_hour[due], hours[due]
     terms = DatedRules(venue, symbol, time).terms(hours)
     bars = Bars(width, close, premium)

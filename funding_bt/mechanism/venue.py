@@ -1,30 +1,37 @@
-"""Venues and their dated rules, as `venues/*.toml` and users' overrides state them."""
+"""Venues and their dated rules, read from `venues/*.toml` or from a file of the user's own."""
 
+import re
 from collections.abc import Iterator, Sequence
 from enum import IntEnum
 from fnmatch import fnmatchcase
 from functools import cache
+from pathlib import Path
 from typing import Annotated, Literal
 
 from msgspec import Meta, field
 from msgspec.structs import replace
 
-from funding_bt.arguments import Names, as_list
+from funding_bt.arguments import Names, PathLike, as_list
 from funding_bt.config import Strict, convert, read_toml, shipped
-from funding_bt.errors import InputError, unknown
+from funding_bt.errors import InputError, listing, unknown
 from funding_bt.mechanism.symbols import SymbolForm
-from funding_bt.times import parse_time
+from funding_bt.times import HOUR, parse_time
 
 Kernel = Literal["linear", "equal"]
 KERNELS: tuple[Kernel, ...] = ("linear", "equal")
+Interval = Literal[1, 2, 4, 8]
+Underlying = Literal["coin", "stock", "commodity", "index", "forex", "bond"]
 
 
 class Rule(Strict, frozen=True, omit_defaults=True):
-    """Values that hold for settlements at or after `from`. What is left out stays as it was."""
+    """Terms that hold for settlements at or after `from`. What is left out stays as it was.
+
+    docs/venues.md explains each key.
+    """
 
     since: str | None = field(default=None, name="from")
     symbols: tuple[str, ...] = ()
-    hours: Literal[1, 2, 4, 8] | None = None
+    hours: Interval | None = None
     formula: Literal["old", "scaled"] | None = None
     kernel: Kernel | None = None
     hourly_kernel: Kernel | None = None
@@ -35,6 +42,8 @@ class Rule(Strict, frozen=True, omit_defaults=True):
     floor: Annotated[float, Meta(ge=-0.1, lt=0)] | None = None
     uses_premium: bool | None = None
     listed: bool | None = None
+    asset: Annotated[str, Meta(min_length=1, max_length=64)] | None = None
+    underlying: Underlying | None = None
 
     def __post_init__(self) -> None:
         if self.since is not None:
@@ -42,14 +51,20 @@ class Rule(Strict, frozen=True, omit_defaults=True):
 
     @property
     def start(self) -> int:
+        """When the rule takes effect, in epoch seconds."""
         return 0 if self.since is None else parse_time(self.since)
 
     def covers(self, symbol: str) -> bool:
+        """Return whether the rule applies to a contract."""
         return not self.symbols or any(fnmatchcase(symbol, pattern) for pattern in self.symbols)
 
 
+# What most venues do. A user's venue file starts from this, and states where it differs.
+USUAL_TERMS = Rule(formula="scaled", kernel="linear", interest=0.0001, dead_zone=0.0005, cap=0.02)
+
+
 class Endpoints(Strict, frozen=True):
-    """REST requests may weigh `budget` in all in any `budget_seconds`."""
+    """A venue's hosts. REST requests may weigh `budget` in all in any `budget_seconds`."""
 
     rest: str
     budget: int
@@ -65,44 +80,56 @@ class Authority(IntEnum):
     USER = 2
 
 
-class Venue(Strict, frozen=True):
-    """One venue file, with the user's overrides and a contract's snapshots if there are any."""
+class VenueFile(Strict, frozen=True):
+    """The keys of a venue file. docs/venues.md explains each one."""
 
     name: str
-    decimals: int
-    sample_seconds: int
-    bar_seconds: int
-    late_seconds: int
-    intervals: tuple[int, ...]
-    symbols: SymbolForm
-    endpoints: Endpoints
-    rules: tuple[Rule, ...]
-    snapshots: tuple[Rule, ...] = ()
-    announced_interval: tuple[int, int] = (0, 0)  # when the last snapshot was taken, and its hours
-    underlying: str | None = None  # the kind of asset, as the newest snapshot states it
-    overrides: tuple[Rule, ...] = ()
-    hourly_returns_to: int = 0
+    decimals: Annotated[int, Meta(ge=4, le=12)] = 8
+    sample_seconds: Annotated[int, Meta(ge=1, le=HOUR)] = 60
+    bar_seconds: Literal[60, 300, 900, 1800, 3600] = 60
+    late_seconds: Annotated[int, Meta(ge=0, le=HOUR // 2)] = 60
+    intervals: Annotated[tuple[Interval, ...], Meta(min_length=1)] = (1, 2, 4, 8)
+    offset_hours: Annotated[int, Meta(ge=0, le=7)] = 0
+    hourly_returns_to: Literal[0, 2, 4, 8] = 0
     premium_with_rate: bool = False
     premium_known_at_stamp: bool = False
     zero_when_delisted: bool = False
+    million_prefix: str = ""
+    symbols: SymbolForm = SymbolForm(form="{base}{quote}", quote="USDT")
+    endpoints: Endpoints = Endpoints(rest="", budget=0, budget_seconds=0)
+    rules: tuple[Rule, ...] = ()
+
+
+class Venue(VenueFile, frozen=True, cache_hash=True):
+    """A venue file, with the user's rules and one contract's snapshots if there are any."""
+
+    overrides: tuple[Rule, ...] = ()
+    snapshots: tuple[Rule, ...] = ()
+    announced_interval: tuple[int, int] = (0, 0)  # the newest snapshot's first sighting and hours
+    underlying: str | None = None  # the kind of asset, as the newest snapshot states it
+
+    @property
+    def built_in(self) -> bool:
+        """Whether the venue ships with the package, and so can be fetched."""
+        return self.name in shipped("venues")
 
     @property
     def rounding(self) -> float:
+        """The unit to which the venue rounds its rates."""
         return 10.0**-self.decimals
 
+    def next_settlement(self, after: int, hours: int) -> int:
+        """Return the first time past `after` on the venue's schedule for an interval of `hours`."""
+        return after + hours * HOUR - (after - self.offset_hours * HOUR) % (hours * HOUR)
+
     def overridden(self, rules: Sequence[Rule]) -> "Venue":
-        """This venue with a user's rules on top. Their symbols may be in any usual form."""
-
-        def respell(symbol: str) -> str:
-            return symbol if "*" in symbol else self.symbols.native(symbol)
-
-        respelt = (replace(rule, symbols=tuple(map(respell, rule.symbols))) for rule in rules)
-        return replace(self, overrides=tuple(respelt))
+        """Return this venue with a user's rules on top. Their symbols may be in any usual form."""
+        return replace(self, overrides=_respelt(rules, self.symbols))
 
     def rules_for(self, symbol: str) -> Iterator[tuple[Rule, Authority]]:
-        """A contract's rules, weakest first.
+        """Yield a contract's rules, weakest first.
 
-        Within one authority, a contract's beat the venue's, and later beat earlier.
+        Within one authority, a contract's rules beat the venue's, and later ones beat earlier.
         """
         layers = (self.rules, self.snapshots, self.overrides)
         for layer, authority in zip(layers, Authority, strict=True):
@@ -111,16 +138,89 @@ class Venue(Strict, frozen=True):
                 yield rule, authority
 
 
-@cache
-def load_venue(name: str) -> Venue:
-    files = shipped("venues")
-    path = files.get(name.strip().lower())
-    if path is None:
-        raise unknown("venue", name, files)
-    return convert(read_toml(path), Venue, str(path))
+def is_venue_file(name: PathLike) -> bool:
+    """Return whether a value of --venue is the path of a venue file, and not a venue's name."""
+    return str(name).strip().lower().endswith(".toml")
+
+
+def load_venue(name: PathLike) -> Venue:
+    """Return the built-in venue called `name`, or the user's own if `name` is a TOML file."""
+    if is_venue_file(name):
+        return _read_custom(Path(name).expanduser())
+    if (folded := str(name).strip().lower()) not in shipped("venues"):
+        error = unknown("venue", str(name), shipped("venues"))
+        raise InputError(f"{error} For another venue, give the path of its .toml file of rules.")
+    return _read_built_in(folded)
 
 
 def named_venues(names: Names | None) -> tuple[Venue, ...]:
+    """Return the venues that --venue names, each once."""
     if not names:
         raise InputError(f"Name a venue with --venue: {', '.join(shipped('venues'))}.")
-    return tuple(dict.fromkeys(map(load_venue, as_list(names))))
+    venues = tuple(dict.fromkeys(map(load_venue, as_list(names))))
+    for number, venue in enumerate(venues):
+        if any(earlier.name == venue.name for earlier in venues[:number]):
+            raise InputError(f"Two venue files are both named {venue.name!r}. Rename one of them.")
+    return venues
+
+
+def fetchable_venues(names: Names | None) -> tuple[Venue, ...]:
+    """Return the venues that --venue names, refusing any that has no adapter."""
+    venues = named_venues(names)
+    if custom := [venue.name for venue in venues if not venue.built_in]:
+        raise InputError(
+            f"Cannot fetch from {listing(custom)}: only {listing(shipped('venues'))} have "
+            "adapters. Bring its files in with `funding-bt import` or --data."
+        )
+    return venues
+
+
+def venue_by_name(name: str) -> Venue:
+    """Return a venue of which only the name is known, as in a run's results.
+
+    One that is not built in gets the usual terms, as its file is not at hand.
+    """
+    return load_venue(name) if name in shipped("venues") else Venue(name, rules=(USUAL_TERMS,))
+
+
+@cache
+def _read_built_in(name: str) -> Venue:
+    path = shipped("venues")[name]
+    return convert(read_toml(path), Venue, str(path))
+
+
+def _read_custom(path: Path) -> Venue:
+    keys = {"name": re.sub(r"[-. ]", "_", path.stem.lower())} | read_toml(path)
+    name = convert(keys, VenueFile, str(path)).name  # this also refuses the keys that Venue adds
+    venue = convert(keys, Venue, str(path))
+    if not re.fullmatch(r"[a-z][a-z0-9_]{0,31}", name):
+        raise InputError(
+            f"{path}: {name!r} cannot name a venue. Set `name` to at most 32 lower-case letters, "
+            "digits and underscores, starting with a letter."
+        )
+    if venue.built_in:
+        raise InputError(
+            f"{path}: {name} is a built-in venue, and the two would share their stored data. Set "
+            f"another `name`, or give `--venue {name}` and change its terms with --rules."
+        )
+    if not re.fullmatch(r"[^{}]*\{base\}[^{}]*(\{quote\}[^{}]*)?", venue.symbols.form):
+        raise InputError(
+            f"{path}: symbols.form must hold {{base}} and may then hold {{quote}}, "
+            'as in "{base}-{quote}".'
+        )
+    for rule in venue.rules:
+        if rule.hours and rule.hours not in venue.intervals:
+            raise InputError(f"{path}: a rule has hours = {rule.hours}. Add that to `intervals`.")
+    # With one possible interval, any longer spacing is a gap.
+    hours = venue.intervals[0] if len(set(venue.intervals)) == 1 else None
+    usual = replace(USUAL_TERMS, hours=hours)
+    return replace(venue, rules=(usual, *_respelt(venue.rules, venue.symbols)))
+
+
+def _respelt(rules: Sequence[Rule], form: SymbolForm) -> tuple[Rule, ...]:
+    """Return the rules with their symbols in the venue's own spelling. Patterns stay as given."""
+
+    def respell(symbol: str) -> str:
+        return symbol if "*" in symbol else form.native(symbol)
+
+    return tuple(replace(rule, symbols=tuple(map(respell, rule.symbols))) for rule in rules)

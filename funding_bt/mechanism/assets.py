@@ -1,0 +1,159 @@
+"""Deciding whether contracts on two venues are on one asset, so that one can hedge the other.
+
+A shared ticker is not enough: one venue's BB is a coin and another's is a stock. A pair also needs
+evidence, and none against it. docs/venues.md lists what counts.
+"""
+
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from funding_bt.arrays import Bools, Floats, Ints
+from funding_bt.mechanism.symbols import asset_of, is_simulated
+from funding_bt.mechanism.venue import Authority, Venue
+from funding_bt.times import DAY
+
+MOST_PRICE_GAP = 0.05
+_PRICES_COMPARED = 5  # their median ignores one bad print
+_OLDEST_PRICE = 7 * DAY
+_MILLION = 10**6
+
+UNCONFIRMED = (
+    "nothing but the ticker says that they are one asset (fetch both, give their prices, "
+    "or give both the same `asset` in --rules)"
+)
+
+# Large coins whose ticker means one thing wherever it is listed. Those that share theirs with a
+# well-known stock, such as DASH and STX, are not here.
+_ESTABLISHED = frozenset(
+    """
+    AAVE ADA ALGO APE APT ARB ATOM AVAX AXS BCH BNB BONK BTC CAKE CHZ CRV DOGE DOT DYDX EGLD ENA
+    ENS EOS ETC ETH ETHFI FARTCOIN FET FIL FLOKI GALA GMX GRT HBAR HYPE ICP IMX INJ IOTA JTO JUP
+    KAS LDO LINK LTC MANA MATIC MKR NEAR NEO ONDO OP ORDI PAXG PENDLE PENGU PEPE POL POPCAT PYTH
+    RENDER RUNE SAND SEI SHIB SNX SOL SUI SUSHI TAO THETA TIA TON TRUMP TRX UNI VET VIRTUAL WIF WLD
+    XLM XMR XRP XTZ YFI ZEC ZRO
+    """.split()  # noqa: SIM905
+)
+
+Prices = tuple[Ints, Floats]  # when each price became known, ascending, and the prices
+
+
+@dataclass(frozen=True)
+class Asset:
+    """What is known about the asset under one contract.
+
+    `name` is the ticker without its size prefix, unless a rule gives another. `size` is how many
+    units of the asset the contract's price is for. `underlying` is the stated kind, such as `coin`.
+    `ruled` is true if a rule gave the name, and `contested` if the same venue lists another asset
+    under it.
+    """
+
+    venue: str
+    symbol: str
+    name: str
+    size: int
+    underlying: str | None
+    ruled: bool
+    contested: bool = False
+
+    @property
+    def aliased(self) -> bool:
+        """Whether a rule says that the contract is on another asset than its ticker suggests."""
+        return self.ruled and self.name != asset_of(self.symbol)
+
+
+def identify(contracts: Sequence[tuple[Venue, str, int]]) -> list[Asset]:
+    """Return the asset under each contract, given its venue, its symbol and a time in its life.
+
+    Pass each series' own `venue`, which carries its snapshots, and pass all the contracts at once:
+    how one ticker reads can depend on the others. Only assets of one `name` can be the same.
+    """
+    assets = [_stated(*contract) for contract in contracts]
+    millions = {asset.name for asset in assets if asset.size == _MILLION}
+    for number, (venue, symbol, _) in enumerate(contracts):
+        # The letter alone proves nothing, as MANA is not a million ANA.
+        if (name := _million_of(venue, symbol)) in millions and not assets[number].ruled:
+            assets[number] = replace(assets[number], name=str(name), size=_MILLION)
+    sizes = defaultdict(set)
+    for asset in assets:
+        sizes[asset.venue, asset.name].add(asset.size)
+    return [replace(asset, contested=len(sizes[asset.venue, asset.name]) > 1) for asset in assets]
+
+
+def price_gaps(one: Asset, other: Asset, prices: tuple[Prices, Prices], moments: Ints) -> Floats:
+    """Return how far apart two contracts' unit prices were at each moment, as a fraction.
+
+    It is the median over the last few times at which both had a price, and uses nothing later
+    than the moment. It is NaN where they had none in the week before.
+    """
+    (time, price), (other_time, other_price) = prices
+    shared, rows, other_rows = np.intersect1d(time, other_time, True, return_indices=True)
+    usable = (price[rows] > 0) & (other_price[other_rows] > 0)
+    shared, rows, other_rows = shared[usable], rows[usable], other_rows[usable]
+    if not len(shared):
+        return np.full(len(moments), np.nan)
+    gap = np.abs(np.log(price[rows] / one.size / (other_price[other_rows] / other.size)))
+    last = np.searchsorted(shared, moments, side="right") - 1
+    recent = np.maximum(last[:, None] - np.arange(_PRICES_COMPARED), 0)
+    fresh = (last >= 0) & (moments - shared[last] <= _OLDEST_PRICE)
+    return np.where(fresh, np.expm1(np.median(gap[recent], axis=1)), np.nan)
+
+
+def same_asset(one: Asset, other: Asset, gaps: Floats) -> Bools:
+    """Return, for each of `price_gaps` (NaN without prices), whether the two may be paired."""
+    without_prices, with_agreeing = (why_not_same(one, other, gap) is None for gap in (np.nan, 0))
+    return np.where(np.isnan(gaps), without_prices, with_agreeing & (gaps <= MOST_PRICE_GAP))
+
+
+def why_not_same(one: Asset, other: Asset, gap: float = np.nan) -> str | None:
+    """Return why two contracts may not be paired, as a clause, or None if they are on one asset.
+
+    `gap` is one of `price_gaps`. Prices settle the matter wherever there are any.
+    """
+    if one.name != other.name or is_simulated(one.symbol) != is_simulated(other.symbol):
+        return "they are on different assets"
+    if not np.isnan(gap):
+        return None if gap <= MOST_PRICE_GAP else f"their prices differ by {gap:.0%}"
+    if (one.ruled and other.ruled) or is_simulated(one.symbol):
+        return None
+    established = one.name in _ESTABLISHED
+    # Only coins are cheap enough to need a size prefix.
+    kinds = [
+        asset.underlying or ("coin" if established or asset.size > 1 else None)
+        for asset in (one, other)
+    ]
+    if all(kinds) and kinds[0] != kinds[1]:
+        return f"their underlyings differ ({kinds[0]} and {kinds[1]})"
+    if one.contested or other.contested:
+        confirmed = established or one.size == other.size > 1
+    else:
+        confirmed = all(kinds) or one.aliased or other.aliased
+    return None if confirmed else UNCONFIRMED
+
+
+def _stated(venue: Venue, symbol: str, moment: int) -> Asset:
+    name, kinds = None, {Authority.SNAPSHOT: venue.underlying}
+    for rule, authority in venue.rules_for(symbol):
+        if rule.start <= moment:
+            name = rule.asset or name
+            kinds[authority] = rule.underlying or kinds.get(authority)
+    underlying = next(filter(None, map(kinds.get, reversed(Authority))), None)
+    asset = name.strip().upper() if name else asset_of(symbol)
+    size = _MILLION if asset == _million_of(venue, symbol) else _size(symbol)
+    return Asset(venue.name, symbol, asset, size, underlying, ruled=bool(name))
+
+
+def _size(symbol: str) -> int:
+    """Return 1,000 for `1000PEPEUSDT`, `SHIB1000USDT` and `kPEPE`, and a million for `1MCAT`."""
+    before, _, after = symbol.rpartition(":")[2].partition(asset_of(symbol))
+    digits = re.fullmatch(r"10{3,}", before) or re.match(r"10{3,}", after)
+    return int(digits[0]) if digits else {"k": 1000, "1M": _MILLION}.get(before, 1)
+
+
+def _million_of(venue: Venue, symbol: str) -> str | None:
+    """Return the asset of which a ticker such as Gate's `MBABYDOGE` may stand for a million."""
+    prefix, ticker = venue.million_prefix, asset_of(symbol)
+    return ticker.removeprefix(prefix) if prefix and ticker.startswith(prefix) else None

@@ -1,0 +1,84 @@
+import numpy as np
+import pytest
+from builders import HOUR, START
+from msgspec.structs import replace
+
+from funding_bt.mechanism.assets import UNCONFIRMED, identify, price_gaps, same_asset, why_not_same
+from funding_bt.mechanism.venue import Rule, load_venue
+
+
+def contract(text, underlying=None, **rule):
+    venue, symbol = text.split()
+    rules = [Rule(symbols=(symbol,), **rule)] if rule else []
+    return replace(load_venue(venue).overridden(rules), underlying=underlying), symbol, START
+
+
+def verdict(*contracts, gap=np.nan):
+    """Why the first two may not be paired. Any others are only listed beside them."""
+    one, other, *_ = identify([contract(c) if isinstance(c, str) else c for c in contracts])
+    reason = why_not_same(one, other, gap)
+    assert (reason is None) == (why_not_same(other, one, gap) is None)
+    assert same_asset(one, other, np.array([gap])).tolist() == [reason is None]
+    return reason
+
+
+@pytest.mark.parametrize(
+    "pair",
+    [
+        ("binance BTCUSDT", "hyperliquid BTC"),
+        ("bybit SHIB1000USDT", "gate SHIB_USDT"),
+        ("binance SIM-C0004", "gate SIM-C0004"),
+        ("binance 1000ZORPUSDT", "hyperliquid kZORP"),
+        ("binance 1MPUPUSDT", "gate MPUP_USDT"),
+        ("bybit 1000000BABYDOGEUSDT", "gate MBABYDOGE_USDT"),
+        ("binance NEIROUSDT", "bybit 1000NEIROCTOUSDT"),
+        (contract("binance ZORPUSDT", "coin"), contract("okx ZORP-USDT-SWAP", "coin")),
+        (contract("binance ZORPUSDT", asset="zorp"), contract("bybit ZORPUSDT", asset="ZORP")),
+        ("binance ZORPUSDT", contract("bybit 1000ZORPCTOUSDT", asset="ZORP")),
+    ],
+)
+def test_pairs_with_evidence(pair):
+    assert verdict(*pair) is None
+
+
+@pytest.mark.parametrize(
+    ("contracts", "reason"),
+    [
+        (("binance ZORPUSDT", "bybit ZORPUSDT"), UNCONFIRMED),
+        ((contract("binance ZORPUSDT", "coin"), "bybit ZORPUSDT"), UNCONFIRMED),
+        ((contract("binance ZORPUSDT", asset="ZORP"), "bybit ZORPUSDT"), UNCONFIRMED),
+        ((contract("binance BBUSDT", "coin"), contract("okx BB-USDT-SWAP", "coin")), "different"),
+        (("binance CATUSDT", "bybit 1000CATUSDT"), "stock and coin"),
+        ((contract("binance SUIUSDT", "stock"), "gate SUI_USDT"), "stock and coin"),
+        (("binance ANAUSDT", "gate MANA_USDT"), "different"),
+        (("binance SIM-BTC", "gate BTC_USDT"), "different"),
+        (
+            ("binance 1000000BOBUSDT", contract("gate BOB_USDT", "coin"), "binance BOBUSDT"),
+            "ticker",
+        ),
+    ],
+)
+def test_pairs_without_evidence_or_against_it(contracts, reason):
+    assert reason in verdict(*contracts)
+
+
+def test_prices_settle_the_matter():
+    assert verdict("binance ZORPUSDT", "bybit ZORPUSDT", gap=0.01) is None
+    assert verdict("binance BTCUSDT", "bybit BTCUSDT", gap=0.2) == "their prices differ by 20%"
+
+
+def test_a_users_underlying_beats_a_snapshots_and_a_dated_asset_waits_for_its_date():
+    venue, symbol, _ = contract("gate ZORP_USDT", "stock")
+    rules = [Rule(underlying="coin"), Rule(since="2026-08-01", asset="NEW")]
+    before, after = identify([(venue.overridden(rules), symbol, t) for t in (START, 2 * START)])
+    assert (before.name, after.name, before.underlying) == ("ZORP", "NEW", "coin")
+
+
+def test_price_gaps_allow_for_size_and_use_only_the_recent_past():
+    assets = identify([contract("binance 1MPUPUSDT"), contract("gate PUP_USDT")])
+    time = START + HOUR * np.arange(20)
+    price = np.where(np.arange(20) < 10, 2.02e-6, 4e-6)
+    price[3] = 1.0  # one bad print
+    moments = START + HOUR * np.array([-1, 4, 9, 19, 19 + 8 * 24])
+    gaps = price_gaps(*assets, ((time, np.full(20, 2.0)), (time, price)), moments)
+    np.testing.assert_allclose(gaps, [np.nan, 0.01, 0.01, 1, np.nan])
