@@ -5,6 +5,9 @@ entry. `sealed` then fills it in with a hash of every other byte. As the file ca
 the two are replaced in one step, and any other program still reads it.
 """
 
+import hashlib
+from pathlib import Path
+
 import xxhash
 
 KEY = "checksum"
@@ -30,6 +33,18 @@ def verify(content: bytes, stated: str | None) -> None:
         start = content.rfind(stated.encode()) + len(_MARK)
         if stated != (_MARK + _digest(content, start)).decode():
             raise ValueError("it does not match its checksum")
+
+
+def of_bytes(content: bytes | memoryview) -> str:
+    """Return the checksum of a whole file's bytes, for a manifest to list."""
+    return _MARK.decode() + xxhash.xxh3_64_hexdigest(content)
+
+
+def of_file(path: Path) -> str:
+    """Return `of_bytes` of a file, without holding it in memory."""
+    with path.open("rb") as file:
+        digest = hashlib.file_digest(file, xxhash.xxh3_64)  # type: ignore[arg-type]
+    return _MARK.decode() + digest.hexdigest()
 
 
 def _digest(content: bytes | bytearray, start: int) -> bytes:

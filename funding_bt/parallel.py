@@ -8,13 +8,15 @@ from dataclasses import dataclass
 from threading import Event
 from typing import Protocol, TypeVar
 
+import polars as pl
+
 from funding_bt.interrupts import Result, abandoned, awaited
 
 Item = TypeVar("Item")
 
 
 class Executor(Protocol):
-    """Tasks must pickle, and must be safe to run twice."""
+    """Runs tasks, on threads or on a cluster. Tasks must pickle, and must be safe to run twice."""
 
     @property
     def jobs(self) -> int: ...
@@ -23,13 +25,13 @@ class Executor(Protocol):
 
 
 def usable_cores() -> int:
-    """The cores that this process may run on, which in a container can be fewer than exist."""
+    """Count the cores that this process may use, which in a container can be fewer than exist."""
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 @dataclass(frozen=True)
 class Threads:
-    """Threads suffice, as the compiled loops and polars release the GIL."""
+    """Runs tasks on `jobs` threads, which suffice as the compiled loops and polars release the GIL."""
 
     jobs: int
 
@@ -50,3 +52,8 @@ class Threads:
         finally:
             stop.set()
             pool.shutdown(wait=not interrupted, cancel_futures=True)
+
+
+def in_parallel(task: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+    """Map a task over as many threads as polars uses, which `--jobs` lowers."""
+    return Threads(pl.thread_pool_size()).map(task, items)

@@ -1,6 +1,6 @@
-"""Where one stage of a run leaves things for the next: scratch files if it has a folder.
+"""Where one stage of a run leaves values for the next: scratch files, if the run has a folder.
 
-So memory does not grow with the number of contracts, and workers hand each other nothing else.
+So memory does not grow with the number of contracts, and a task can run on any worker.
 """
 
 from collections.abc import Iterator, Sequence
@@ -16,6 +16,8 @@ Value = TypeVar("Value")
 
 @dataclass(frozen=True)
 class Ref(Generic[Value]):
+    """A reference to a value in a `ScratchStore`."""
+
     path: Path | None
     value: Value | None = None
 
@@ -28,6 +30,8 @@ class Ref(Generic[Value]):
 
 @dataclass(frozen=True)
 class ScratchStore:
+    """Keeps values as files in `folder`, or in memory if there is none."""
+
     folder: Path | None = None
 
     def put(self, value: Value) -> Ref[Value]:
@@ -41,7 +45,7 @@ class ScratchStore:
 
 @dataclass(frozen=True)
 class LazyList(Generic[Value]):
-    """The items of several shelved lists, read anew at each pass."""
+    """The items of several stored lists, read anew at each pass."""
 
     refs: Sequence[Ref[list[Value]]]
 

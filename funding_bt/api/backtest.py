@@ -1,29 +1,28 @@
 """`backtest`: from settings and data to a run."""
 
 import logging
-import os
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
-from pathlib import Path
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+from funding_bt.api.boundary import public
 from funding_bt.api.run import Run
 from funding_bt.arguments import Names, PathLike, When
-from funding_bt.engine.backtest import make_run
-from funding_bt.engine.runner import Progress
-from funding_bt.engine.settings import resolve_settings
-from funding_bt.errors import InputError
+from funding_bt.engine.backtest import run_backtest
+from funding_bt.engine.request import resolve_request
+from funding_bt.engine.runner import FORECASTING
+from funding_bt.engine.workspace import destination_of
 from funding_bt.evaluation import thresholds as limits
-from funding_bt.files import check_suffix
 from funding_bt.notes import announce, log
-from funding_bt.runs.folder import REPORT
-from funding_bt.runs.publishing import Destination
+from funding_bt.progress import listening_to
+from funding_bt.runs.folder import REPORT, read_manifest
 
 
+@public
 def backtest(
     venue: Names | None = None,
     *,
     data: Any = None,
+    covariates: Mapping[str, Any] | None = None,
     symbols: Names | None = None,
     all_symbols: bool | None = None,
     models: Any = None,
@@ -32,9 +31,11 @@ def backtest(
     window: str | None = None,
     start: When | None = None,
     end: When | None = None,
+    every: str | None = None,
     timezone: str | None = None,
     unit: str | None = None,
     columns: Mapping[str, str] | None = None,
+    encoding: str | None = None,
     store: PathLike | None = None,
     fetch: bool | None = None,
     archive: bool | None = None,
@@ -48,68 +49,112 @@ def backtest(
     jobs: int | None = None,
     cluster: str | None = None,
     grid: Sequence[Mapping[str, Any]] | None = None,
+    baseline: str | None = None,
     thresholds: Sequence[Mapping[str, Any]] | None = None,
     report: bool | PathLike | None = None,
     compare: Mapping[str, Any] | None = None,
     published: Mapping[str, Any] | None = None,
     model_folder: PathLike | None = None,
     force: bool = False,
-    progress: Progress | None = None,
+    progress: Callable[[int, int], None] | None = None,
     default_runs: PathLike | None = None,
 ) -> Run:
-    """Forecast every settlement from the one before it, with each model, and return the run.
+    """Forecast every settlement with each model, from only what was known before it.
 
-    `leads` move the origin to that long before the settlement. `horizons` ask for the sum of the
-    rates over that long after the origin. Both are durations, such as `1h` or `7d`.
+    Durations are text with a unit, such as `30m`, `168h` or `7d`. Times are UTC, as in
+    `2026-10-01`, or relative, as in `-90d`. Rates are fractions. One name will do wherever a list
+    is expected, and an argument that is not None overrides the scenario.
 
-    `models` holds names, functions and `Model` classes, or maps your own names to them.
+    Parameters
+    ----------
+    venue
+        Venue names, or paths of your own venue files.
+    data
+        Paths of files or folders, or polars or pandas frames. Without it the store is used.
+    covariates
+        Extra series by name, each from paths or frames, for models that use them.
+    symbols, all_symbols
+        The contracts to run, by default all in the data. With `fetch` the default is BTC, ETH and
+        SOL, and `all_symbols` fetches every contract.
+    models, grid, model_folder
+        Names, functions, model classes or scikit-learn regressors, or a mapping from your own
+        names to them; grids of options to try; and where model files are sought.
+    leads
+        Put each origin this long before its settlement, rather than at the previous one.
+    horizons
+        Forecast the sum of the rates over this long after the origin.
+    window
+        The rolling window, and the warm-up before the first origin. The default is `168h`.
+    start, end
+        Score targets at or after `start` and before `end`. Earlier history is still used.
+    every
+        Keep only the origins on UTC multiples of this duration.
+    timezone, unit, columns, encoding
+        How to read `data`: the zone of times without one; `fraction`, `percent` or `bp`; the
+        column for each role, as in `{"rate": "Paid"}`; and the text encoding.
+    store, fetch, archive, base_url
+        The store's folder; whether to download what it lacks first; whether to use the venues'
+        bulk archives too; and a host to use instead of the venues'.
+    rules
+        Your own caps, interest and so on, as a TOML file or a mapping by venue.
+    sample, simulation
+        Use the simulated market, as it comes or with these settings. It is never used otherwise.
+    scenario
+        A TOML file of these settings, or the name of a built-in one.
+    out, runs, default_runs
+        Write the run into exactly `out`, or into a dated folder under `runs`, or under
+        `default_runs` if the scenario names neither. With none, the run stays in memory.
+    jobs, cluster
+        The number of threads, or a Dask scheduler's address. Results depend on neither.
+    baseline
+        The model that skill is measured against. The default is `last`.
+    thresholds, report, compare, published
+        Scores that the run must reach; whether, or where, to write the report; and the tests and
+        published figures that the report shows.
+    force
+        Run even if the last run in that place had the same data, settings and code.
+    progress
+        Called with the number of contracts forecast so far, and their total.
 
-    `data` is a path (of a file or a folder), a polars or pandas frame, or a list of them. Without
-    it the store is used, after a download if `fetch`. Simulated data is used only if `sample` or
-    `simulation` asks for it. Targets lie at or after `start` and before `end`. Arguments that are
-    not None override the `scenario`.
+    Returns
+    -------
+    Run
+        The forecasts and their scores. Check its `failures` and `missed` in scripts.
 
-    The run is written into exactly `out`, or into a dated folder under `runs`. If neither the
-    call nor the scenario names one, it goes under `default_runs`, or else stays in memory.
-    If the last run there had the same data, settings and code, it is returned, unless `force`.
-    `progress` is called with the number of contracts done and their total.
+    Raises
+    ------
+    InputError
+        For bad settings or data. No run is written.
 
-    Raises `InputError` for bad settings or data, having written no run.
+    Examples
+    --------
+    >>> run = funding_bt.backtest("gate", sample=True, models=["last", "ou"])
+    >>> run.leaderboard()["model"].to_list()
+    ['ou', 'last']
     """
-    options = {
-        "venue": venue, "data": data, "symbols": symbols, "all_symbols": all_symbols,
-        "models": models, "leads": leads, "horizons": horizons,
-        "window": window, "start": start, "end": end,
-        "timezone": timezone, "unit": unit, "columns": columns,
-        "store": store, "fetch": fetch, "archive": archive, "base_url": base_url,
-        "rules": rules,
-        "sample": sample, "simulation": simulation, "out": out, "runs": runs, "jobs": jobs,
-        "cluster": cluster, "grid": grid, "thresholds": thresholds, "report": report,
-        "compare": compare, "published": published, "model_folder": model_folder,
-    }  # fmt: skip
-    settings = resolve_settings(None if scenario is None else os.fspath(scenario), options)
-    built = settings.built_models(models)
-    limits.check_names(settings.thresholds, built, [each.name for each in settings.venues()])
-    destination = None
-    if place := settings.out or settings.runs or default_runs:
-        destination = Destination(Path(place).expanduser(), dated=not settings.out)
-        destination.check()
-    elif settings.cluster or settings.report is True:
-        raise InputError("`cluster` and `report=True` need a run folder. Give `out` or `runs`.")
-    if isinstance(settings.report, str):
-        check_suffix(settings.report, ["html"])
-
-    run = make_run(settings, built, data, destination, force, progress)
-    missed = limits.missed(settings.thresholds, run.leaderboard()) if settings.thresholds else []
+    options = {key: value for key, value in locals().items() if key not in _NOT_SETTINGS}
+    request = resolve_request(options)
+    with listening_to(FORECASTING, progress):
+        made, unchanged = run_backtest(
+            request, destination_of(request.settings, default_runs), force=force
+        )
+    wanted = request.settings.thresholds
+    missed = limits.missed(wanted, made.leaderboard()) if wanted else []
     announce(missed, logging.ERROR)
-    if settings.report:
-        _write_report(run, settings.report)
-    return replace(run, missed=missed)
+    run = Run(**vars(made), unchanged=unchanged, missed=missed)
+    if request.settings.report:
+        _write_report(run, request.settings.report)
+    return run
+
+
+_NOT_SETTINGS = ("force", "progress", "default_runs")
 
 
 def _write_report(run: Run, wanted: bool | str) -> None:
+    """Write the report, unless the one inside an unchanged run would say the same."""
     from funding_bt.api.report import write_report
 
     inside = run.path / REPORT if run.path and wanted is True else None
-    if not (inside and run.unchanged and inside.exists()):
+    stands = inside and inside.exists() and read_manifest(inside.parent).failures == run.failures
+    if not stands:
         log.info(f"Wrote {write_report(run, out=inside or str(wanted))}")

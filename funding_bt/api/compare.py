@@ -2,10 +2,11 @@
 
 from dataclasses import dataclass, field
 from typing import Any
+import msgspec
 
 import polars as pl
 
-from funding_bt.api.run import damage_to, in_parallel
+from funding_bt.parallel import in_parallel
 from funding_bt.arguments import Names, as_list
 from funding_bt.config import convert
 from funding_bt.evaluation.comparison import ComparisonResults, run_tests
@@ -64,13 +65,12 @@ def compare(
     run_set = open_runs(runs)
     given = {"by": by, "loss": loss, "level": level, "seed": seed}
     design = design_of(run_set, baselines=as_list(baseline), models=as_list(models), **given)
-    with damage_to(list(run_set.runs)):
-        findings = run_tests(run_set.sources, design, in_parallel())
+    findings = run_tests(run_set.sources, design, in_parallel)
     return Comparison(verdict(findings), run_set.failures(), **findings.tables, _findings=findings)
 
 
 def design_of(run_set: RunSet, **given: Any) -> Design:
-    manifest = run_set.first.manifest
+    manifest = msgspec.to_builtins(run_set.first.record)
     stated = dict(manifest["settings"].get("compare", {}))
     # --model may have replaced the models that the scenario names.
     held = {

@@ -6,7 +6,7 @@ from typing import Any
 import polars as pl
 from msgspec.structs import asdict
 
-from funding_bt.engine.settings import resolve_settings
+from funding_bt.engine.request import resolve_request
 from funding_bt.errors import InputError
 from funding_bt.models.custom.sources import installed
 from funding_bt.models.registry import MODELS
@@ -37,7 +37,7 @@ def check_model(model: Any, window: str | None = None) -> pl.DataFrame:
     """
     from funding_bt.engine.leaks import check_for_leaks
 
-    built = resolve_settings(None, {"models": model, "window": window}).built_models(model)
+    built = resolve_request({"models": model, "window": window}).models
     if len(built) != 1:
         raise InputError("Name one model to check, as in my_file.py:name.")
     rows = check_for_leaks(*built.popitem())

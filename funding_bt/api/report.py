@@ -4,9 +4,10 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from pathlib import Path
 from typing import Any
+import msgspec
 
 from funding_bt.api.compare import design_of
-from funding_bt.api.run import damage_to, in_parallel
+from funding_bt.parallel import in_parallel
 from funding_bt.arguments import Names, PathLike, as_list
 from funding_bt.errors import unknown
 from funding_bt.evaluation.comparison import run_tests
@@ -37,12 +38,12 @@ def write_report(
         raise unknown("figure format", figure_format, IMAGE_FORMATS)
     run_set = open_runs(runs)
     design = design_of(run_set, baselines=as_list(baseline), loss=loss)
-    with ThreadPoolExecutor(1) as aside, damage_to(list(run_set.runs)):
+    with ThreadPoolExecutor(1) as aside:
         library = aside.submit(_chart_library)
-        counts = count_forecasts(run_set.sources, in_parallel())
+        counts = count_forecasts(run_set.sources, in_parallel)
         cutter = FanCutter.within_budget(counts)
-        findings = run_tests(run_set.sources, design, in_parallel(), cutter, counts)
-        manifests = {label: run.manifest for label, run in run_set.runs.items()}
+        findings = run_tests(run_set.sources, design, in_parallel, cutter, counts)
+        manifests = {label: msgspec.to_builtins(run.record) for label, run in run_set.runs.items()}
         page = compose(findings, manifests, run_set.skips(), run_set.failures())
         write_file(path, page.html(awaited(library)).encode())
     for figure in page.figures if figures is not None else ():

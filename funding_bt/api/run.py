@@ -10,6 +10,12 @@ from typing import Any
 
 import numpy as np
 import polars as pl
+import msgspec
+from functools import cached_property
+from funding_bt.api.boundary import public
+from funding_bt.evaluation.run_set import ScoredRun
+from funding_bt.parallel import in_parallel
+from funding_bt.runs.reading import read_run
 
 from funding_bt.arguments import PathLike
 from funding_bt.arrays import Floats, Map
@@ -20,53 +26,52 @@ from funding_bt.evaluation.matrices import map_score_matrices
 from funding_bt.evaluation.scores import score_rows
 from funding_bt.evaluation.sums import PERIODS, SPEC_KEYS, ScoreSums, sum_scores
 from funding_bt.parallel import Threads
-from funding_bt.runs.folder import part_files, read_manifest
 from funding_bt.runs.parts import FilePart, Part, Source
 
 
 @dataclass(frozen=True, eq=False)
-class Run:
+class Run(ScoredRun):
     """`manifest` is the content of `run.json`. `path` is None for a run that was not written.
 
     `unchanged` says that `backtest` found this run up to date and made no other. `missed` holds
     the thresholds that it missed.
     """
 
-    manifest: dict[str, Any] = field(repr=False)
-    parts: Sequence[Part] = field(repr=False)
-    path: Path | None = None
-    _tallies: dict[tuple[str, ...], list[ScoreSums]] = field(default_factory=dict, repr=False)
     unchanged: bool = False
     missed: list[str] = field(default_factory=list)
 
+    @cached_property
+    def manifest(self) -> dict[str, Any]:
+        """The content of `run.json`."""
+        return dict(msgspec.json.decode(self.record.to_json()))
+
     @property
     def simulated(self) -> bool:
-        return bool(self.manifest["simulated"])
+        return self.record.simulated
 
     @property
     def notes(self) -> list[str]:
         """What was left out of the data, and why."""
-        return list(self.manifest["notes"])
+        return list(self.record.notes)
 
     @property
     def failures(self) -> list[str]:
         """What was asked for and not delivered: a venue, a symbol, a model or current data."""
-        return list(self.manifest["failures"])
+        return list(self.record.failures)
 
     @property
     def forecasts(self) -> pl.DataFrame:
         """One row for each model and target."""
-        tables: list[pl.LazyFrame] = list(in_parallel()(lambda part: part.table(), self.parts))
-        return pl.concat(tables).collect()
+        return pl.concat(in_parallel(lambda part: part.table(), self.parts))
 
     def scores(self, seed: int = 0) -> pl.DataFrame:
         """Each forecast's error, CRPS, log score, PIT interval and, by `seed`, randomised PIT."""
 
         def scored(part: Part) -> pl.DataFrame:
             names = ("venue", "symbol", "model", "origin", "target", *SPEC_KEYS, "simulated")
-            return part.table().select(names).collect().hstack(score_rows(part.blocks()))
+            return part.table().select(names).hstack(score_rows(part.blocks()))
 
-        scores: pl.DataFrame = pl.concat(in_parallel()(scored, self.parts))
+        scores: pl.DataFrame = pl.concat(in_parallel(scored, self.parts))
         low, high = (scores[name].to_numpy() for name in ("pit_low", "pit_high"))
         pit = calibration.randomised_pit(low, high, seed)
         return scores.with_columns(pit=pl.Series(pit, nan_to_null=True))
@@ -93,64 +98,10 @@ class Run:
 
     def skips(self) -> dict[str, Counter[str]]:
         """For each model, the targets that it skipped, by reason."""
-        skips: dict[str, Counter[str]] = {}
-        for series in self.manifest["series"]:
-            for model, record in series["models"].items():
-                skips.setdefault(model, Counter()).update(record["skipped"])
-        return skips
-
-    def leaderboard(self, by: str | Sequence[str] = "venue", metric: str = "skill") -> pl.DataFrame:
-        return rank([Source("", self.parts)], by, metric, self._tallies, [str(self.path)])
+        return self.record.skips()
 
 
+@public
 def open_run(path: PathLike) -> Run:
-    """Open a run folder. It is checked against its manifest, so a lost part cannot go unseen."""
-    folder = Path(path).expanduser()
-    # Resolved once, so that a later run moving `latest` cannot swap the parts.
-    real = folder.resolve()
-    manifest, parts = read_manifest(folder), list(map(FilePart.at, part_files(real)))
-    with damage_to([str(folder)]):
-        counts = pl.collect_all(part.table().select(pl.len()) for part in parts)
-    if (held := sum(count.item() for count in counts)) != manifest["forecasts"]:
-        raise InputError(
-            f"{folder} is damaged: it should hold {manifest['forecasts']:,} forecasts and holds "
-            f"{held:,}. Restore it, or run the backtest again."
-        )
-    return Run(manifest, parts, folder)
-
-
-def rank(
-    sources: Sequence[Source],
-    by: str | Sequence[str],
-    metric: str,
-    tallies: dict[tuple[str, ...], list[ScoreSums]],
-    names: list[str],
-) -> pl.DataFrame:
-    """The leaderboard. `tallies` keeps the sums for each choice of periods, to be used again."""
-    asked = by.split(",") if isinstance(by, str) else by
-    keys = list(dict.fromkeys(key.strip().lower() for key in asked))
-    metric = metric.lower().removesuffix("_bp")
-    ranking.check_choices(keys, metric)
-    periods = tuple(key for key in keys if key in PERIODS)
-    if periods not in tallies:
-        with damage_to(names):
-            tallies[periods] = list(
-                map_score_matrices(sources, partial(sum_scores, periods=periods), in_parallel())
-            )
-    return ranking.leaderboard(tallies[periods], keys, metric)
-
-
-def in_parallel() -> Map:
-    # polars' own setting, which `--jobs` lowers, bounds these threads too.
-    return Threads(pl.thread_pool_size()).map
-
-
-@contextmanager
-def damage_to(names: list[str]) -> Iterator[None]:
-    try:
-        yield
-    except pl.exceptions.PolarsError as error:
-        raise InputError(
-            f"Cannot read the forecasts of {listing(names)}: {str(error).splitlines()[0]}. "
-            "Restore the folder, or run the backtest again."
-        ) from error
+    """Open a run folder. It is checked against its manifest, so damage cannot go unseen."""
+    return Run(**vars(read_run(path)))

@@ -1,16 +1,15 @@
-"""Getting the validated series that a run's settings ask for."""
+"""From a request to validated series: the one way in for backtests, forecasts and studies."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
 
-from funding_bt.arguments import as_list
-from funding_bt.data.contracts import Loader, Offer, load_all, select, stored
-from funding_bt.engine.settings import Settings
-from funding_bt.errors import InputError, listing
+from funding_bt.data.contracts import Loader, Offer, select, stored
+from funding_bt.data.request import DataRequest
+from funding_bt.errors import InputError, counted, listing
 from funding_bt.market.series import Series
-from funding_bt.market.simulator import Simulation, simulate
+from funding_bt.market.simulator import simulate
 from funding_bt.market.store.folder import Store
 from funding_bt.market.store.location import store_path
 from funding_bt.market.tables import Contract, combine
@@ -18,88 +17,129 @@ from funding_bt.market.validate import validate, vet
 from funding_bt.mechanism.venue import Venue
 from funding_bt.notes import announce
 from funding_bt.parallel import Executor
+from funding_bt.progress import tracked
 from funding_bt.readers.interpret import Piece
 from funding_bt.readers.reading import ReadOptions
 from funding_bt.readers.sources import read_pieces
 from funding_bt.scratch import Ref, ScratchStore
-from funding_bt.times import format_time
 
 
-def load_market(settings: Settings, data: Any, executor: Executor) -> list[Series]:
-    """All the series, in memory. Notes on them are logged."""
+@dataclass
+class Selection:
+    """The contracts that a request chose, not yet loaded, and what a fetch had to say."""
+
+    loaders: list[Loader] = field(default_factory=list)
+    fetch_notes: list[str] = field(default_factory=list)
+    fetch_failures: list[str] = field(default_factory=list)
+
+
+def load_series(request: DataRequest, executor: Executor) -> tuple[list[Series], list[str]]:
+    """Load every series into memory, and return them with any fetch's failures. Notes are logged."""
+    market: list[Series] = []
     notes: list[str] = []
     try:
-        return load_all(
-            find_contracts(settings, data, executor, ScratchStore(), notes), executor, notes
-        )
+        selection = select_contracts(request, executor, ScratchStore(), notes)
+        loaded = executor.map(load_contract, selection.loaders)
+        for series, remarks in tracked(loaded, "Loading contracts", len(selection.loaders)):
+            market += series
+            notes += remarks
     finally:
         announce(notes)
+    return market, selection.fetch_failures
 
 
-def find_contracts(
-    settings: Settings, data: Any, executor: Executor, scratch: ScratchStore, notes: list[str]
-) -> list[Loader]:
-    """How to get each contract that is asked for, by venue and symbol. `data` may hold frames."""
-    venues, data = settings.venues(), as_list(data) or settings.data
-    if data:
-        offer = _from_data(settings, data, executor, scratch, notes)
+def load_contract(loader: Loader) -> tuple[list[Series], list[str]]:
+    """Run a loader, and return the contract's series with the notes on them."""
+    notes: list[str] = []
+    return loader(notes), notes
+
+
+def select_contracts(
+    request: DataRequest, executor: Executor, scratch: ScratchStore, notes: list[str]
+) -> Selection:
+    """Fetch if asked to, and find each contract of the request, in order of venue and symbol."""
+    settings, selection = request.settings, Selection()
+    cure = ""
+    if request.data:
+        offer = _from_files(request, executor, scratch, notes)
     elif settings.simulation:
-        symbols = sorted(settings.simulation.symbols())
         offer = {
-            (venue, symbol): partial(_simulate, venue, symbol, settings.simulation)
-            for venue in venues
-            for symbol in symbols
+            (venue, symbol): partial(
+                _prepare, partial(simulate, venue, symbol, settings.simulation), request.until, validate
+            )
+            for venue in settings.venues()
+            for symbol in sorted(settings.simulation.symbols())
         }
     else:
-        store = Store(store_path(settings.store))
-        if not (offer := stored(store, venues)):
-            raise InputError(
-                f"The store, {store.root}, has no data for {listing(v.name for v in venues)}. "
-                "Add --fetch to download it, bring in your own files with `funding-bt import` or "
-                "--data, or try the simulated market with --sample."
-            )
-    for venue in venues:
-        symbols = [symbol for owner, symbol in offer if owner.name == venue.name]
-        for rule in venue.overrides:
-            if rule.symbols and not any(map(rule.covers, symbols)):
-                named = listing(rule.symbols)
-                notes.append(
-                    f"{venue.name}: your rule for {named} matches no contract in the data."
-                )
+        offer = _from_store(request, selection, notes)
+        cure = " Add to the store with --fetch or `funding-bt import`, or try --sample."
+    notes += _idle_rules(settings.venues(), offer)
     try:
-        return [offer[key] for key in select(list(offer), settings.symbols)]
+        selection.loaders = [offer[key] for key in select(list(offer), settings.symbols)]
     except InputError as error:
-        if data or settings.simulation:
-            raise
-        cure = "Add to the store with --fetch or `funding-bt import`, or try --sample."
-        raise InputError(f"{error} {cure}") from None
+        raise InputError(f"{error}{cure}") from None
+    return selection
 
 
-def _simulate(venue: Venue, symbol: str, simulation: Simulation, notes: list[str]) -> list[Series]:
-    return validate(simulate(venue, symbol, simulation), notes)
-
-
-def _from_data(
-    settings: Settings,
-    data: Sequence[Any],
-    executor: Executor,
-    scratch: ScratchStore,
-    notes: list[str],
-) -> Offer:
+def _from_store(request: DataRequest, selection: Selection, notes: list[str]) -> Offer:
+    settings, store = request.settings, Store(store_path(request.settings.store))
     venues = settings.venues()
-    reading = ReadOptions(
-        venues, settings.symbols, settings.timezone, settings.unit, settings.columns
+    if settings.fetch:
+        from funding_bt.data.refresh import refresh
+
+        selection.fetch_notes, selection.fetch_failures = refresh(request, store)
+    offer = stored(store, venues, until=request.until)
+    if settings.fetch and not (settings.symbols or settings.all_symbols):
+        offer = _only_default_symbols(offer, notes)
+    if not offer:
+        raise InputError(
+            f"The store, {store.root}, has no data for {listing(venue.name for venue in venues)}. "
+            "Add --fetch to download it, bring in your own files with `funding-bt import` or "
+            "--data, or try the simulated market with --sample."
+        )
+    return offer
+
+
+def _only_default_symbols(offer: Offer, notes: list[str]) -> Offer:
+    """Keep the contracts that a fetch without symbols refreshes, as the others may be old."""
+    from funding_bt.data.fetching import DEFAULT_SYMBOLS
+
+    refreshed: Offer = {
+        (venue, symbol): loader
+        for (venue, symbol), loader in offer.items()
+        if symbol in map(venue.symbols.native, DEFAULT_SYMBOLS)
+    }
+    if others := len(offer) - len(refreshed):
+        notes.append(
+            f"Left out {counted(others, 'stored contract')}: --fetch alone refreshes and runs "
+            f"{listing(DEFAULT_SYMBOLS)}. Add --symbol or --all for others."
+        )
+    return refreshed
+
+
+def _from_files(
+    request: DataRequest, executor: Executor, scratch: ScratchStore, notes: list[str]
+) -> Offer:
+    settings, venues = request.settings, request.settings.venues()
+    options = ReadOptions(
+        venues,
+        symbols=settings.symbols,
+        timezone=settings.timezone,
+        unit=settings.unit,
+        columns=settings.columns,
+        encoding=settings.encoding,
     )
-    pieces, with_rates = defaultdict(list), set()
-    keep = partial(_shelve, venues, scratch)
-    for key, has_rates, ref in read_pieces(data, reading, notes, executor.map, keep):
-        pieces[key].append(ref)
+    refs, with_rates = defaultdict(list), set()
+    keep = partial(_put_aside, venues, scratch)
+    for key, has_rates, ref in read_pieces(request.data, options, notes, executor.map, keep):
+        refs[key].append(ref)
         with_rates |= {key} if has_rates else set()
+    check = partial(vet, unit_declared=settings.unit is not None)
     offer: Offer = {}
-    for key in sorted(pieces):
+    for key in sorted(refs):
         venue, symbol = venues[key[0]], key[1]
         if key in with_rates:
-            offer[venue, symbol] = partial(_vet, pieces[key], settings.unit is not None)
+            offer[venue, symbol] = partial(_prepare, partial(_join, refs[key]), request.until, check)
         else:
             notes.append(f"{venue.name} {symbol}: it has premiums but no rates.")
     if not offer:
@@ -110,7 +150,7 @@ def _from_data(
     return offer
 
 
-def _shelve(
+def _put_aside(
     venues: Sequence[Venue], scratch: ScratchStore, piece: Piece
 ) -> tuple[tuple[int, str], bool, Ref[Contract]]:
     contract = piece.contract
@@ -118,9 +158,25 @@ def _shelve(
     return key, not contract.settlements.is_empty(), scratch.put(contract)
 
 
-def _vet(pieces: list[Ref[Contract]], unit_declared: bool, notes: list[str]) -> list[Series]:
-    return vet(combine([piece.get() for piece in pieces]), notes, unit_declared=unit_declared)
+def _join(refs: list[Ref[Contract]]) -> Contract:
+    return combine([ref.get() for ref in refs])
 
 
-def stale_message(venue: str, symbol: str, last: int) -> str:
-    return f"{venue} {symbol} is stale: its last settlement was {format_time(last)}."
+def _prepare(
+    rows: Callable[[], Contract],
+    until: int | None,
+    check: Callable[[Contract, list[str]], list[Series]],
+    notes: list[str],
+) -> list[Series]:
+    """Validate a contract's rows. They are cut first, as later rows help to tell an interval."""
+    return check(rows() if until is None else rows().until(until), notes)
+
+
+def _idle_rules(venues: Sequence[Venue], offer: Offer) -> list[str]:
+    """Name the user's rules whose symbols match nothing, which is usually a typing slip."""
+    return [
+        f"{venue.name}: your rule for {listing(rule.symbols)} matches no contract in the data."
+        for venue in venues
+        for rule in venue.overrides
+        if rule.symbols and not any(rule.covers(name) for at, name in offer if at.name == venue.name)
+    ]

@@ -1,60 +1,45 @@
-"""The fetch that comes before a backtest."""
+"""The fetch that `--fetch` makes before the data is loaded."""
 
 import logging
-from collections.abc import Sequence
 
 from funding_bt import times
 from funding_bt.arguments import period
 from funding_bt.data.contracts import stored
 from funding_bt.data.fetching import DEFAULT_DAYS, fetch
-from funding_bt.data.loading import stale_message
-from funding_bt.engine.contracts import LoadedContract
-from funding_bt.engine.runner import Progress
-from funding_bt.engine.settings import Settings
+from funding_bt.data.request import DataRequest
 from funding_bt.errors import FetchError
 from funding_bt.market.store.folder import Store
-from funding_bt.market.store.location import store_path
 from funding_bt.notes import announce
 from funding_bt.times import DAY, iso_time
 
 
-class Refresh:
-    """Fetches the run's period and its warm-up. If that fails, stored data still runs."""
+def refresh(request: DataRequest, store: Store) -> tuple[list[str], list[str]]:
+    """Fetch the request's period and its warm-up, and return the notes and the failures.
 
-    def __init__(self, settings: Settings, window: int, progress: Progress | None) -> None:
-        self._now = times.now()
-        first, stop = period(settings.start, settings.end)
-        if settings.start:
-            first -= window + DAY
-        else:
-            first = min(stop, self._now) - max(DEFAULT_DAYS * DAY, 2 * window)
-        self._meant_current = stop > self._now
-        try:
-            transfer = fetch(
-                settings.venue,
-                symbols=settings.symbols,
-                all_symbols=settings.all_symbols,
-                start=iso_time(max(first, 0) // DAY * DAY),
-                end=settings.end,
-                archive=settings.archive,
-                base_url=settings.base_url,
-                store=settings.store,
-            )
-        except FetchError as error:
-            if not stored(Store(store_path(settings.store)), settings.venues()):
-                raise
-            self.notes, self.failures, self._fetched = [], str(error).splitlines(), None
-            announce(self.failures, logging.ERROR)
-        else:
-            self.notes, self.failures = transfer.notes, transfer.failures
-            self._fetched = set(transfer.table.filter("live").select("venue", "symbol").rows())
-
-    def stale(self, contracts: Sequence[LoadedContract]) -> list[str]:
-        """The live contracts that were fetched and are still over two intervals old."""
-        return [
-            stale_message(each.venue, each.symbol, each.last)
-            for each in contracts
-            if self._meant_current
-            and (self._fetched is None or (each.venue, each.symbol) in self._fetched)
-            and self._now > each.stale_after
-        ]
+    Both are already logged. A fetch that delivers nothing raises only if the store is empty too.
+    """
+    settings = request.settings
+    end = settings.end if request.until is None else iso_time(request.until + 1)
+    first, stop = period(settings.start, end)
+    if settings.start:
+        first -= request.warm_up + DAY
+    else:
+        first = min(stop, times.now()) - max(DEFAULT_DAYS * DAY, 2 * request.warm_up)
+    try:
+        transfer = fetch(
+            settings.venue,
+            symbols=settings.symbols,
+            all_symbols=settings.all_symbols,
+            start=iso_time(max(first, 0) // DAY * DAY),
+            end=end,
+            archive=settings.archive,
+            base_url=settings.base_url,
+            store=store.root,
+        )
+    except FetchError as error:
+        if not stored(store, settings.venues()):
+            raise
+        failures = str(error).splitlines()
+        announce(failures, logging.ERROR)
+        return [], failures
+    return transfer.notes, transfer.failures

@@ -1,1 +1,1 @@
-"""The walk-forward loop and the run folder."""
+"""Making forecasts: settings, origins, pooling, predicting, and the runner that joins them."""

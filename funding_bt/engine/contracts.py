@@ -1,23 +1,26 @@
-"""A run's first stage: each contract is read, described and shelved, one task each."""
+"""A run's first stage: each contract is loaded, described, and put in scratch storage."""
 
 import hashlib
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
-from itertools import groupby
-from typing import Any
 
 import msgspec
 import numpy as np
 
+from funding_bt import times
 from funding_bt.arrays import Ints
 from funding_bt.data.contracts import Loader
-from funding_bt.engine.schedule import ForecastSpec, Schedule
+from funding_bt.data.loading import load_contract
+from funding_bt.engine.job import Job
 from funding_bt.market.series import Series
 from funding_bt.mechanism.symbols import asset_of
+from funding_bt.mechanism.terms import DatedRules
 from funding_bt.mechanism.venue import KERNELS
 from funding_bt.parallel import Executor
-from funding_bt.scratch import Ref, ScratchStore
+from funding_bt.progress import tracked
+from funding_bt.runs.manifest import SeriesRecord
+from funding_bt.scratch import Ref
 from funding_bt.times import HOUR, format_duration, iso_time
 
 MOST_GAPS_LISTED = 20
@@ -25,87 +28,88 @@ MOST_GAPS_LISTED = 20
 
 @dataclass(frozen=True)
 class LoadedContract:
-    """One contract: its shelved series, and their entries for `run.json`.
+    """One contract: its series, one for each time that it was listed, and their records.
 
-    `rules` hashes what bears on forecasts besides the data that the entries' fingerprints cover.
+    `targets` counts its forecasts for one model, and `observations` its rates and bars. `rules`
+    hashes what bears on forecasts besides the data that the records' fingerprints cover.
     """
 
     venue: str
     symbol: str
-    listing_periods: Ref[list[Series]]
-    records: list[dict[str, Any]]
-    rules: str
-    has_targets: bool
-    last: int
-    stale_after: int
+    series: Ref[list[Series]]
+    targets: int
+    observations: int
+    records: list[SeriesRecord] = field(default_factory=list)
+    rules: str = ""
 
 
 @dataclass
 class Market:
-    """The contracts by venue and symbol, and on each venue every origin that any of them has."""
+    """The contracts in order of venue and symbol, and every origin that each venue has."""
 
     contracts: list[LoadedContract] = field(default_factory=list)
     origins: dict[str, Ints] = field(default_factory=dict)
 
-    def add_origins(self, venue: str, origins: Ints) -> None:
-        held = self.origins.setdefault(venue, origins)
+    def add(self, contract: LoadedContract, origins: Ints) -> None:
+        self.contracts.append(contract)
+        held = self.origins.setdefault(contract.venue, origins)
         if not np.array_equal(held, origins):
-            self.origins[venue] = np.union1d(held, origins)
+            self.origins[contract.venue] = np.union1d(held, origins)
+
+    @property
+    def records(self) -> list[SeriesRecord]:
+        return [record for contract in self.contracts for record in contract.records]
 
     @property
     def fingerprint(self) -> str:
-        prints = (record["fingerprint"] for each in self.contracts for record in each.records)
-        return hashlib.sha256("".join(prints).encode()).hexdigest()
+        """A hash of all the validated data."""
+        return hashlib.sha256("".join(each.fingerprint for each in self.records).encode()).hexdigest()
 
 
 def load_contracts(
-    loaders: Sequence[Loader],
-    schedule: Schedule,
-    specs: Sequence[ForecastSpec],
-    executor: Executor,
-    scratch: ScratchStore,
-    notes: list[str],
+    loaders: Sequence[Loader], job: Job, executor: Executor, notes: list[str]
 ) -> Market:
-    market = Market()
-    for found, own_notes in executor.map(partial(_load, schedule, specs, scratch), loaders):
-        notes += own_notes
+    """Load each contract in a task of its own. What they have to say is added to `notes`."""
+    market, loaded = Market(), executor.map(partial(_load, job), loaders)
+    for found, remarks in tracked(loaded, "Loading contracts", len(loaders)):
+        notes += remarks
         if found is not None:
-            holding, origins = found
-            market.contracts.append(holding)
-            market.add_origins(holding.venue, origins)
+            market.add(*found)
     return market
 
 
-def loaders_of(market: Sequence[Series]) -> list[Loader]:
-    """Loaders for series that are at hand."""
-
-    def loader(listing_periods: list[Series]) -> Loader:
-        return lambda notes: listing_periods
-
-    contracts = groupby(market, lambda series: (series.venue.name, series.symbol))
-    return [loader(list(listing_periods)) for _, listing_periods in contracts]
-
-
-def _load(
-    schedule: Schedule, specs: Sequence[ForecastSpec], scratch: ScratchStore, loader: Loader
-) -> tuple[tuple[LoadedContract, Ints] | None, list[str]]:
-    notes: list[str] = []
-    if not (listing_periods := loader(notes)):
-        return None, notes
-    asked = [schedule.origins(series, spec) for series in listing_periods for spec in specs]
+def plan_contract(listings: list[Series], job: Job) -> tuple[LoadedContract, Ints]:
+    """Put one contract's series in scratch storage, and find its origins."""
+    asked = [job.schedule.origins(series, spec) for series in listings for spec in job.specs]
     origins = asked[0] if len(asked) == 1 else np.unique(np.concatenate(asked))
-    records, latest = list(map(_describe, listing_periods)), listing_periods[-1]
-    rules = hashlib.sha256(msgspec.json.encode(latest.venue.snapshots))
-    for series in listing_periods:
+    contract = LoadedContract(
+        venue=listings[0].venue.name,
+        symbol=listings[0].symbol,
+        series=job.scratch.put(listings),
+        targets=sum(map(len, asked)),
+        observations=sum(
+            len(series.time) + sum(len(bars.close) for bars in series.bars) for series in listings
+        ),
+    )
+    return contract, origins
+
+
+def _load(job: Job, loader: Loader) -> tuple[tuple[LoadedContract, Ints] | None, list[str]]:
+    listings, notes = load_contract(loader)
+    if not listings:
+        return None, notes
+    # Described first, so that the terms and integrals that this computes are stored too.
+    records = [describe(series, relisted=series is not listings[-1]) for series in listings]
+    rules = hashlib.sha256(msgspec.json.encode(listings[-1].venue))
+    for series in listings:
         rules.update(series.follows.data)
-    own = (records, rules.hexdigest(), len(origins) > 0, int(latest.time[-1]), latest.stale_after)
-    return (
-        LoadedContract(latest.venue.name, latest.symbol, scratch.put(listing_periods), *own),
-        origins,
-    ), notes
+    contract, origins = plan_contract(listings, job)
+    return (replace(contract, records=records, rules=rules.hexdigest()), origins), notes
 
 
-def _describe(series: Series) -> dict[str, Any]:
+def describe(series: Series, *, relisted: bool = False) -> SeriesRecord:
+    """Return the record of a series' data for the manifest."""
+
     def in_bp(error: float | None) -> float | None:
         return None if error is None else error * 1e4
 
@@ -113,25 +117,32 @@ def _describe(series: Series) -> dict[str, Any]:
     lost = series.time[after + 1] - series.time[after] - series.hours[after + 1] * HOUR
     longest = np.sort(after[np.argsort(-lost, kind="stable")[:MOST_GAPS_LISTED]])
     terms = series.terms.take(slice(-1, None))
-    return {
-        "venue": series.venue.name,
-        "symbol": series.symbol,
-        "asset": asset_of(series.symbol),
-        "simulated": series.simulated,
-        "first": iso_time(series.time[0]),
-        "last": iso_time(series.time[-1]),
-        "settlements": len(series.time),
-        "gaps": series.gaps,
-        "longest_gaps": [[iso_time(series.time[i]), iso_time(series.time[i + 1])] for i in longest],
-        "hours": np.flatnonzero(np.bincount(series.hours)).tolist(),
-        "hours_inferred": series.hours_inferred,
-        "bars": {format_duration(bars.width): len(bars.close) for bars in series.bars},
-        "last_terms": {
+    return SeriesRecord(
+        venue=series.venue.name,
+        symbol=series.symbol,
+        asset=asset_of(series.symbol),
+        simulated=series.simulated,
+        first=iso_time(series.time[0]),
+        last=iso_time(series.time[-1]),
+        delisted=relisted or not is_listed(series, times.now()),
+        settlements=len(series.time),
+        gaps=series.gaps,
+        longest_gaps=[(iso_time(series.time[i]), iso_time(series.time[i + 1])) for i in longest],
+        hours=np.flatnonzero(np.bincount(series.hours)).tolist(),
+        hours_inferred=series.hours_inferred,
+        bars={format_duration(bars.width): len(bars.close) for bars in series.bars},
+        last_terms={
             "hours": int(series.hours[-1]),
             "kernel": "linear" if terms.linear[0] else "equal",
             **{name: float(value[0]) for name, value in terms.transform._asdict().items()},
         },
-        "rebuild_rmse_bp": in_bp(series.rebuild_rmse()),
-        "kernel_rmse_bp": {kernel: in_bp(series.rebuild_rmse(kernel=kernel)) for kernel in KERNELS},
-        "fingerprint": series.fingerprint(),
-    }
+        rebuild_rmse_bp=in_bp(series.rebuild_rmse()),
+        kernel_rmse_bp={kernel: in_bp(series.rebuild_rmse(kernel=kernel)) for kernel in KERNELS},
+        fingerprint=series.fingerprint(),
+    )
+
+
+def is_listed(series: Series, moment: int) -> bool:
+    """Tell whether a series' contract still trades at `moment`, as far as its data and rules say."""
+    rules = DatedRules(series.venue, series.symbol, np.array([moment]))
+    return not (series.delisted and series.time[-1] < moment) and bool(rules.holds("listed")[0])

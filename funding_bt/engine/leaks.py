@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from funding_bt.engine.runner import Job, forecast_series
-from funding_bt.engine.schedule import ForecastSpec, Schedule
+from funding_bt.engine.runner import forecast_series
+from funding_bt.engine.job import Job
+from funding_bt.engine.schedule import ForecastSpec, WalkForward
 from funding_bt.market.simulator import Simulation, simulate
 from funding_bt.market.tables import Contract
 from funding_bt.market.validate import validate
@@ -57,13 +58,13 @@ def check_for_leaks(name: str, model: Model) -> Iterator[dict[str, Any]]:
 def _check(
     name: str, model: Model, contracts: list[Contract], spec: ForecastSpec, cut: int
 ) -> tuple[int, str | None, str | None]:
-    schedule = Schedule(model.span, cut - _LOOKED_AT, cut + _KEPT)
+    schedule = WalkForward(model.span, cut - _LOOKED_AT, cut + _KEPT)
 
     def until_cut(market: list[Contract]) -> tuple[pl.DataFrame, str | None]:
         listing_periods = [series for contract in market for series in validate(contract, [])]
         outcome = forecast_series(listing_periods, Job({name: model}, schedule, [spec]), Threads(1))
-        table = pl.concat([FORECASTS.to_frame(), *map(to_table, outcome.delivered)])
-        errors = (series["models"][name].get("error") for series in outcome.series)
+        table = outcome.table()
+        errors = (records[name].error for records in outcome.models.values())
         known = table.filter(pl.col("origin").dt.epoch("s") <= cut).drop("actual")
         return known, next(filter(None, errors), None)
 

@@ -1,66 +1,153 @@
-"""The one target that a series has at its end, and models' answers for it."""
+"""Forecasting what comes next, with the same models and runner as a backtest."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
+import logging
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
+import polars as pl
 
-from funding_bt.engine.contracts import Market
-from funding_bt.engine.pooling import Batch, pool_venues
-from funding_bt.engine.predicting import Answer, ask
-from funding_bt.engine.schedule import Plan
+from funding_bt import times
+from funding_bt.arguments import When
+from funding_bt.data.loading import load_series
+from funding_bt.distributions.families import QUANTILES
+from funding_bt.engine.contracts import Market, is_listed
+from funding_bt.engine.job import Job
+from funding_bt.engine.records import stale_message
+from funding_bt.engine.request import Request, resolve_request
+from funding_bt.engine.runner import Results, SeriesKey, forecast_series, run_job
+from funding_bt.engine.schedule import ForecastSpec, NextSettlement
+from funding_bt.engine.settings import Settings
+from funding_bt.errors import InputError, listing
 from funding_bt.market.series import Series
-from funding_bt.mechanism.terms import DatedRules
-from funding_bt.models.interface import Model, Targets
+from funding_bt.notes import announce
 from funding_bt.parallel import Executor
-from funding_bt.scratch import LazyList, ScratchStore
-from funding_bt.times import HOUR
+from funding_bt.runs.table import TableBlock, to_table
+from funding_bt.scratch import ScratchStore
+from funding_bt.times import HOUR, HOURS_A_YEAR, format_time, parse_moment
+
+_BACKTEST_ONLY = ("leads", "start", "end", "every", "out", "runs", "cluster")
+_COLUMNS = (
+    "venue", "symbol", "model", "simulated", "origin", "target", "hours", "horizon_hours", "mean",
+    "annualised", *QUANTILES, "p_interest", "p_negative", "input", "age_hours", "stale",
+)  # fmt: skip
 
 
-def upcoming(known: Series, whole: Series) -> Targets:
-    """The next settlement after the `known` part of a series, from its latest closed bar.
+@dataclass(frozen=True)
+class LiveMarket:
+    """The listed contracts as they were known at `moment`, and what could not be had."""
 
-    Its time and interval count as announced. They come from `whole` if that has the settlement,
-    else from the venue's rules or a snapshot taken since the last one, else they stay as they were.
-    """
-    last, count = int(known.time[-1]), len(known.time)
-    origin = max([last, *(int(bars.close[-1]) for bars in known.bars)])
-    if count < len(whole.time) and whole.follows[count]:
-        time, hours = int(whole.time[count]), int(whole.hours[count])
-    else:
-        fixed = DatedRules(known.venue, known.symbol, np.array([origin + HOUR])).values("hours", 0)
-        seen, announced = known.venue.announced_interval
-        hours = int(fixed[0]) or (announced if last <= seen <= origin + HOUR else 0)
-        hours = hours or int(known.hours[-1])
-        time = (origin // (hours * HOUR) + 1) * hours * HOUR
-    terms = known.extended(time, hours).terms.take(slice(-1, None))
-    lead = None if origin == last else time - origin
-    return Targets(np.array([origin]), np.array([time]), np.array([hours]), terms, lead)
+    request: Request
+    moment: int
+    series: list[Series]
+    failures: list[str]
 
 
-def answer_live(
-    market: Sequence[Series],
-    targets: Sequence[Targets],
-    horizons: Sequence[int | None],
-    models: Mapping[str, Model],
-    executor: Executor,
-) -> Iterator[list[Answer]]:
-    """For each series, an answer for each horizon and model. The outcomes are NaN."""
-    scratch, asked = ScratchStore(), Market()
-    for series, own in zip(market, targets, strict=True):
-        asked.add_origins(series.venue.name, own.origin)
-    batches = [Batch(series.venue.name, LazyList([scratch.put([series])])) for series in market]
-    pools = pool_venues(batches, asked.origins, models, executor, scratch)
+@dataclass(frozen=True)
+class LiveForecasts:
+    """A row of `table` for each of `blocks`. `failures` names stale data and missing forecasts."""
 
-    def task(number: int) -> list[Answer]:
-        series = market[number]
-        plans = (
-            Plan(replace(targets[number], horizon=each), np.full(1, np.nan)) for each in horizons
+    table: pl.DataFrame
+    blocks: list[TableBlock]
+    failures: list[str]
+
+
+def load_live(options: Mapping[str, Any], at: When | None) -> LiveMarket:
+    """Load the market as it was known `at` a time, or now. `options` are those of `backtest`."""
+    for key in options.keys() & _BACKTEST_ONLY:
+        raise InputError(f"`{key}` belongs to a backtest. A forecast takes `at` and `horizons`.")
+    request, now = resolve_request(options), times.now()
+    simulated = request.settings.simulation is not None
+    until = parse_moment(str(at)) if at is not None else None
+    if until is not None and until > now and not simulated:
+        raise InputError(f"`--at {at}` is in the future. Leave it out to forecast from now.")
+    loaded, failures = load_series(replace(request.data, until=until), request.threads())
+    # A simulated market has no present but its own end.
+    moment = until or (max(int(series.time[-1]) for series in loaded) if simulated else now)
+    latest = {(each.venue.name, each.symbol): each for each in loaded if each.time[0] <= moment}
+    listed = [series.until(moment) for series in latest.values() if is_listed(series, moment)]
+    if not listed:
+        cause = "All are delisted" if latest else "The data starts later"
+        raise InputError(f"No contract is live at {format_time(moment)}. {cause}. Change --at.")
+    absent = _absent(request.settings, listed)
+    announce(absent, logging.ERROR)
+    return LiveMarket(request, moment, listed, failures + absent)
+
+
+def forecast_live(market: LiveMarket) -> LiveForecasts:
+    """Forecast each series from its end. Raises `InputError` if no forecast can be made."""
+    request = market.request
+    results = forecast_series(market.series, _job(request), request.threads())
+    stale = [series for series in market.series if series.is_stale(market.moment)]
+    cure = "" if request.settings.fetch else " Add --fetch."
+    failures = [
+        stale_message(series.venue.name, series.symbol, int(series.time[-1])) + cure
+        for series in stale
+    ]
+    failures += _missing_forecasts(results, named=bool(request.settings.symbols))
+    if not results.blocks:
+        failed = any(each.error for models in results.models.values() for each in models.values())
+        raise InputError(
+            failures[-1]
+            if failed
+            else f"Too little history at {format_time(market.moment)}: a forecast needs the window "
+            f"of {request.settings.window} before it. Get more data, or give a shorter --window."
         )
-        return [
-            ask(series, plan, name, model, pools.get(series.venue.name, name))
-            for plan in plans
-            for name, model in models.items()
-        ]
+    announce(failures, logging.ERROR)
+    table = _as_table(results.blocks, market.moment, {SeriesKey.of(each)[:2] for each in stale})
+    return LiveForecasts(table, results.blocks, market.failures + failures)
 
-    return executor.map(task, range(len(market)))
+
+def outlook_of(market: Market, request: Request, executor: Executor, scratch: ScratchStore) -> pl.DataFrame | None:
+    """Forecast what comes next for a backtest's listed contracts, which stay in scratch storage."""
+    job, now, listed, stale = _job(request), times.now(), Market(), set()
+    for contract in (each for each in market.contracts if not each.records[-1].delisted):
+        series = contract.series.get()[-1]
+        stale |= {(contract.venue, contract.symbol)} if series.is_stale(now) else set()
+        latest = replace(contract, series=scratch.put([series]), targets=len(job.specs))
+        listed.add(latest, job.schedule.origins(series, job.specs[0]))
+    blocks = run_job(listed, job, executor).blocks
+    return _as_table(blocks, now, stale) if blocks else None
+
+
+def _job(request: Request) -> Job:
+    horizons = dict.fromkeys(spec.horizon for spec in request.settings.specs())
+    return Job(request.models, NextSettlement(), [ForecastSpec(None, each) for each in horizons])
+
+
+def _as_table(blocks: list[TableBlock], moment: int, stale: set[tuple[str, str]]) -> pl.DataFrame:
+    zero = np.zeros(1)
+    below_zero = [block.distribution.score(block.g, zero).pit_low[0] for block in blocks]
+    table = to_table(blocks).with_columns(
+        annualised=pl.col("mean") * HOURS_A_YEAR / pl.col("hours"),
+        p_negative=pl.Series(below_zero).fill_nan(None),
+        age_hours=(moment - pl.col("origin").dt.epoch("s")) / HOUR,
+        stale=pl.Series([block.task_key[:2] in stale for block in blocks]),
+    )
+    return table.select(_COLUMNS)
+
+
+def _missing_forecasts(results: Results, *, named: bool) -> list[str]:
+    """Name each missing forecast. A new listing is no failure unless symbols were `named`."""
+    failures, too_new = [], {}
+    for key, records in results.models.items():
+        for model, record in records.items():
+            if "warm_up" in record.skipped and not named:
+                too_new[f"{key.venue} {key.symbol}"] = None
+            elif record.skipped:
+                reason = record.error or next(iter(record.skipped)).replace("_", " ")
+                failures.append(f"{key.venue} {key.symbol} has no forecast from {model}: {reason}.")
+    announce([f"{who} is left out: it has less history than the window." for who in too_new])
+    return failures
+
+
+def _absent(settings: Settings, market: Sequence[Series]) -> list[str]:
+    failures = []
+    for venue in settings.venues():
+        held = [series.symbol for series in market if series.venue.name == venue.name]
+        lacking = [text for text in settings.symbols if not venue.symbols.match(text, held)]
+        if lacking or not held:
+            which = f" for {listing(lacking)}" if lacking else ""
+            failures.append(f"{venue.name} has no live data{which}.")
+    return failures

@@ -1,7 +1,4 @@
-"""Asking one model about one series, and keeping account of what it could not answer."""
-
-from dataclasses import dataclass
-from typing import Any
+"""Asking one model about one series, and recording what it could not forecast."""
 
 import numpy as np
 
@@ -9,31 +6,40 @@ from funding_bt.arrays import Ints, as_rows
 from funding_bt.distributions.families import Distribution, Point, take
 from funding_bt.engine.schedule import Plan, count_skips
 from funding_bt.errors import explain
+from funding_bt.market.regimes import Regimes
 from funding_bt.market.series import Series
-from funding_bt.models.interface import Forecast, Model, Pool, Skip
+from funding_bt.models.interface import Forecast, Model, Pool, Skip, Targets
+from funding_bt.runs.manifest import ModelRecord
 from funding_bt.runs.table import TableBlock, TaskKey
 from funding_bt.times import HOUR, format_time
 
 
-@dataclass(frozen=True)
-class Answer:
-    """One model's forecasts on one series, and their entry for `run.json`."""
+def predict(series: Series, targets: Targets, model: Model, pool: Pool | str) -> Forecast:
+    """Call the model. Its failure, or its pool's, becomes a forecast in which every row failed."""
+    if isinstance(pool, Pool):
+        try:
+            return model.predict(series, targets, pool)
+        except (Exception, SystemExit) as error:
+            pool = explain(error)
+    size = len(targets)
+    never = np.zeros(size, bool)
+    return Forecast(Point(np.zeros(size)), never, never, np.full(size, Skip.FAILED), error=pool)
 
-    block: TableBlock
-    record: dict[str, Any]
 
+def to_block(
+    series: Series, plan: Plan, regimes: Regimes, name: str, span: int, forecast: Forecast
+) -> tuple[TableBlock, ModelRecord]:
+    """Join a forecast with the venue's rule and the outcomes, leaving out the skipped targets.
 
-def ask(series: Series, plan: Plan, name: str, model: Model, pool: Pool | str) -> Answer:
-    """`pool` is text if pooling failed. What a model fails at is recorded, and ends no run."""
+    `span` is the model's window, which may be longer than the run's and then needs more warm-up.
+    """
     targets, horizon = plan.targets, plan.targets.horizon
-    forecast = _predict(series, plan, model, pool)
     skip = forecast.skip.copy()
-    # A model may have a longer window than the run's.
-    skip[: np.searchsorted(targets.origin, series.time[0] + model.span)] = Skip.WARM_UP
-    broken = _mark_broken(forecast.distribution, skip, targets.origin)
-    made = as_rows(skip == 0)
+    skip[: np.searchsorted(targets.origin, series.time[0] + span)] = Skip.WARM_UP
+    not_finite = _fail_if_not_finite(forecast.distribution, skip, targets.origin)
+    made = as_rows(skip == Skip.NONE)
 
-    g, of_integral = targets.terms.transform, forecast.of_integral
+    g, of_integral = forecast.transform or targets.terms.transform, forecast.of_integral
     if horizon is not None:
         g, of_integral = g.of_sums(targets.settlements), np.zeros(len(targets), bool)
     elif not of_integral.all():
@@ -41,10 +47,11 @@ def ask(series: Series, plan: Plan, name: str, model: Model, pool: Pool | str) -
     distribution, g = take(forecast.distribution, made), g.take(made)
     mean, flat_mass = distribution.mean_and_flat_mass(g)
     flat_mass[~of_integral[made]] = np.nan
-    asked = ((seconds or 0) / HOUR for seconds in (targets.lead, horizon))
+
+    lead_hours, horizon_hours = ((seconds or 0) / HOUR for seconds in (targets.lead, horizon))
     block = TableBlock(
         task_key=TaskKey(
-            series.venue.name, series.symbol, next(asked), next(asked), series.simulated
+            series.venue.name, series.symbol, lead_hours, horizon_hours, series.simulated
         ),
         model=name,
         origin=targets.origin[made],
@@ -53,41 +60,30 @@ def ask(series: Series, plan: Plan, name: str, model: Model, pool: Pool | str) -
         mean=mean,
         distribution=distribution,
         g=g,
+        regime=regimes[made],
         hours=targets.hours[made] if horizon is None else np.full(len(mean), horizon // HOUR),
         from_premium=forecast.from_premium[made],
         p_interest=flat_mass,
     )
-
     skipped = plan.skipped + count_skips(skip)
     from_premium = int(np.count_nonzero(block.from_premium))
-    record = {
-        "expected": len(block) + skipped.total(),
-        "forecast": len(block),
-        "skipped": {reason.name.lower(): n for reason, n in skipped.items()},
-        "input": {"premium": from_premium, "rates": len(block) - from_premium},
-        **({"error": forecast.error or broken} if skipped[Skip.FAILED] else {}),
+    record = ModelRecord(
+        expected=len(block) + skipped.total(),
+        forecast=len(block),
+        skipped={reason.name.lower(): count for reason, count in skipped.items()},
+        input={"premium": from_premium, "rates": len(block) - from_premium},
+        error=(forecast.error or not_finite) if skipped[Skip.FAILED] else None,
         **forecast.details,
-    }
-    return Answer(block, record)
+    )
+    return block, record
 
 
-def _predict(series: Series, plan: Plan, model: Model, pool: Pool | str) -> Forecast:
-    if isinstance(pool, Pool):
-        try:
-            return model.predict(series, plan.targets, pool)
-        except (Exception, SystemExit) as error:
-            pool = explain(error)
-    size = len(plan.targets)
-    never = np.zeros(size, bool)
-    return Forecast(Point(np.zeros(size)), never, never, np.full(size, Skip.FAILED), error=pool)
-
-
-def _mark_broken(distribution: Distribution, skip: Ints, origins: Ints) -> str | None:
-    """Count a forecast that is not finite as a failure, and describe the first."""
+def _fail_if_not_finite(distribution: Distribution, skip: Ints, origins: Ints) -> str | None:
+    """Mark each forecast that is not finite as failed in `skip`, and describe the first."""
     message = None
     for name, values in vars(distribution).items():
-        sound = np.isfinite(values if values.ndim == 1 else values[:, 0])
-        if not sound.all() and (broken := ~sound & (skip == 0)).any():
+        finite = np.isfinite(values if values.ndim == 1 else values[:, 0])
+        if not finite.all() and (broken := ~finite & (skip == Skip.NONE)).any():
             skip[broken] = Skip.FAILED
             when = format_time(origins[broken.argmax()])
             message = message or f"from the origin {when}, its {name} is not a finite number"

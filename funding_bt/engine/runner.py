@@ -1,135 +1,144 @@
-"""The walk-forward loop: every model over every series of a surveyed market."""
+"""The runner: every model over every series, for backtests, live forecasts and books alike."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import groupby
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
+import polars as pl
 
-from funding_bt.engine.contracts import LoadedContract, Market, load_contracts, loaders_of
-from funding_bt.engine.pooling import Batch, Pools, pool_venues
-from funding_bt.engine.predicting import ask
-from funding_bt.engine.schedule import ForecastSpec, Schedule, plan_series
+from funding_bt.engine.batches import Batch, group_contracts, split
+from funding_bt.engine.contracts import Market, plan_contract
+from funding_bt.engine.job import Job
+from funding_bt.engine.pooling import Pools, pool_venues
+from funding_bt.engine.predicting import predict, to_block
+from funding_bt.engine.schedule import Plan
+from funding_bt.evaluation.matrices import score_matrices
+from funding_bt.evaluation.sums import ScoreSums, sum_scores
 from funding_bt.interrupts import stop_if_abandoned
+from funding_bt.market.regimes import regimes_at
 from funding_bt.market.series import Series
 from funding_bt.models.inputs import running_average
-from funding_bt.models.interface import Model
+from funding_bt.models.interface import Pool
 from funding_bt.parallel import Executor
-from funding_bt.runs.table import TableBlock
-from funding_bt.scratch import LazyList, ScratchStore
+from funding_bt.progress import stage
+from funding_bt.runs.folder import part_name
+from funding_bt.runs.manifest import ModelRecord, PoolRecord
+from funding_bt.runs.table import FORECASTS, TableBlock, to_parquet, to_table
 from funding_bt.times import format_duration
 
-PART_ROWS = 200_000
-
-Progress = Callable[[int, int], None]
+FORECASTING = "Forecasting"  # the stage whose progress is counted in contracts
 
 
-def _keep(number: int, blocks: list[TableBlock]) -> list[TableBlock]:
-    return blocks
+class SeriesKey(NamedTuple):
+    """Identifies a series by its contract and its first settlement."""
 
+    venue: str
+    symbol: str
+    first: int
 
-@dataclass(frozen=True)
-class Job:
-    """What to ask of each series. `deliver` takes each numbered batch's forecasts, in its task."""
-
-    models: Mapping[str, Model]
-    schedule: Schedule
-    specs: Sequence[ForecastSpec] = (ForecastSpec(),)
-    scratch: ScratchStore = field(default_factory=ScratchStore)
-    deliver: Callable[[int, list[TableBlock]], Any] = _keep
+    @classmethod
+    def of(cls, series: Series) -> "SeriesKey":
+        return cls(series.venue.name, series.symbol, int(series.time[0]))
 
 
 @dataclass
-class Outcome:
-    """The accounts for `run.json`, and what `deliver` gave for each batch with a forecast."""
+class Results:
+    """What a job made, in the order of the market's series.
 
-    pools: list[dict[str, Any]]
-    series: list[dict[str, Any]] = field(default_factory=list)
-    delivered: list[Any] = field(default_factory=list)
+    A job in memory fills `parts`. One with staging fills `files`, with each part's checksum, and
+    `score_sums`. `origins_without_bars` counts, by lead, the origins at which a lead told nothing.
+    """
 
+    models: dict[SeriesKey, dict[str, ModelRecord]] = field(default_factory=dict)
+    origins_without_bars: Counter[tuple[SeriesKey, str]] = field(default_factory=Counter)
+    pools: list[PoolRecord] = field(default_factory=list)
+    parts: list[list[TableBlock]] = field(default_factory=list)
+    files: dict[str, str] = field(default_factory=dict)
+    score_sums: list[ScoreSums] = field(default_factory=list)
 
-def walk_forward(
-    market: Market, job: Job, executor: Executor, progress: Progress | None = None
-) -> Outcome:
-    """Forecast every target. `progress` gets (done, all) series."""
-    batches = list(_batches(market.contracts, job, executor.jobs))
-    pools = pool_venues(batches, market.origins, job.models, executor, job.scratch)
-    outcome = Outcome(pools.members)
-    records = [record for contract in market.contracts for record in contract.records]
-    task = partial(_predict, job, Pools(pools.refs))
-    for accounts, delivered in executor.map(task, enumerate(batches)):
-        for account in accounts:
-            outcome.series.append(records[len(outcome.series)] | account)
-        outcome.delivered += delivered
-        if progress is not None:
-            progress(len(outcome.series), len(records))
-    return outcome
+    @property
+    def blocks(self) -> list[TableBlock]:
+        return [block for part in self.parts for block in part]
 
+    def table(self) -> pl.DataFrame:
+        """Return the forecasts of a job in memory as one table."""
+        return pl.concat([FORECASTS.to_frame(), *map(to_table, self.parts)])
 
-def forecast_series(market: Sequence[Series], job: Job, executor: Executor) -> Outcome:
-    """`walk_forward` over series that are at hand."""
-    surveyed = load_contracts(
-        loaders_of(market), job.schedule, job.specs, executor, job.scratch, []
-    )
-    return walk_forward(surveyed, job, executor)
+    def record(self, key: SeriesKey, model: str, record: ModelRecord) -> None:
+        """Add to what is recorded of a model on a series."""
+        records = self.models.setdefault(key, {})
+        records[model] = records[model] + record if model in records else record
 
-
-def _batches(contracts: Sequence[LoadedContract], job: Job, jobs: int) -> Iterator[Batch]:
-    """Whole contracts, in parts small enough to bound memory and to keep every core busy."""
-    # A row with samples is several times the size of one without.
-    size = sum(
-        max(model.row_weight, 4 if spec.horizon else 1)
-        for model in job.models.values()
-        for spec in job.specs
-    )
-
-    def rows_of(contract: LoadedContract) -> int:
-        return size * sum(int(record["settlements"]) for record in contract.records)
-
-    most = min(PART_ROWS, sum(map(rows_of, contracts)) / (2 * jobs))
-    for venue, own in groupby(contracts, lambda contract: contract.venue):
-        refs, rows = [], 0
-        for contract in own:
-            refs.append(contract.listing_periods)
-            rows += rows_of(contract)
-            if rows >= most:
-                yield Batch(venue, LazyList(refs))
-                refs, rows = [], 0
-        if refs:
-            yield Batch(venue, LazyList(refs))
+    def extend(self, other: "Results") -> None:
+        for key, records in other.models.items():
+            for model, record in records.items():
+                self.record(key, model, record)
+        self.origins_without_bars.update(other.origins_without_bars)
+        self.parts += other.parts
+        self.files |= other.files
+        self.score_sums += other.score_sums
 
 
-def _predict(
-    job: Job, pools: Pools, numbered: tuple[int, Batch]
-) -> tuple[list[dict[str, Any]], list[Any]]:
+def run_job(market: Market, job: Job, executor: Executor) -> Results:
+    """Pool the market's contracts, then forecast them batch by batch."""
+    groups = list(group_contracts(market, job, executor.jobs))
+    pools, pool_records = pool_venues(groups, market.origins, job, executor)
+    batches = [batch for group in groups for batch in split(group, job)]
+    results, advance = Results(pools=pool_records), stage(FORECASTING, len(market.contracts))
+    done = executor.map(partial(_run_batch, job, pools), enumerate(batches))
+    for batch, made in zip(batches, done, strict=True):
+        results.extend(made)
+        if batch.spec in (None, job.specs[-1]) and batch.slice_number == batch.slices - 1:
+            for _ in batch.series.refs:
+                advance()
+    return results
+
+
+def forecast_series(series: Sequence[Series], job: Job, executor: Executor) -> Results:
+    """Run a job on series that are already in memory, in order of venue and symbol."""
+    market = Market()
+    for _, listings in groupby(series, lambda each: (each.venue.name, each.symbol)):
+        market.add(*plan_contract(list(listings), job))
+    return run_job(market, job, executor)
+
+
+def _run_batch(job: Job, pools: Pools, numbered: tuple[int, Batch]) -> Results:
     number, batch = numbered
-    own_pools = {name: pools.get(batch.venue, name) for name in job.models}
-    accounts: list[dict[str, Any]] = []
-    blocks = []
+    results, plans = Results(), list(_plans(batch, job))
+    regimes = [regimes_at(series, plan.targets.origin) for series, plan in plans]
+    by_plan: list[list[TableBlock]] = [[] for _ in plans]
+    for name, model in job.models.items():
+        pool: Pool | str = pools.get(batch.venue, name)
+        for (series, plan), regime, blocks in zip(plans, regimes, by_plan, strict=True):
+            stop_if_abandoned()
+            forecast = predict(series, plan.targets, model, pool)
+            block, record = to_block(series, plan, regime, name, model.span, forecast)
+            results.record(SeriesKey.of(series), name, record)
+            blocks += [block] if len(block) else []
+    for series, plan in plans:
+        if (lead := plan.targets.lead) is not None:
+            unseen = int(np.isnan(running_average(series, plan.targets)).sum())
+            results.origins_without_bars[SeriesKey.of(series), format_duration(lead)] += unseen
+    if not (blocks := [block for blocks in by_plan for block in blocks]):
+        return results
+    if job.staging is None:
+        results.parts.append(blocks)
+    else:
+        results.files[part_name(number)] = job.staging.write(part_name(number), to_parquet(blocks))
+        # Scoring here, while the forecasts are in memory, saves reading them back.
+        results.score_sums += map(sum_scores, score_matrices(("", block) for block in blocks))
+    return results
+
+
+def _plans(batch: Batch, job: Job) -> Iterator[tuple[Series, Plan]]:
     for series in batch.series:
-        accounts.append({})
-        for spec in job.specs:
-            plan = plan_series(series, job.schedule, spec)
-            for name, model in job.models.items():
-                stop_if_abandoned()
-                answer = ask(series, plan, name, model, own_pools[name])
-                _add(accounts[-1], {"models": {name: answer.record}})
-                blocks += [answer.block] if len(answer.block) else []
-            if spec.lead is not None:
-                blind = int(np.isnan(running_average(series, plan.targets)).sum())
-                lead = format_duration(spec.lead)
-                _add(accounts[-1], {"origins_without_bars": {lead: blind}})
-    return accounts, [job.deliver(number, blocks)] if blocks else []
-
-
-def _add(totals: dict[str, Any], counts: Mapping[str, Any]) -> None:
-    """Add up nested counts. Of texts, the first stays."""
-    for key, count in counts.items():
-        if isinstance(count, dict):
-            _add(totals.setdefault(key, {}), count)
-        elif isinstance(count, str):
-            totals.setdefault(key, count)
-        else:
-            totals[key] = totals.get(key, 0) + count
+        for spec in job.specs if batch.spec is None else [batch.spec]:
+            plan, number = job.schedule.plan(series, spec), batch.slice_number
+            size = -(-len(plan.targets) // batch.slices)
+            rows = slice(number * size, (number + 1) * size)
+            skipped = plan.skipped if number == 0 else Counter()
+            yield series, Plan(plan.targets.take(rows), plan.actual[rows], skipped)

@@ -1,7 +1,8 @@
-"""Which settlements of a series are targets, and from which origins."""
+"""Schedules: from which origins a series is forecast, and for which targets."""
 
 from collections import Counter
 from dataclasses import dataclass, field
+from typing import Protocol
 
 import numpy as np
 
@@ -10,15 +11,17 @@ from funding_bt.compiling import compiled
 from funding_bt.errors import InputError
 from funding_bt.market.intervals import missing_settlements
 from funding_bt.market.series import Series
+from funding_bt.mechanism.terms import DatedRules
 from funding_bt.models.interface import Skip, Targets
 from funding_bt.times import DAY, HOUR, MINUTE, format_duration
 
 
 @dataclass(frozen=True)
 class ForecastSpec:
-    """The origin lies `lead` seconds before a settlement, or else at the previous one.
+    """What is forecast, and from how far ahead. Both fields are in seconds.
 
-    What is forecast is the sum of the rates within `horizon` seconds, or else that settlement.
+    The origin lies `lead` before a settlement, or else at the previous settlement. The target is
+    the sum of the rates within `horizon` of the origin, or else that one settlement.
     """
 
     lead: int | None = None
@@ -34,84 +37,134 @@ class ForecastSpec:
                 f"A horizon of {format_duration(self.horizon)} is not whole hours from 8h to 30d."
             )
 
-    def pairs(self, previous: Ints, settlement: Ints) -> tuple[Ints, Ints]:
-        """The origins and targets for some settlements, given the time of the one before each."""
+    def origins_and_targets(self, previous: Ints, settlement: Ints) -> tuple[Ints, Ints]:
+        """Return both times for some settlements, given the time of the one before each."""
         origin = previous if self.lead is None else settlement - self.lead
         return origin, settlement if self.horizon is None else origin + self.horizon
 
 
 @dataclass(frozen=True)
-class Schedule:
-    """Targets lie in [start, end), and the first origin one window after the first settlement."""
-
-    window: int
-    start: int = 0
-    end: int = 2**62
-
-    def selects(self, series: Series, origin: Ints, target: Ints) -> slice:
-        """Which of some ascending origins and their targets are asked about."""
-        warmed = origin.searchsorted(series.time[0] + self.window)
-        first, stop = target.searchsorted((self.start, min(self.end, series.time[-1] + 1)))
-        return slice(int(max(warmed, first)), int(max(warmed, first, stop)))
-
-    def due(self, series: Series, spec: ForecastSpec) -> tuple[slice, Ints]:
-        """The settlements after which a question is due, and the `Skip` of each."""
-        origin, target = spec.pairs(series.time[:-1], series.time[1:])
-        rows = self.selects(series, origin, target)
-        origin, target = origin[rows], target[rows]
-        skip = np.zeros(len(origin), np.int64)
-        if spec.horizon is not None:
-            # The sum is whole only if no gap comes before the first settlement at or past its end.
-            gaps = np.cumsum(~series.follows)
-            skip[gaps[count_until(series.time, target - 1)] > gaps[rows]] = Skip.GAP_IN_HORIZON
-        if spec.lead is not None:
-            skip[origin < series.time[rows]] = Skip.LEAD_BEYOND_INTERVAL
-        skip[~series.follows[1:][rows]] = Skip.AFTER_GAP
-        return rows, skip
-
-    def origins(self, series: Series, spec: ForecastSpec) -> Ints:
-        """The origins at which models are asked."""
-        rows, skip = self.due(series, spec)
-        return spec.pairs(series.time[rows], series.time[1:][rows])[0][as_rows(skip == 0)]
-
-
-@dataclass(frozen=True)
 class Plan:
-    """What models are asked, the outcomes that they are not shown, and what nobody is asked."""
+    """The targets that models are asked about, and their outcomes, which models never see.
+
+    `skipped` counts the targets that no model is asked about.
+    """
 
     targets: Targets
     actual: Floats
     skipped: Counter[Skip] = field(default_factory=Counter)
 
 
-def plan_series(series: Series, schedule: Schedule, spec: ForecastSpec) -> Plan:
-    rows, skip = schedule.due(series, spec)
-    skipped = count_skips(skip)
-    if series.gaps:
-        missing, before = missing_settlements(series.time, series.hours, series.follows)
-        lost = schedule.selects(series, *spec.pairs(before, missing))
-        skipped[Skip.MISSING_SETTLEMENT] = lost.stop - lost.start
+class Schedule(Protocol):
+    """Decides when a series is forecast."""
 
-    asked: Rows = slice(rows.start + 1, rows.stop + 1)
-    previous = series.time[rows]
-    if skip.any():
-        asked, previous = rows.start + 1 + np.flatnonzero(skip == 0), previous[skip == 0]
-    origin, target = spec.pairs(previous, series.time[asked])
-    announced = (series.time[asked], series.hours[asked], series.terms.take(asked))
-    targets = Targets(origin, *announced, spec.lead, spec.horizon)
-    if spec.horizon is None:
-        return Plan(targets, series.rate[asked], skipped)
-    ends = (count_until(series.time, moments) for moments in (previous, target))
-    return Plan(targets, _sums(series.rate, next(ends), next(ends)), skipped)
+    def origins(self, series: Series, spec: ForecastSpec) -> Ints:
+        """Return the origins of `plan` alone, which costs less."""
+
+    def plan(self, series: Series, spec: ForecastSpec) -> Plan:
+        """Return the targets, with their outcomes where those are known."""
+
+
+@dataclass(frozen=True)
+class WalkForward:
+    """A backtest's schedule: every settled target from `start` up to `end`.
+
+    The first origin lies one `window` after the first settlement. With `every`, only settlements
+    on UTC multiples of it set an origin. All are in seconds.
+    """
+
+    window: int
+    start: int = 0
+    end: int = 2**62
+    every: int | None = None
+
+    def __post_init__(self) -> None:
+        if self.every is not None and (self.every < HOUR or self.every % HOUR):
+            raise InputError("Give --every in whole hours or days, as in `--every 8h`.")
+
+    def origins(self, series: Series, spec: ForecastSpec) -> Ints:
+        rows, skip = self.candidates(series, spec)
+        origin, _ = spec.origins_and_targets(series.time[:-1][rows], series.time[1:][rows])
+        return origin[as_rows(skip == Skip.NONE)]
+
+    def plan(self, series: Series, spec: ForecastSpec) -> Plan:
+        rows, skip = self.candidates(series, spec)
+        skipped = count_skips(skip)
+        if series.gaps:
+            missing, before = missing_settlements(series.time, series.hours, series.follows)
+            skipped[Skip.MISSING_SETTLEMENT] = len(
+                missing[self._chosen(series, spec, before, missing)]
+            )
+        if skip.any():
+            rows = np.arange(len(series.time) - 1)[rows][skip == Skip.NONE]
+        previous, time = series.time[:-1][rows], series.time[1:][rows]
+        origin, target = spec.origins_and_targets(previous, time)
+        terms = series.terms.take(slice(1, None)).take(rows)
+        targets = Targets(origin, time, series.hours[1:][rows], terms, spec.lead, spec.horizon)
+        if spec.horizon is None:
+            return Plan(targets, series.rate[1:][rows], skipped)
+        first, stop = count_until(series.time, previous), count_until(series.time, target)
+        return Plan(targets, _sums(series.rate, first, stop), skipped)
+
+    def candidates(self, series: Series, spec: ForecastSpec) -> tuple[Rows, Ints]:
+        """Return the rows of the settlements that a forecast follows, and the `Skip` of each."""
+        rows = self._chosen(series, spec, series.time[:-1], series.time[1:])
+        previous = series.time[:-1][rows]
+        origin, target = spec.origins_and_targets(previous, series.time[1:][rows])
+        skip = np.zeros(len(origin), np.int64)
+        if spec.horizon is not None:
+            # The sum is whole only if no gap comes before the first settlement at or past its end.
+            gaps = np.cumsum(~series.follows)
+            skip[gaps[count_until(series.time, target - 1)] > gaps[:-1][rows]] = Skip.GAP_IN_HORIZON
+        if spec.lead is not None:
+            skip[origin < previous] = Skip.LEAD_BEYOND_INTERVAL
+        skip[~series.follows[1:][rows]] = Skip.AFTER_GAP
+        return rows, skip
+
+    def _chosen(self, series: Series, spec: ForecastSpec, previous: Ints, settlement: Ints) -> Rows:
+        origin, target = spec.origins_and_targets(previous, settlement)
+        warmed = int(origin.searchsorted(series.time[0] + self.window))
+        edges = target.searchsorted((self.start, min(self.end, series.time[-1] + 1)))
+        first = max(warmed, int(edges[0]))
+        rows = slice(first, max(first, int(edges[1])))
+        if self.every is None:
+            return rows
+        return first + np.flatnonzero((origin[rows] + (spec.lead or 0)) % self.every == 0)
+
+
+class NextSettlement:
+    """A live forecast's schedule: one origin, at the series' latest settlement or closed bar.
+
+    The next interval comes from the venue's rules, else from a snapshot taken since the last
+    settlement, and else stays as it was.
+    """
+
+    def origins(self, series: Series, spec: ForecastSpec) -> Ints:
+        return np.array([max([series.time[-1], *(bars.close[-1] for bars in series.bars)])])
+
+    def plan(self, series: Series, spec: ForecastSpec) -> Plan:
+        origin, last = int(self.origins(series, spec)[0]), int(series.time[-1])
+        rules = DatedRules(series.venue, series.symbol, np.array([origin + HOUR]))
+        seen, announced = series.venue.announced_interval
+        hours = int(rules.values("hours", 0)[0]) or (seen >= last) * announced
+        hours = hours or int(series.hours[-1])
+        time = (origin // (hours * HOUR) + 1) * hours * HOUR
+        terms = series.extended(time, hours).terms.take(slice(-1, None))
+        lead = None if origin == last else time - origin
+        targets = Targets(
+            np.array([origin]), np.array([time]), np.array([hours]), terms, lead, spec.horizon
+        )
+        return Plan(targets, np.full(1, np.nan))
 
 
 def count_skips(skip: Ints) -> Counter[Skip]:
+    """Count the targets that are skipped, by reason."""
     return Counter({Skip(code): count for code, count in value_counts(skip[skip > 0]).items()})
 
 
 @compiled
 def _sums(values: Floats, start: Ints, stop: Ints) -> Floats:
-    """Added one by one, so that an outcome is the same to the bit whatever came before it."""
+    """Add each range up one by one, so that a sum is the same to the bit whatever came before."""
     sums = np.zeros(len(start))
     for i in range(len(start)):
         for point in range(start[i], stop[i]):

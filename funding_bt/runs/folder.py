@@ -1,21 +1,34 @@
-"""What a run folder holds, and reading it."""
+"""The files of a run folder, and reading its manifest."""
 
-import json
 import re
 from pathlib import Path
-from typing import Any
 
+import msgspec
+
+from funding_bt import checksums
 from funding_bt.errors import InputError
+from funding_bt.runs.manifest import FORMAT_VERSION, Manifest
 
-FORMAT_VERSION = 1
 MANIFEST = "run.json"
 FORECASTS = "forecasts"
+OUTLOOK = "outlook.parquet"
 REPORT = "report.html"
-
 _PART = re.compile(r"part-\d+\.parquet")
+_OUR_PAGE = re.compile(rb'<meta name="generator" content="funding-bt|<title>Funding forecasts: ')
 
 
-def read_manifest(folder: Path) -> dict[str, Any]:
+class _Version(msgspec.Struct):
+    format_version: int
+
+
+def damaged(path: Path, cause: object) -> InputError:
+    """Return the error for a file of a run that is not as it was written."""
+    first_line = str(cause).partition("\n")[0].rstrip(".")
+    return InputError(f"{path} is damaged: {first_line}. Restore it, or make the run again.")
+
+
+def read_manifest(folder: Path) -> Manifest:
+    """Read and verify a run's `run.json`."""
     path = folder / MANIFEST
     if not path.is_file():
         cure = f"Did you mean {folder / 'latest'}?" if (folder / "latest").exists() else (
@@ -23,28 +36,43 @@ def read_manifest(folder: Path) -> dict[str, Any]:
         )  # fmt: skip
         raise InputError(f"{folder} is not a run: it has no {MANIFEST}. {cure}")
     try:
-        manifest: dict[str, Any] = json.loads(path.read_bytes())
-        newer = manifest["format_version"] > FORMAT_VERSION
-        manifest["series"], manifest["settings"]
-    except (OSError, ValueError, LookupError, TypeError):
-        raise InputError(f"{path} is damaged or not a run's. Run the backtest again.") from None
-    if newer:
-        raise InputError(f"{folder} was written by a newer funding-bt. Upgrade to open it.")
-    return manifest
+        content = path.read_bytes()
+        if msgspec.json.decode(content, type=_Version).format_version <= FORMAT_VERSION:
+            manifest = msgspec.json.decode(content, type=Manifest)
+            checksums.verify(content, manifest.checksum)
+            return manifest
+    except (OSError, ValueError, msgspec.DecodeError) as error:
+        raise damaged(path, error) from None
+    raise InputError(f"{path} was written by a newer funding-bt. Upgrade to open it.")
+
+
+def part_name(number: int) -> str:
+    """Return the path, within a run, of one numbered part of the forecast table."""
+    return f"{FORECASTS}/part-{number:05d}.parquet"
 
 
 def part_files(folder: Path) -> list[Path]:
+    """List the parts of a run's forecast table, in order."""
     return sorted(path for path in (folder / FORECASTS).glob("*") if _PART.fullmatch(path.name))
 
 
-def not_of_a_run(folder: Path) -> list[str]:
+def foreign_files(folder: Path) -> list[str]:
+    """List what a folder holds besides a run and its reports: what replacing it would destroy."""
     try:
-        settings = read_manifest(folder)["settings"]
+        manifest = read_manifest(folder)
     except InputError:
-        own = set()
+        ours = set()
     else:
-        own = {folder / MANIFEST, folder / FORECASTS, *part_files(folder)}
-        if settings.get("report") is True:
-            own |= {folder / REPORT, *folder.glob(f".{REPORT}.*")}  # and any half-written one
-    held = [*folder.glob("*"), *(folder / FORECASTS).glob("*")]
-    return sorted(str(path.relative_to(folder)) for path in held if path not in own)
+        ours = {folder / MANIFEST, *part_files(folder), *map(folder.joinpath, manifest.files)}
+        ours |= {folder / FORECASTS, *(path.parent for path in ours)}
+        ours |= {*filter(_is_report, folder.glob("*.html")), *folder.glob(f".{REPORT}.*")}
+    inner = (path for each in ours - {folder} if each.is_dir() for path in each.glob("*"))
+    held = [*folder.glob("*"), *inner]
+    return sorted(str(path.relative_to(folder)) for path in held if path not in ours)
+
+
+def _is_report(path: Path) -> bool:
+    if not path.is_file():
+        return False
+    with path.open("rb") as page:
+        return _OUR_PAGE.search(page.read(2048)) is not None

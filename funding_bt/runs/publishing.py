@@ -17,7 +17,9 @@ from uuid import uuid4
 
 from filelock import FileLock
 
-from funding_bt.runs.folder import FORECASTS, MANIFEST, not_of_a_run
+from funding_bt.runs.folder import FORECASTS, MANIFEST, foreign_files
+from funding_bt import checksums
+from funding_bt.runs.manifest import Manifest
 from funding_bt.errors import InputError, listing
 from funding_bt.runs.table import TableBlock, to_parquet
 from funding_bt.times import MINUTE
@@ -44,11 +46,14 @@ class Staging:
     def lock(self) -> FileLock:
         return FileLock(self.root / "lock", blocking=False)
 
-    def write_part(self, number: int, blocks: Sequence[TableBlock]) -> None:
-        # Renamed into place, as a worker that was given up for dead may write the same part.
+    def write(self, name: str, content: bytes | memoryview) -> str:
+        """Write a file at the path `name` within the run, and return its checksum."""
+        # Renamed into place, as a worker that was given up for dead may write the same file.
         draft = self.scratch / uuid4().hex
-        draft.write_bytes(to_parquet(blocks))
-        draft.replace(self.run / FORECASTS / f"part-{number:05d}.parquet")
+        draft.write_bytes(content)
+        (self.run / name).parent.mkdir(exist_ok=True)
+        draft.replace(self.run / name)
+        return checksums.of_bytes(content)
 
     def remove(self) -> None:
         # Once it has moved, tasks that are still running can add nothing to it.
@@ -60,13 +65,13 @@ class Staging:
 
 @dataclass(frozen=True)
 class Destination:
-    """Exactly `path`, or, if `dated`, a new dated folder under it."""
+    """Where a run goes: exactly `path`, or, if `dated`, a new dated folder under it."""
 
     path: Path
     dated: bool
 
     def current(self) -> Path:
-        """Where the last run that came here is, if one did."""
+        """Return the folder of the last run that came here, which may not exist."""
         latest = self.path / _LINKS[0]
         if not self.dated:
             return self.path
@@ -80,15 +85,15 @@ class Destination:
             for link in (self.path / name for name in _LINKS):
                 if link.exists() and not link.is_symlink():
                     raise InputError(f"{link} must be a link. Move it, or choose another --runs.")
-        elif strangers := _strangers(self.path):
+        elif foreign := _foreign_files(self.path):
             raise InputError(
-                f"{self.path} holds what is not part of a run: {listing(strangers, 3)}. "
+                f"{self.path} holds what is not part of a run: {listing(foreign, 3)}. "
                 "Nothing was touched. Move that away, or give --out a new folder."
             )
 
     @contextmanager
     def staging(self) -> Iterator[Staging]:
-        """A place to build the run, which is removed afterwards, like any that killed runs left."""
+        """Make a folder to build the run in, and remove it afterwards."""
         parent = self.path.resolve() if self.dated else self.path.resolve().parent
         staging = Staging(parent / f"{_HIDDEN}{uuid4().hex}")
         created = [path for path in staging.root.parents if not path.exists()]
@@ -103,7 +108,7 @@ class Destination:
         try:
             with staging.lock():
                 _sweep(parent, staging)
-                (staging.run / FORECASTS).mkdir(parents=True)
+                staging.run.mkdir()
                 staging.scratch.mkdir()
                 yield staging
         finally:
@@ -113,9 +118,9 @@ class Destination:
                 for path in created:
                     path.rmdir()
 
-    def publish(self, staging: Staging, manifest: dict[str, Any]) -> Path:
-        text = json.dumps(manifest, indent=1, ensure_ascii=False, allow_nan=False)
-        (staging.run / MANIFEST).write_text(text + "\n", encoding="utf-8")
+    def publish(self, staging: Staging, manifest: Manifest) -> Path:
+        """Write the manifest, move the staged run into place in one step, and return its path."""
+        (staging.run / MANIFEST).write_bytes(manifest.to_json())
         self.check()
         if self.dated:
             return self._add_dated(staging.run)
@@ -135,11 +140,11 @@ class Destination:
         return final
 
 
-def _strangers(folder: Path) -> list[str]:
-    """Looks again if another run replaced the folder meanwhile."""
+def _foreign_files(folder: Path) -> list[str]:
+    """List what is not part of a run, looking again if another run replaces the folder."""
     while folder.exists():
         with suppress(FileNotFoundError):
-            before, found = folder.stat(), not_of_a_run(folder)
+            before, found = folder.stat(), foreign_files(folder)
             after = folder.stat()
             if (after.st_ino, after.st_ctime_ns) == (before.st_ino, before.st_ctime_ns):
                 return found
@@ -172,12 +177,13 @@ def _restore(staging: Staging) -> None:
             earlier.rename(staging.root.parent / earlier.name)
 
 
-def _sweep(parent: Path, own: Staging) -> None:
+def _sweep(parent: Path, ours: Staging) -> None:
+    """Remove the staging folders that killed runs left in `parent`."""
     for other in map(Staging, parent.glob(f"{_HIDDEN}{'[0-9a-f]' * 32}")):
         with suppress(OSError):  # its run is alive, or another is sweeping it
             # Until a run has made its folders, it may not hold its lock yet.
             begun = other.run.exists() or time.time() - other.root.stat().st_mtime > MINUTE
-            if other != own and begun:
+            if other != ours and begun:
                 with other.lock():
                     _restore(other)
                     other.remove()

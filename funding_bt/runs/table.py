@@ -1,7 +1,10 @@
-"""The forecast table: a law as columns, so that a row can be scored from the table alone."""
+"""The forecast table: its schema, and converting between it and blocks of forecasts.
+
+Each row carries its distribution and its G, so it can be scored from the table alone.
+"""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from functools import cache
 from io import BytesIO
 from itertools import pairwise, starmap
@@ -14,6 +17,7 @@ from numpy.typing import NDArray
 from funding_bt.arrays import Bools, Floats, Ints
 from funding_bt.errors import InputError
 from funding_bt.distributions.families import FAMILIES, QUANTILES, Distribution, Point, Samples
+from funding_bt.market.regimes import REGIMES, Regimes
 from funding_bt.mechanism.transform import Transform
 
 G_COLUMNS = [f"g_{name}" for name in Transform._fields]
@@ -30,12 +34,13 @@ FORECASTS = pl.Schema(
         **dict.fromkeys(["loc", "scale", "df"], pl.Float64()),
         "samples": pl.List(pl.Float32()),
         **dict.fromkeys(G_COLUMNS, pl.Float64()),
+        "regime": pl.String(),
     }
 )
 
 
 class TaskKey(NamedTuple):
-    """One contract and one question. A lead or a horizon that was not asked for is zero."""
+    """A forecasting task: one contract, lead and horizon. Those not asked for are zero."""
 
     venue: str
     symbol: str
@@ -44,6 +49,8 @@ class TaskKey(NamedTuple):
     simulated: bool
 
 
+BlockRows = tuple[TaskKey, str, str, slice]  # a block's task, model, family and rows
+
 LABELS = [*TaskKey._fields, "model", "family"]
 _TEXTS = [name for name, kind in FORECASTS.items() if kind == pl.String]
 _FLOATS = [name for name, kind in FORECASTS.items() if kind == pl.Float64]
@@ -51,7 +58,10 @@ _FLOATS = [name for name, kind in FORECASTS.items() if kind == pl.Float64]
 
 @dataclass(frozen=True)
 class ForecastBlock:
-    """One model's forecasts for one case, with all that scoring needs. Times are epoch seconds."""
+    """One model's forecasts for one task, with all that scoring needs.
+
+    Times are epoch seconds. `regime` indexes `REGIMES`, and is None in a run of format 1.
+    """
 
     task_key: TaskKey
     model: str
@@ -61,6 +71,7 @@ class ForecastBlock:
     mean: Floats
     distribution: Distribution
     g: Transform
+    regime: Regimes | None = field(default=None, kw_only=True)
 
     def __len__(self) -> int:
         return len(self.target)
@@ -68,7 +79,7 @@ class ForecastBlock:
 
 @dataclass(frozen=True)
 class TableBlock(ForecastBlock):
-    """With the rest of what the table holds."""
+    """A block with the table's other columns too, as the engine makes it."""
 
     hours: Ints
     from_premium: Bools
@@ -76,12 +87,12 @@ class TableBlock(ForecastBlock):
 
 
 def to_table(blocks: Sequence[TableBlock]) -> pl.DataFrame:
-    """The rows of all `blocks`, in the schema `FORECASTS`. NaN becomes null."""
+    """Return the rows of all `blocks`, in the schema `FORECASTS`. NaN becomes null."""
     return _with_coded_text(blocks).cast(dict.fromkeys(_TEXTS, pl.String))
 
 
 def to_parquet(blocks: Sequence[TableBlock]) -> memoryview:
-    """`to_table` as a Parquet file.
+    """Return the bytes of a Parquet file of `to_table`.
 
     Coded text is written a third faster. The schema that is stored makes it read back as text.
     """
@@ -124,6 +135,7 @@ def _with_coded_text(blocks: Sequence[TableBlock]) -> pl.DataFrame:
         "input": coded(["rates", "premium"], joined("from_premium").astype(np.uint32)),
         "simulated": pl.Series(np.repeat([block.task_key.simulated for block in blocks], sizes)),
         "samples": _sample_lists(blocks),
+        "regime": coded(REGIMES, joined("regime").astype(np.uint32)),
     }
     return pl.DataFrame({name: columns[name] for name in FORECASTS})
 
@@ -160,27 +172,29 @@ def _sample_lists(blocks: Sequence[ForecastBlock]) -> pl.Series:
     return pl.concat(map(lists, blocks))
 
 
-def stretches(table: pl.DataFrame) -> Iterator[tuple[TaskKey, str, str, slice]]:
-    """The case, model, family and rows of each run of rows that share them."""
-    labels = pl.col(LABELS)
-    starts = table.select(pl.any_horizontal(labels.ne_missing(labels.shift())).arg_true())
-    edges = [*starts.to_series(), len(table)]
-    firsts = table.select(LABELS)[edges[:-1]].fill_null(0.0).rows()
-    for (*task_key, model, family), edge in zip(firsts, pairwise(edges), strict=True):
-        yield TaskKey(*task_key), model, family, slice(*edge)
+def find_blocks(table: pl.LazyFrame) -> list[BlockRows]:
+    """Find each run of rows that share a task, a model and a family."""
+    labels, held = pl.col(LABELS), table.select(LABELS).collect()
+    starts = held.select(pl.any_horizontal(labels.ne_missing(labels.shift())).arg_true())
+    edges = [*starts.to_series(), len(held)]
+    firsts = held[edges[:-1]].fill_null(0.0).rows()
+    return [
+        (TaskKey(*key), model, family, slice(*edge))
+        for (*key, model, family), edge in zip(firsts, pairwise(edges), strict=True)
+    ]
 
 
-def read_blocks(table: pl.LazyFrame) -> list[ForecastBlock]:
-    """The blocks of a forecast table. Only the columns that their laws need are read."""
-    found = list(stretches(table.select(LABELS).collect()))
+def read_blocks(table: pl.LazyFrame, found: Sequence[BlockRows]) -> list[ForecastBlock]:
+    """Read the blocks that `find_blocks` found, and only the columns that they need."""
     parameters = {}
     for _, _, family, _ in found:
         if family not in FAMILIES:
             raise InputError(f"Forecasts of the family {family!r} need a newer funding-bt.")
-        parameters[family] = [field.name for field in fields(FAMILIES[family])]
-    own = {name for names in parameters.values() for name in names}
+        parameters[family] = [each.name for each in fields(FAMILIES[family])]
+    needed = {name for names in parameters.values() for name in names}
+    regime = pl.col("regime").cast(pl.Enum(REGIMES)).to_physical().cast(pl.Int8).fill_null(-1)
     held = table.select(
-        pl.col("origin", "target").dt.epoch("s"), "actual", "mean", *G_COLUMNS, *own
+        pl.col("origin", "target").dt.epoch("s"), "actual", "mean", *G_COLUMNS, *needed, regime
     )
     numbers = held.collect()
     arrays = {each.name: each.to_numpy(writable=True) for each in numbers if each.name != "samples"}
@@ -195,6 +209,7 @@ def read_blocks(table: pl.LazyFrame) -> list[ForecastBlock]:
             **{name: values(name, rows) for name in ("origin", "target", "actual", "mean")},
             distribution=FAMILIES[family](*(values(name, rows) for name in parameters[family])),
             g=Transform(*(values(name, rows) for name in G_COLUMNS)),
+            regime=values("regime", rows) if arrays["regime"][0] >= 0 else None,
         )
         for task_key, model, family, rows in found
     ]

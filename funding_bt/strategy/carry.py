@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from funding_bt.api.forecast import DEFAULT_MODEL, Outlook, live_table
-from funding_bt.api.live import Present, present
+from funding_bt.engine.live import LiveMarket, forecast_live, load_live
+from funding_bt.engine.job import Job
 from funding_bt.arguments import Names, When
 from funding_bt.arrays import Floats
-from funding_bt.engine.runner import Job, forecast_series
-from funding_bt.engine.schedule import ForecastSpec, Schedule
+from funding_bt.engine.runner import forecast_series
+from funding_bt.engine.schedule import ForecastSpec, WalkForward
 from funding_bt.errors import InputError
 from funding_bt.mechanism.symbols import asset_of
 from funding_bt.notes import announce
@@ -52,11 +52,11 @@ def carry(
     symbols: Names | None = None,
     horizon: str = DEFAULT_HORIZON,
     cost: str = DEFAULT_COST,
-    model: str = DEFAULT_MODEL,
+    model: str = "adaptive",
     at: When | None = None,
     window: str | None = None,
     **source: Any,
-) -> Outlook:
+) -> tuple[pl.DataFrame, list[str]]:
     """Rank positions by the funding that they are expected to receive over `horizon`.
 
     A position is one contract, on the side that is paid, or the same asset short on one venue and
@@ -65,13 +65,13 @@ def carry(
     """
     round_trip = parse_cost(cost)
     chosen = {"models": [model], "horizons": [horizon], "window": window}
-    now = present({"venue": venue, "symbols": symbols} | chosen | source, at)
-    table, failures = live_table(now)
+    now = load_live({"venue": venue, "symbols": symbols} | chosen | source, at)
+    live = forecast_live(now)
+    table = live.table.with_columns(to_table(live.blocks)["samples"])
     if table["samples"].has_nulls():
         raise InputError(
             f"{model} gives no interval from samples. Choose one that does, such as adaptive."
         )
-    announce(failures, logging.ERROR)
 
     legs = table.to_dicts()
     singles = (_position(leg, None, np.array(leg["samples"]), None) for leg in legs)
@@ -87,7 +87,7 @@ def carry(
         )
         .sort("stale", "mean", descending=[False, True], maintain_order=True)
     )
-    return Outlook(ranked, now.failures + failures)
+    return ranked, live.failures
 
 
 def parse_cost(text: str) -> float:
@@ -120,7 +120,7 @@ def _position(leg: Leg, other: Leg | None, received: Floats, correlation: float 
     }
 
 
-def _pairs(legs: list[Leg], now: Present) -> Iterator[Leg]:
+def _pairs(legs: list[Leg], now: LiveMarket) -> Iterator[Leg]:
     by_asset = defaultdict(list)
     for leg in legs:
         by_asset[asset_of(leg["symbol"]), leg["simulated"]].append(leg)
@@ -144,13 +144,12 @@ def _key(leg: Leg) -> tuple[str, str]:
     return leg["venue"], leg["symbol"]
 
 
-def _past_forecasts(wanted: set[tuple[str, str]], now: Present) -> dict[Any, pl.DataFrame]:
-    market = [series for series in now.market if (series.venue.name, series.symbol) in wanted]
+def _past_forecasts(wanted: set[tuple[str, str]], now: LiveMarket) -> dict[Any, pl.DataFrame]:
+    market = [series for series in now.series if (series.venue.name, series.symbol) in wanted]
     if not market:
         return {}
     latest = max(int(series.time[-1]) for series in market)
-    schedule = Schedule(now.settings.schedule().window, start=latest - _ERROR_HISTORY)
-    job = Job(now.models, schedule, (ForecastSpec(horizon=_ERROR_HORIZON),))
-    delivered = forecast_series(market, job, now.executor).delivered
-    table = pl.concat([FORECASTS.to_frame(), *map(to_table, delivered)])
+    schedule = WalkForward(now.request.settings.schedule().window, start=latest - _ERROR_HISTORY)
+    job = Job(now.request.models, schedule, (ForecastSpec(horizon=_ERROR_HORIZON),))
+    table = forecast_series(market, job, now.request.threads()).table()
     return table.partition_by("venue", "symbol", as_dict=True)

@@ -1,0 +1,26 @@
+"""A job: what the runner is to do with each series of a market."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from funding_bt.engine.schedule import ForecastSpec, Schedule
+from funding_bt.models.interface import Model
+from funding_bt.runs.publishing import Staging
+from funding_bt.scratch import ScratchStore
+
+
+@dataclass(frozen=True)
+class Job:
+    """Each of `models` forecasts each of `specs` at the origins of `schedule`.
+
+    With `staging`, forecasts are written there and scored. Without it they stay in memory.
+    """
+
+    models: Mapping[str, Model]
+    schedule: Schedule
+    specs: Sequence[ForecastSpec] = (ForecastSpec(),)
+    staging: Staging | None = None
+
+    @property
+    def scratch(self) -> ScratchStore:
+        return ScratchStore(self.staging and self.staging.scratch)

@@ -1,0 +1,173 @@
+"""Resolving a scenario file and a caller's options into one checked request."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from msgspec.structs import replace
+
+from funding_bt import times
+from funding_bt.arguments import as_list
+from funding_bt.config import convert, read_toml, shipped
+from funding_bt.data.request import DataRequest, Rules
+from funding_bt.engine.settings import Settings
+from funding_bt.errors import InputError, unknown
+from funding_bt.market.simulator import Simulation
+from funding_bt.models.interface import Model
+from funding_bt.models.registry import adopt, build_model, label_of
+from funding_bt.parallel import Threads, usable_cores
+from funding_bt.times import iso_time, parse_moment
+
+_LISTS = ("venue", "symbols", "models", "leads", "horizons", "data")
+
+# Groups of keys that exclude each other. An option replaces a scenario's group as a whole.
+_ALTERNATIVES = {
+    "Give one source of data: --data, --sample or --fetch.": (
+        {"data"}, {"sample", "simulation"}, {"fetch", "archive", "base_url"},
+    ),
+    "Give --out for one exact folder or --runs for dated ones, not both.": ({"out"}, {"runs"}),
+    "Give --symbol or --all, not both.": ({"symbols"}, {"all_symbols"}),
+}  # fmt: skip
+
+
+@dataclass(frozen=True)
+class Request:
+    """All that a call asks for: its settings, its models by name, and its data."""
+
+    settings: Settings
+    models: dict[str, Model]
+    data: DataRequest
+
+    def threads(self) -> Threads:
+        return Threads(self.settings.jobs or usable_cores())
+
+
+def resolve_request(options: Mapping[str, Any]) -> Request:
+    """Lay the `options` that are not None over their `scenario`, if any, and check the result.
+
+    `models`, `data` and `covariates` may hold Python objects as well as names and paths.
+    """
+    given = _with_lists({key: value for key, value in options.items() if value is not None})
+    scenario, objects = given.pop("scenario", None), _by_label(given.get("models"))
+    settings = _merge({} if scenario is None else _read_scenario(scenario), _as_plain(given))
+    relative = [key for key in ("start", "end") if _is_relative(getattr(settings, key))]
+    settings = replace(
+        settings, **{key: iso_time(parse_moment(getattr(settings, key))) for key in relative}
+    )
+    window, folder, schedule = settings.window, settings.model_folder, settings.schedule()
+    horizon = max(spec.horizon or 0 for spec in settings.specs())
+    models = {
+        name: build_model(name, window, folder)
+        if objects.get(name, name) == name
+        else adopt(name, objects[name], window, folder)
+        for name in settings.model_names()
+    }
+    covariates = given.get("covariates", settings.covariates)
+    data = DataRequest(
+        settings,
+        data=as_list(given.get("data", settings.data)),
+        covariates={name: as_list(sources) for name, sources in covariates.items()},
+        warm_up=horizon + max(schedule.window, *(model.span for model in models.values())),
+        current="start" in relative or (settings.fetch and schedule.end > times.now()),
+    )
+    return Request(settings, models, data)
+
+
+def _is_relative(moment: str | None) -> bool:
+    return moment is not None and moment.strip().startswith("-")
+
+
+def _merge(scenario: dict[str, Any], given: dict[str, Any]) -> Settings:
+    for complaint, groups in _ALTERNATIVES.items():
+        for layer in (scenario, given):
+            if sum(any(layer.get(key) for key in group) for group in groups) > 1:
+                raise InputError(complaint)
+        for group in (group for group in groups if any(given.get(key) for key in group)):
+            others = set[str]().union(*groups) - group
+            scenario = {key: value for key, value in scenario.items() if key not in others}
+    if "store" in given and not (given.get("sample") or given.get("simulation")):
+        scenario |= {"sample": False, "simulation": None}
+    if given.get("models"):
+        scenario |= {"grid": (), "model_folder": ""}
+    settings = convert(scenario | given, Settings, "the options")
+    if (settings.archive or settings.base_url) and not settings.fetch:
+        raise InputError("--archive and --base-url say how to fetch. Add --fetch.")
+    if settings.sample or settings.simulation:
+        return replace(settings, sample=True, simulation=settings.simulation or Simulation())
+    return settings
+
+
+def _as_plain(given: dict[str, Any]) -> dict[str, Any]:
+    """Return the options as a scenario would hold them: objects become their labels."""
+    plain = dict(given)
+    if "models" in given:
+        plain["models"] = list(_by_label(given["models"]))
+    if "data" in given:
+        plain["data"] = _labels(as_list(given["data"]))
+        if not plain["data"]:
+            raise InputError("`data` is an empty list. Pass paths or frames, or None for the store.")
+    if isinstance(covariates := given.get("covariates"), Mapping):
+        plain["covariates"] = {name: _labels(as_list(each)) for name, each in covariates.items()}
+    if isinstance(given.get("rules"), str | os.PathLike):
+        plain["rules"] = _read_rules(Path(given["rules"]))
+    return plain
+
+
+def _labels(sources: Sequence[Any]) -> list[Any]:
+    return [
+        source if isinstance(source, str | os.PathLike) else f"frame {number}"
+        for number, source in enumerate(sources, 1)
+    ]
+
+
+def _by_label(models: Any) -> dict[str, Any]:
+    """Key each model by its name in results: its key, its text, or its function's or class's name."""
+    labelled: dict[str, Any] = {}
+    for model in as_list(models.tolist() if hasattr(models, "tolist") else models):
+        named = model if isinstance(model, Mapping) else {label_of(model): model}
+        for label, each in named.items():
+            if labelled.setdefault(label, each) != each:
+                raise InputError(
+                    f"Two models are called {label!r}. Name them, as in models={{'a': f, 'b': g}}."
+                )
+    return labelled
+
+
+def _with_lists(raw: Mapping[str, Any]) -> dict[str, Any]:
+    """Wrap a single name or path wherever a list is expected."""
+    return {
+        key: [value] if key in _LISTS and isinstance(value, str | os.PathLike) else value
+        for key, value in raw.items()
+    }
+
+
+def _read_rules(path: Path) -> Rules:
+    return convert(read_toml(path.expanduser()), Rules, str(path))
+
+
+def _read_scenario(scenario: str | os.PathLike[str]) -> dict[str, Any]:
+    built_in, name = shipped("scenarios"), os.fspath(scenario)
+    path = built_in.get(name, Path(name).expanduser())
+    if not path.exists() and not path.suffix:
+        raise unknown("scenario", name, built_in, " (a file's path will do too)")
+    raw = _with_lists(read_toml(path))
+
+    def beside(name: str) -> str:
+        """Resolve a path from the scenario's folder, so that it runs the same from anywhere."""
+        return str(path.parent / Path(name).expanduser())
+
+    if isinstance(raw.get("rules"), str):
+        raw["rules"] = _read_rules(Path(beside(raw["rules"])))
+    if isinstance(raw.get("covariates"), dict):
+        raw["covariates"] = {key: as_list(paths) for key, paths in raw["covariates"].items()}
+    checked = convert(raw, Settings, str(path))
+    raw["data"] = list(map(beside, checked.data))
+    raw["covariates"] = {key: list(map(beside, paths)) for key, paths in checked.covariates.items()}
+    raw["venue"] = [beside(each) if each.endswith(".toml") else each for each in checked.venue]
+    raw.setdefault("model_folder", "" if name in built_in else ".")
+    paths = ("out", "runs", "store", "report", "model_folder")
+    return raw | {
+        key: beside(raw[key]) for key in paths if raw.get(key) not in (None, "", True, False)
+    }
