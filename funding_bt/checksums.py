@@ -43,7 +43,7 @@ def of_bytes(content: bytes | memoryview) -> str:
 def of_file(path: Path) -> str:
     """Return `of_bytes` of a file, without holding it in memory."""
     with path.open("rb") as file:
-        digest = hashlib.file_digest(file, xxhash.xxh3_64)  # type: ignore[arg-type]
+        digest = hashlib.file_digest(file, xxhash.xxh3_64)
     return _MARK.decode() + digest.hexdigest()
 
 

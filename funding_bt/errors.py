@@ -3,23 +3,43 @@
 import traceback
 from collections.abc import Iterable
 from difflib import get_close_matches
+from functools import cached_property
 from pathlib import Path
 
 
-class InputError(ValueError):
-    """Bad usage or input. The message names the place and the cure."""
+class UserError(Exception):
+    """An error that a user is meant to read, with no traceback.
+
+    Messages name command-line flags. The API rewrites them to name Python arguments.
+    """
+
+    @cached_property
+    def for_command_line(self) -> str:
+        """The message as it was raised."""
+        return str(self)
 
 
-class FetchError(Exception):
-    """A venue did not deliver. The message names the cause."""
+class InputError(UserError, ValueError):
+    """Bad usage or input. The message names the place and the cure.
+
+    Examples
+    --------
+    >>> funding_bt.backtest("gaet", sample=True)
+    Traceback (most recent call last):
+    funding_bt.errors.InputError: Unknown venue 'gaet'. Did you mean 'gate'?...
+    """
 
 
-class RunError(Exception):
-    """A run could not finish, for a cause outside its input. The message names it."""
+class FetchError(UserError):
+    """A fetch delivered nothing. The message names each venue's cause."""
+
+
+class RunError(UserError):
+    """A run could not finish, for a cause outside its input, such as a lost cluster."""
 
 
 def explain(error: BaseException) -> str:
-    """An error in users' code, in one line, with the last place in their own file."""
+    """Describe an error in a user's code in one line, with the last place in their own file."""
     frames = traceback.extract_tb(error.__traceback__)
     package = str(Path(__file__).parent)
     outside = [frame for frame in frames if not frame.filename.startswith((package, "<frozen"))]
@@ -37,11 +57,12 @@ def listing(names: Iterable[str], most: int = 12) -> str:
 
 
 def counted(number: int, noun: str) -> str:
+    """Return a count with its noun, as in `1 gap` or `1,200 rows`."""
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def unknown(kind: str, name: str, known: Iterable[str], where: str = "") -> InputError:
-    """An error for a name that is not among `known`, suggesting the nearest."""
+    """Return the error for a name that is not among `known`, suggesting the nearest."""
     by_folded = {choice.casefold(): choice for choice in known}
     nearest = get_close_matches(name.casefold(), by_folded, n=1)
     hint = f" Did you mean '{by_folded[nearest[0]]}'?" if nearest else ""

@@ -25,7 +25,7 @@ class Executor(Protocol):
 
 
 def usable_cores() -> int:
-    """Count the cores that this process may use, which in a container can be fewer than exist."""
+    """Count the cores that this process may use, which a container can limit."""
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 

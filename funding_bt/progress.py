@@ -1,7 +1,7 @@
 """Reporting how far a long stage has come, to whoever listens. By default nobody does."""
 
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from itertools import count
 from typing import TypeVar
@@ -22,6 +22,18 @@ def listening(listener: Listener) -> Iterator[None]:
         yield
     finally:
         _listeners.reset(token)
+
+
+def listening_to(
+    description: str, callback: Callable[[int, int], None] | None
+) -> AbstractContextManager[None]:
+    """Call `callback`, if there is one, with the items done and the total of one stage."""
+
+    def listener(current: str, done: int, total: int | None) -> None:
+        if callback is not None and current == description:
+            callback(done, total or 0)
+
+    return listening(listener)
 
 
 def stage(description: str, total: int | None = None) -> Callable[[], None]:

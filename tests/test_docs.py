@@ -6,7 +6,8 @@ from pathlib import Path
 import pytest
 
 from funding_bt import backtest
-from funding_bt.engine.settings import Settings, resolve_settings
+from funding_bt.engine.request import resolve_request
+from funding_bt.engine.settings import Settings
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -42,13 +43,13 @@ def test_the_guide_to_your_own_models(cli):
 def test_the_other_scenarios():
     for page in ("evidence", "nightly"):
         Path("scenario.toml").write_text(blocks(f"docs/{page}.md", "toml")[0])
-        settings = resolve_settings("scenario.toml", {})
+        settings = resolve_request({"scenario": "scenario.toml"}).settings
         assert settings.thresholds or settings.compare.by == "symbol"
 
 
 def test_toml_examples_and_the_list_of_keys():
     Path("scenario.toml").write_text(blocks("docs/commands.md", "toml")[0])
-    assert resolve_settings("scenario.toml", {}).rules["gate"][0].cap == 0.005
+    assert resolve_request({"scenario": "scenario.toml"}).settings.rules["gate"][0].cap == 0.005
     Path("rules.toml").write_text(blocks("docs/venues.md", "toml")[0])
     run = backtest("binance", sample=True, models="last", rules="rules.toml")
     assert len(run.manifest["settings"]["rules"]["binance"]) == 2

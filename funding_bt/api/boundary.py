@@ -1,5 +1,6 @@
 """What every public function does besides its work: show progress, and word errors for Python."""
 
+import logging
 import re
 import sys
 from collections.abc import Callable, Iterator
@@ -9,6 +10,7 @@ from functools import wraps
 from typing import ParamSpec, TypeVar
 
 from funding_bt.errors import UserError
+from funding_bt.notes import log
 from funding_bt.progress import listening
 
 Arguments = ParamSpec("Arguments")
@@ -30,8 +32,9 @@ def public(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]
 
     @wraps(function)
     def wrapper(*arguments: Arguments.args, **options: Arguments.kwargs) -> Result:
+        shown = _wants_progress.get() and log.isEnabledFor(logging.WARNING)  # not if quiet
         try:
-            with _progress_bar() if _wants_progress.get() else nullcontext():
+            with _progress_bar() if shown else nullcontext():
                 return function(*arguments, **options)
         except UserError as error:
             error.args = (in_python_terms(error.for_command_line, function),)
@@ -93,7 +96,10 @@ def _progress_bar() -> Iterator[None]:
         progress.TimeElapsedColumn(),
     )
     bar = progress.Progress(
-        *columns, console=Console(stderr=True, soft_wrap=True), transient=True, redirect_stdout=False
+        *columns,
+        console=Console(stderr=True, soft_wrap=True),
+        transient=True,
+        redirect_stdout=False,
     )
     bar.add_task("Starting", total=None, count="")
 

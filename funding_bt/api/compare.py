@@ -2,16 +2,17 @@
 
 from dataclasses import dataclass, field
 from typing import Any
-import msgspec
 
+import msgspec
 import polars as pl
 
-from funding_bt.parallel import in_parallel
+from funding_bt.api.boundary import public
 from funding_bt.arguments import Names, as_list
 from funding_bt.config import convert
 from funding_bt.evaluation.comparison import ComparisonResults, run_tests
 from funding_bt.evaluation.design import Design
 from funding_bt.evaluation.run_set import RunSet, open_runs
+from funding_bt.parallel import in_parallel
 from funding_bt.report.formats import to_csv, to_json
 from funding_bt.report.verdict import verdict
 from funding_bt.report.views import as_text, comparison_views
@@ -47,6 +48,7 @@ class Comparison:
         return as_text([*self.verdict, *self.failures], views, form)
 
 
+@public
 def compare(
     *runs: Any,
     baseline: Names | None = None,

@@ -5,12 +5,17 @@ from typing import Any
 
 import polars as pl
 
+from funding_bt.api.boundary import public
 from funding_bt.api.run import Run
 from funding_bt.arguments import PathLike
 from funding_bt.evaluation.leaderboard import with_moves
 from funding_bt.evaluation.run_set import RunSet, open_runs
+from funding_bt.report.leaderboard import markdown_table, terminal_table
+from funding_bt.report.moves import moves_view
+from funding_bt.report.tables import render
 
 
+@public
 def leaderboard(
     *runs: Any,
     by: str | Sequence[str] = "venue",
@@ -33,3 +38,22 @@ def rank_field(
     earlier = None if against is None else open_runs([against]).leaderboard(by, metric)
     board = field.leaderboard(by, metric)
     return board if earlier is None else with_moves(board, earlier)
+
+
+@public
+def format_leaderboard(
+    *runs: Any,
+    form: str = "table",
+    by: str | Sequence[str] = "venue",
+    metric: str = "skill",
+    against: Run | PathLike | None = None,
+) -> str:
+    """Return the leaderboard as the command prints it."""
+    run_set = open_runs(runs)
+    board = rank_field(run_set, by, metric, against)
+    if form in ("json", "csv"):
+        return render(board, form)
+    if against:
+        table, notes = moves_view(board)
+        return "\n".join([render(table, form), "", *notes])
+    return (terminal_table if form == "table" else markdown_table)(board, run_set.skips())

@@ -6,6 +6,7 @@ from typing import Any
 import polars as pl
 from msgspec.structs import asdict
 
+from funding_bt.api.boundary import public
 from funding_bt.engine.request import resolve_request
 from funding_bt.errors import InputError
 from funding_bt.models.custom.sources import installed
@@ -30,6 +31,7 @@ def list_models() -> pl.DataFrame:
     return pl.DataFrame([*built_in, *others])
 
 
+@public
 def check_model(model: Any, window: str | None = None) -> pl.DataFrame:
     """Test one model, given as to `backtest`, for looking past its origins on simulated markets.
 

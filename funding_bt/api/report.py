@@ -4,10 +4,11 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from pathlib import Path
 from typing import Any
+
 import msgspec
 
+from funding_bt.api.boundary import public
 from funding_bt.api.compare import design_of
-from funding_bt.parallel import in_parallel
 from funding_bt.arguments import Names, PathLike, as_list
 from funding_bt.errors import unknown
 from funding_bt.evaluation.comparison import run_tests
@@ -15,11 +16,13 @@ from funding_bt.evaluation.evidence import count_forecasts
 from funding_bt.evaluation.run_set import open_runs
 from funding_bt.files import check_suffix, write_file
 from funding_bt.interrupts import awaited
+from funding_bt.parallel import in_parallel
 from funding_bt.report.figures.fans import FanCutter
 from funding_bt.report.figures.figure import IMAGE_FORMATS
 from funding_bt.report.html.page import compose
 
 
+@public
 def write_report(
     *runs: Any,
     out: PathLike = "report.html",

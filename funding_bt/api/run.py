@@ -1,32 +1,24 @@
 """A finished run, in memory or in its folder."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import partial
-from pathlib import Path
+from functools import cached_property
 from typing import Any
 
+import msgspec
 import numpy as np
 import polars as pl
-import msgspec
-from functools import cached_property
-from funding_bt.api.boundary import public
-from funding_bt.evaluation.run_set import ScoredRun
-from funding_bt.parallel import in_parallel
-from funding_bt.runs.reading import read_run
 
+from funding_bt.api.boundary import public
 from funding_bt.arguments import PathLike
-from funding_bt.arrays import Floats, Map
-from funding_bt.errors import InputError, listing
+from funding_bt.arrays import Floats
 from funding_bt.evaluation import calibration
-from funding_bt.evaluation import leaderboard as ranking
-from funding_bt.evaluation.matrices import map_score_matrices
+from funding_bt.evaluation.run_set import ScoredRun
 from funding_bt.evaluation.scores import score_rows
-from funding_bt.evaluation.sums import PERIODS, SPEC_KEYS, ScoreSums, sum_scores
-from funding_bt.parallel import Threads
-from funding_bt.runs.parts import FilePart, Part, Source
+from funding_bt.evaluation.sums import SPEC_KEYS
+from funding_bt.parallel import in_parallel
+from funding_bt.runs.parts import Part
+from funding_bt.runs.reading import read_run
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,5 +1,6 @@
-"""The studies: kernels, sample complexity and half-lives."""
+"""The source papers' experiments: kernels, sample complexity and half-lives."""
 
+import textwrap
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -7,16 +8,17 @@ from typing import Any
 
 import polars as pl
 
+from funding_bt.api.boundary import public
 from funding_bt.arguments import Names, PathLike, as_list, period
-from funding_bt.data.loading import load_market
-from funding_bt.engine.settings import resolve_settings
+from funding_bt.data.loading import load_series
+from funding_bt.engine.request import resolve_request
 from funding_bt.errors import InputError
 from funding_bt.files import check_suffix, write_file
 from funding_bt.market.series import Series
-from funding_bt.parallel import Threads, usable_cores
 from funding_bt.report.figures.data_figures import reconstruction_figure
 from funding_bt.report.figures.figure import IMAGE_FORMATS, Figure
 from funding_bt.report.figures.study_figures import half_life_figure, sample_complexity_figure
+from funding_bt.report.tables import render
 from funding_bt.studies import half_life, reconstruction, sample_complexity
 
 SMALLEST_SIZE, LARGEST_SIZE = 50, 100_000
@@ -25,40 +27,98 @@ MOST_SEEDS = 10_000
 
 @dataclass(frozen=True, eq=False)
 class Study:
-    """A study's `table`, what it shows in a few sentences, and what a fetch failed to deliver."""
+    """The result of a study.
+
+    Attributes
+    ----------
+    table
+        Its figures.
+    conclusions
+        What they show, in a few sentences.
+    failures
+        What a fetch was asked for and did not deliver.
+
+    Examples
+    --------
+    >>> study = funding_bt.study_half_life("gate", sample=True)
+    >>> study.conclusions[0], study.draw("half-life.svg").name
+    ('SIMULATED data.', 'half-life.svg')
+    """
 
     table: pl.DataFrame
     conclusions: list[str]
     failures: list[str]
     _figure: Figure = field(repr=False)
 
+    def __str__(self) -> str:
+        return self.text()
+
+    def text(self, form: str = "table") -> str:
+        """Return the study as the command prints it: `table`, `markdown`, `json` or `csv`."""
+        if form in ("json", "csv"):
+            return render(self.table, form)
+        said = (textwrap.fill(line, 100, subsequent_indent="  ") for line in self.conclusions)
+        return "\n".join([render(self.table, form), "", *said])
+
     def draw(self, path: PathLike) -> Path:
-        """Write the study's figure as SVG or PNG, as the name says."""
+        """Write the study's figure to an `.svg` or `.png` file, and return its path."""
         file = check_suffix(path, IMAGE_FORMATS)
         write_file(file, self._figure.image(file.suffix[1:].lower()))
         return file
 
 
+@public
 def study_reconstruction(venue: Names, **source: Any) -> Study:
     """Rebuild each settled rate from its own interval's premiums, under each kernel.
 
-    `source` takes the arguments of `backtest` that choose the data, with `start` and `end`.
+    Parameters
+    ----------
+    venue, **source
+        The arguments of `backtest` that choose the data, with `start` and `end`.
+
+    Returns
+    -------
+    Study
+        The RMSE and MAE of the rebuilt rates in bp, for each contract and kernel.
+
+    Examples
+    --------
+    >>> funding_bt.study_reconstruction("gate", sample=True).table["kernel"][:2].to_list()
+    ['linear', 'equal']
     """
-    market, dates, failures = _market(venue, source)
+    market, dates, failures = _load(venue, source)
     table = reconstruction.kernel_errors(market, *dates)
     (figure,) = reconstruction_figure(table.to_dicts())
     return _study(table, reconstruction.conclusions(table, market), failures, figure)
 
 
+@public
 def study_half_life(venue: Names, **source: Any) -> Study:
-    """Fit an AR(1) to each contract's annualised funding. `source` is as for `backtest`."""
-    market, dates, failures = _market(venue, source)
+    """Fit an AR(1) to each contract's annualised funding, and give its half-life.
+
+    Parameters
+    ----------
+    venue, **source
+        The arguments of `backtest` that choose the data, with `start` and `end`.
+
+    Returns
+    -------
+    Study
+        For each contract, the slope `phi` and the half-life in settlements and in hours.
+
+    Examples
+    --------
+    >>> len(funding_bt.study_half_life("gate", sample=True).table)
+    3
+    """
+    market, dates, failures = _load(venue, source)
     table = half_life.half_lives(market, *dates)
     if not table["pairs"].sum():
         raise InputError("No two settlements follow each other in that period. Widen the dates.")
     return _study(table, half_life.conclusions(table), failures, half_life_figure(table))
 
 
+@public
 def study_sample_complexity(
     venue: Names | None = None,
     *,
@@ -67,7 +127,30 @@ def study_sample_complexity(
     seed: int = 0,
     **source: Any,
 ) -> Study:
-    """The proxies' error against training size: on the paper's processes, or a venue's data."""
+    """Measure how the errors of the two proxies fall as their training set grows.
+
+    Parameters
+    ----------
+    venue, **source
+        The arguments of `backtest` that choose the data. Without them the study runs on the proxy
+        paper's two simulated processes.
+    sizes
+        The numbers of training rows to try.
+    seeds, seed
+        How many paths of each process to simulate, and their seed.
+
+    Returns
+    -------
+    Study
+        The test MSE of each proxy at each size: in units of the shocks' variance on the
+        processes, and relative to the last value's on data.
+
+    Examples
+    --------
+    >>> study = funding_bt.study_sample_complexity(sizes=[100, 500], seeds=2)
+    >>> study.table.select("process", "model", "size").row(0)
+    ('AR(1)', 'recurrent', 100)
+    """
     chosen = sorted(set(map(int, as_list(sizes))))
     if not all(SMALLEST_SIZE <= size <= LARGEST_SIZE for size in chosen):
         raise InputError(f"Give each --size from {SMALLEST_SIZE} to {LARGEST_SIZE:,} rows.")
@@ -75,7 +158,7 @@ def study_sample_complexity(
         raise InputError(f"Give --seeds from 2 to {MOST_SEEDS:,}, and a --seed of zero or more.")
     failures: list[str] = []
     if venue or any(value is not None for value in source.values()):
-        market, dates, failures = _market(venue, source)
+        market, dates, failures = _load(venue, source)
         table = sample_complexity.on_series(market, chosen, *dates)
     else:
         table = sample_complexity.on_processes(chosen or sample_complexity.SIZES, seeds, seed)
@@ -87,15 +170,9 @@ def _study(table: pl.DataFrame, said: Iterable[str], failures: list[str], figure
     return Study(table, ["SIMULATED data."] * figure.simulated + list(said), failures, figure)
 
 
-def _market(
+def _load(
     venue: Names | None, source: dict[str, Any]
 ) -> tuple[list[Series], tuple[int, int], list[str]]:
-    options: dict[str, Any] = source | {"venue": venue}
-    settings = resolve_settings(options.pop("scenario", None), options)
-    dates, failures = period(settings.start, settings.end), []
-    if settings.fetch:
-        from funding_bt.data.refresh import Refresh
-
-        failures = Refresh(settings, 0, None).failures
-    market = load_market(settings, source.get("data"), Threads(settings.jobs or usable_cores()))
-    return market, dates, failures
+    request = resolve_request(source | {"venue": venue})
+    market, failures = load_series(request.data, request.threads())
+    return market, period(request.settings.start, request.settings.end), failures

@@ -1,59 +1,38 @@
 """`funding-bt backtest`."""
 
-import logging
 import os
 from typing import Any
 
 import click
 
+import funding_bt
 from funding_bt.cli import options
-from funding_bt.cli.output import finish, models_printing_aside, print_leaderboard, progress_bar
-from funding_bt.market.store.location import has_default_store
+from funding_bt.cli.output import finish, models_printing_aside
 
 # With nothing but these, the caller is a newcomer looking around rather than a script.
-_HARMLESS = {"venue", "models", "leads", "horizons", "window", "jobs", "force"}
+_EXPLORING = {"venue", "models", "leads", "horizons", "window", "every", "jobs", "force"}
 
 
 @click.command()
 @options.contracts
-@click.option(
-    "--model",
-    "models",
-    multiple=True,
-    metavar="M",
-    help="As in ou, ou:window=72h or my_file.py:name. Repeats. See `funding-bt models`.",
-    shell_complete=options.complete_models,
-)
+@options.models
 @click.option(
     "--lead",
     "leads",
     multiple=True,
     metavar="SPAN",
-    help="Forecast this long before each settlement, 1m to 8h. Repeats.",
+    help="Forecast this long before each settlement, from 1m to 8h. Repeats.",
 )
 @options.horizons
+@click.option("--every", metavar="SPAN", help="Keep only the origins on UTC multiples of this.")
 @options.window
 @options.dates
 @options.source
 @click.option(
-    "--scenario",
-    metavar="NAME|FILE",
-    help="Stored settings. Other options beat them.",
-    shell_complete=options.complete_scenarios,
+    "--baseline", metavar="M", help="The model to measure skill against.  [default: last]"
 )
-@click.option(
-    "--out", metavar="RUN", type=options.PATH, help="Write the run into exactly this folder."
-)
-@click.option(
-    "--runs",
-    metavar="DIR",
-    type=options.PATH,
-    help="Write it into a dated folder here.  [default: runs]",
-)
-@click.option("--jobs", type=click.IntRange(1, 1024), metavar="N", help="Threads. Default: all.")
-@click.option("--cluster", metavar="ADDRESS", help="Run on this Dask scheduler, or on `local`.")
+@options.output
 @click.option("--force", is_flag=True, help="Run even if the last run there is up to date.")
-@click.option("--quiet", "-q", is_flag=True, help="Print only what went wrong.")
 @options.form
 def backtest(form: str, quiet: bool, **settings: Any) -> None:
     """Forecast each settlement and rank the models.
@@ -67,22 +46,16 @@ def backtest(form: str, quiet: bool, **settings: Any) -> None:
       funding-bt backtest --scenario nightly --fetch --runs runs
     """
     given = options.given(settings)
-    if "jobs" in given:
-        os.environ.setdefault("POLARS_MAX_THREADS", str(given["jobs"]))
-    newcomer = (
-        form == "table" and not quiet and given.keys() <= _HARMLESS and not has_default_store()
-    )
+    options.apply_output(given, quiet=quiet)
+    has_store = "FUNDING_BT_STORE" in os.environ or funding_bt.store_path().exists()
+    newcomer = form == "table" and not (quiet or has_store) and given.keys() <= _EXPLORING
     if newcomer:
         given["sample"] = True
 
-    from funding_bt.api.backtest import backtest as run_backtest
-
-    if quiet:
-        logging.getLogger("funding_bt").setLevel(logging.ERROR)
     with models_printing_aside():
-        run = run_backtest(**given, progress=None if quiet else progress_bar(), default_runs="runs")
+        run = funding_bt.backtest(**given, default_runs="runs")
     if not quiet:
-        print_leaderboard([run], form)
+        click.echo(funding_bt.format_leaderboard(run, form=form))
         unchanged = f"Nothing has changed since {run.path}, so it stands. --force runs it again."
         click.echo(unchanged if run.unchanged else f"Wrote {run.path}", err=True)
     if newcomer:

@@ -1,12 +1,12 @@
 """`funding-bt carry`."""
 
-from functools import partial
 from typing import Any
 
 import click
 
+import funding_bt
 from funding_bt.cli import options
-from funding_bt.cli.output import finish, models_printing_aside, print_table
+from funding_bt.cli.output import finish, models_printing_aside
 
 
 @click.command()
@@ -25,12 +25,11 @@ def carry(venue: tuple[str, ...], form: str, **settings: Any) -> None:
     Example:
       funding-bt carry --venue binance --venue hyperliquid --fetch --horizon 7d --cost 20bp
     """
-    from funding_bt.report.outlook import carry_view
-    from funding_bt.strategy.carry import CAVEAT
-    from funding_bt.strategy.carry import carry as run_carry
 
     with models_printing_aside():
-        outlook = run_carry(venue, **options.given(settings))
-    print_table(outlook.table, form, partial(carry_view, cost=settings["cost"]))
+        outlook = funding_bt.carry(venue, **options.given(settings))
+    click.echo(outlook.text(form))
+    from funding_bt.strategy.carry import CAVEAT
+
     click.echo(CAVEAT, err=form in ("json", "csv"))
     finish(outlook.failures)

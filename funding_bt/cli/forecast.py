@@ -4,13 +4,21 @@ from typing import Any
 
 import click
 
+import funding_bt
 from funding_bt.cli import options
-from funding_bt.cli.output import finish, models_printing_aside, print_table
+from funding_bt.cli.output import finish, models_printing_aside
 
 
 @click.command()
 @options.contracts
-@click.option("--model", "models", multiple=True, metavar="M", help="Repeats.  [default: adaptive]")
+@click.option(
+    "--model",
+    "models",
+    multiple=True,
+    metavar="M",
+    help="The model that forecasts. Repeats.  [default: adaptive]",
+    shell_complete=options.complete_models,
+)
 @options.horizons
 @options.live
 @options.form
@@ -24,10 +32,8 @@ def forecast(venue: tuple[str, ...], form: str, **settings: Any) -> None:
       funding-bt forecast --venue gate --fetch
       funding-bt forecast --venue hyperliquid --symbol btc --horizon 24h --format json
     """
-    from funding_bt.api.forecast import forecast as run_forecast
-    from funding_bt.report.outlook import forecast_view
 
     with models_printing_aside():
-        outlook = run_forecast(venue, **options.given(settings))
-    print_table(outlook.table, form, forecast_view)
+        outlook = funding_bt.forecast(venue, **options.given(settings))
+    click.echo(outlook.text(form))
     finish(outlook.failures)

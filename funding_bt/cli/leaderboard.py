@@ -2,8 +2,8 @@
 
 import click
 
+import funding_bt
 from funding_bt.cli import options
-from funding_bt.cli.output import print_leaderboard
 
 
 @click.command()
@@ -44,4 +44,8 @@ def leaderboard(
       funding-bt leaderboard runs/latest my-forecasts.csv --metric rmse
     """
     options.given({"--against": against})
-    print_leaderboard(runs, form, ",".join(by), metric, against)
+    click.echo(
+        funding_bt.format_leaderboard(
+            *runs, form=form, by=",".join(by), metric=metric, against=against
+        )
+    )

@@ -1,13 +1,15 @@
-"""The `funding-bt` command, and what its failures look like."""
+"""The `funding-bt` command: its subcommands, and how their errors are shown."""
 
 import gc
 import logging
 import os
 import signal
+import sys
 from typing import Any
 
 import click
 
+import funding_bt
 from funding_bt.cli.backtest import backtest
 from funding_bt.cli.carry import carry
 from funding_bt.cli.compare import compare
@@ -19,8 +21,6 @@ from funding_bt.cli.leaderboard import leaderboard
 from funding_bt.cli.models import models
 from funding_bt.cli.report import report
 from funding_bt.cli.study import study
-from funding_bt.errors import FetchError, InputError, RunError
-from funding_bt.version import __version__
 
 _PROGRAM = object()  # the context of the program itself, as against a call from Python
 
@@ -29,18 +29,28 @@ class BadInput(click.ClickException):
     exit_code = 2
 
 
+class _StandardError(logging.Handler):
+    """Prints notes to whatever standard error is now, which a progress bar may have replaced."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        print(record.getMessage(), file=sys.stderr)
+
+
 class Commands(click.Group):
+    """Runs a command with its notes and progress shown, and turns errors into exit statuses."""
+
     def invoke(self, ctx: click.Context) -> Any:
-        handler = logging.StreamHandler()
+        handler = _StandardError()
         log = logging.getLogger("funding_bt")
         log.addHandler(handler)
         log.setLevel(logging.INFO)
         try:
-            return super().invoke(ctx)
-        except InputError as error:
-            raise BadInput(str(error)) from None
-        except (FetchError, RunError) as error:
-            raise click.ClickException(str(error)) from None
+            with funding_bt.show_progress():
+                return super().invoke(ctx)
+        except funding_bt.InputError as error:
+            raise BadInput(error.for_command_line) from None
+        except (funding_bt.FetchError, funding_bt.RunError) as error:
+            raise click.ClickException(error.for_command_line) from None
         except KeyboardInterrupt:
             if ctx.obj is _PROGRAM:
                 # All is cleaned up by now. Python would wait for threads that are still in a model.
@@ -56,7 +66,7 @@ class Commands(click.Group):
 
 
 @click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})
-@click.version_option(__version__, prog_name="funding-bt")
+@click.version_option(funding_bt.__version__, prog_name="funding-bt")
 def main() -> None:
     """Walk-forward backtests of perpetual-futures funding forecasts.
 
@@ -83,7 +93,7 @@ for command in (
 
 
 def run() -> None:
-    """The program. SIGTERM ends it as cleanly as Ctrl-C does."""
+    """Run the program. SIGTERM ends it as cleanly as Ctrl-C does."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     gc.set_threshold(200_000)  # importing numba and polars would otherwise spend 0.2 s collecting
     try:

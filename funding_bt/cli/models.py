@@ -49,7 +49,7 @@ def check(model: str, window: str | None, form: str) -> None:
 
     with models_printing_aside():
         table = check_model(model, window)
-    print_table(table, form, lambda table: (table.drop("detail"), []))
+    print_table(table if form in ("json", "csv") else table.drop("detail"), form)
     rows = table.to_dicts()
     for fault in _FAULTS:
         for row in (row for row in rows if row["result"] == fault):

@@ -1,15 +1,19 @@
 """Options that several commands share."""
 
-from collections.abc import Callable
+import logging
+import os
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import click
+
+import funding_bt
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 
 
 def given(options: dict[str, Any]) -> dict[str, Any]:
-    """The options that were set. An empty value is an error, not a wish for the default."""
+    """Return the options that were set. An empty value is an error, not a wish for the default."""
     for name, value in options.items():
         if value == "" or (isinstance(value, tuple) and "" in value):
             raise click.UsageError(f"The value for {name} is empty. Is a variable unset?")
@@ -25,30 +29,40 @@ def together(*decorators: Decorator) -> Decorator:
     return apply
 
 
-def _roles(_: click.Context, __: click.Parameter, pairs: tuple[str, ...]) -> dict[str, str]:
-    if not all("=" in pair for pair in pairs):
-        raise click.BadParameter("write it as ROLE=NAME, as in --column rate=Paid.")
-    return {role.strip().lower(): name for role, _, name in (p.partition("=") for p in pairs)}
+def apply_output(settings: dict[str, Any], *, quiet: bool) -> None:
+    """Act on --jobs and --quiet. It must come before polars is imported."""
+    if "jobs" in settings:
+        os.environ.setdefault("POLARS_MAX_THREADS", str(settings["jobs"]))
+    if quiet:
+        logging.getLogger("funding_bt").setLevel(logging.ERROR)
 
 
-def _complete_shipped(folder: str) -> Callable[[click.Context, click.Parameter, str], list[Any]]:
-    def complete(_: click.Context, __: click.Parameter, start: str) -> list[Any]:
-        from funding_bt.config import shipped
-
-        return [name for name in shipped(folder) if name.startswith(start)]
-
-    return complete
+def _pairs(option: click.Parameter, texts: tuple[str, ...]) -> list[tuple[str, str]]:
+    pairs = [text.partition("=")[::2] for text in texts]
+    if not all(name.strip() and value for name, value in pairs):
+        raise click.BadParameter(f"write it as {option.metavar}.")
+    return [(name.strip(), value) for name, value in pairs]
 
 
-def complete_scenarios(context: click.Context, option: click.Parameter, start: str) -> list[Any]:
-    return _complete_shipped("scenarios")(context, option, start) or _files(start)
+def _columns(_: click.Context, option: click.Parameter, texts: tuple[str, ...]) -> dict[str, str]:
+    return {role.lower(): name for role, name in _pairs(option, texts)}
 
 
-def complete_models(_: click.Context, __: click.Parameter, start: str) -> list[Any]:
-    from funding_bt.models.custom.sources import installed
-    from funding_bt.models.registry import MODELS
+def _covariates(_: click.Context, option: click.Parameter, texts: tuple[str, ...]) -> Any:
+    paths: dict[str, list[str]] = {}
+    for name, path in _pairs(option, texts):
+        paths.setdefault(name, []).append(path)
+    return paths
 
-    return [name for name in (*MODELS, *installed()) if name.startswith(start)] or _files(start)
+
+def _completing(names: Callable[[], Iterable[str]]) -> Callable[[Any, Any, str], list[Any]]:
+    """Complete a value in the shell from `names`, or else as a file."""
+    return lambda _, __, start: (
+        [name for name in names() if name.startswith(start)] or _files(start)
+    )
+
+
+complete_models = _completing(lambda: funding_bt.list_models()["model"])
 
 
 def _files(start: str) -> list[Any]:
@@ -65,19 +79,27 @@ contracts = together(
         "--venue",
         multiple=True,
         metavar="V",
-        help="aster, binance, bybit, gate, hyperliquid or okx. Repeats.",
-        shell_complete=_complete_shipped("venues"),
+        help="aster, binance, bybit, gate, hyperliquid, okx, or your own venue's .toml. Repeats.",
+        shell_complete=_completing(funding_bt.list_venues),
     ),
     click.option(
-        "--symbol", "symbols", multiple=True, metavar="S", help="btc, BTCUSDT or the like. Repeats."
+        "--symbol",
+        "symbols",
+        multiple=True,
+        metavar="S",
+        help="A contract, such as btc or BTCUSDT. Repeats.",
     ),
 )
 dates = together(
-    click.option("--start", metavar="T", help="Only from this UTC date or time on, or from -90d."),
-    click.option("--end", metavar="T", help="Only before this UTC date or time."),
+    click.option(
+        "--start", metavar="T", help="Start at this UTC date or time, or this long ago, as in -90d."
+    ),
+    click.option("--end", metavar="T", help="End just before this UTC date or time."),
 )
 reading = together(
-    click.option("--timezone", metavar="ZONE", help="The zone of times without one, as in UTC+3."),
+    click.option(
+        "--timezone", metavar="ZONE", help="The time zone of times that state none, as in UTC+3."
+    ),
     click.option(
         "--unit",
         type=click.Choice(["fraction", "percent", "bp"]),
@@ -87,13 +109,23 @@ reading = together(
         "--column",
         "columns",
         multiple=True,
-        callback=_roles,
+        callback=_columns,
         metavar="ROLE=NAME",
         help="Name the column for time, rate, premium, symbol, venue, hours or close_time.",
     ),
+    click.option(
+        "--encoding",
+        metavar="NAME",
+        help="The encoding of text files, such as gbk.  [default: utf-8]",
+    ),
 )
 network = together(
-    click.option("--all", "all_symbols", is_flag=True, help="Every contract."),
+    click.option(
+        "--all",
+        "all_symbols",
+        is_flag=True,
+        help="Fetch every contract, not only BTC, ETH and SOL.",
+    ),
     click.option("--archive", is_flag=True, help="Also fetch Binance's and Gate's bulk archives."),
     click.option("--base-url", metavar="URL", help="Fetch from here instead of the venue's hosts."),
 )
@@ -104,12 +136,16 @@ horizons = click.option(
     metavar="SPAN",
     help="Forecast the sum of the rates over this long, 8h to 30d. Repeats.",
 )
-window = click.option("--window", metavar="SPAN", help="The rolling window.  [default: 168h]")
+window = click.option(
+    "--window",
+    metavar="SPAN",
+    help="The rolling window that models are fitted on.  [default: 168h]",
+)
 store = click.option(
     "--store",
     metavar="DIR",
     type=PATH,
-    help="The store.  [default: $FUNDING_BT_STORE, or your data folder]",
+    help="The folder of the data store.  [default: $FUNDING_BT_STORE, or your data folder]",
 )
 form = click.option(
     "--format",
@@ -119,10 +155,56 @@ form = click.option(
     show_default=True,
     help="How to print the result.",
 )
+covariates = click.option(
+    "--covariate",
+    "covariates",
+    multiple=True,
+    callback=_covariates,
+    metavar="NAME=PATH",
+    help="An extra series for models, such as open interest, from a file or folder. Repeats.",
+)
+models = click.option(
+    "--model",
+    "models",
+    multiple=True,
+    metavar="M",
+    help="A model, as in ou, ou:window=72h or my_file.py:name. Repeats. See `funding-bt models`.",
+    shell_complete=complete_models,
+)
+output = together(
+    click.option(
+        "--scenario",
+        metavar="NAME|FILE",
+        help="Take settings from this scenario. Other options override them.",
+        shell_complete=_completing(funding_bt.list_scenarios),
+    ),
+    click.option("--out", metavar="RUN", type=PATH, help="Write the run into exactly this folder."),
+    click.option(
+        "--runs",
+        metavar="DIR",
+        type=PATH,
+        help="Write the run into a dated folder here.  [default: runs]",
+    ),
+    click.option(
+        "--jobs",
+        type=click.IntRange(1, 1024),
+        metavar="N",
+        help="How many threads to use.  [default: all]",
+    ),
+    click.option(
+        "--cluster", metavar="ADDRESS", help="Run on this Dask scheduler, or on `local` processes."
+    ),
+    click.option("--quiet", "-q", is_flag=True, help="Print only what went wrong."),
+)
 source = together(
     click.option(
-        "--data", multiple=True, metavar="PATH", type=PATH, help="Use this file or folder. Repeats."
+        "--data",
+        multiple=True,
+        metavar="PATH",
+        type=PATH,
+        help="Read this file or folder instead of the store. Repeats.",
     ),
+    covariates,
     reading,
     store,
     click.option("--fetch", is_flag=True, help="First download what the store lacks."),
@@ -142,11 +224,14 @@ live = together(
 )
 comparing = together(
     click.option(
-        "--baseline", multiple=True, metavar="M", help="Test against it. Repeats.  [default: last]"
+        "--baseline",
+        multiple=True,
+        metavar="M",
+        help="A model to test the others against. Repeats.  [default: last]",
     ),
     click.option(
         "--loss",
         type=click.Choice(["crps", "squared", "absolute"]),
-        help="What the tests compare.  [default: crps]",
+        help="The loss that the tests compare.  [default: crps]",
     ),
 )

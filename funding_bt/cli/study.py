@@ -1,19 +1,23 @@
 """`funding-bt study`."""
 
-import textwrap
 from typing import Any
 
 import click
 
 import funding_bt
 from funding_bt.cli import options
-from funding_bt.cli.output import finish, print_table
+from funding_bt.cli.output import finish
 
 _shared = options.together(
     options.contracts,
     options.dates,
     options.source,
-    click.option("--figure", metavar="FILE", type=options.PATH, help="Draw it, as .svg or .png."),
+    click.option(
+        "--figure",
+        metavar="FILE",
+        type=options.PATH,
+        help="Also write the figure to this .svg or .png file.",
+    ),
     options.form,
 )
 
@@ -54,15 +58,25 @@ def half_life(**given: Any) -> None:
 
 @study.command("sample-complexity")
 @click.option(
-    "--size", "sizes", type=int, multiple=True, metavar="N", help="Training rows. Repeats."
+    "--size",
+    "sizes",
+    type=int,
+    multiple=True,
+    metavar="N",
+    help="A number of training rows to try. Repeats.",
 )
 @click.option(
-    "--seeds", type=click.IntRange(2), metavar="N", help="Simulated paths.  [default: 200]"
+    "--seeds",
+    type=click.IntRange(2),
+    metavar="N",
+    help="How many paths to simulate.  [default: 200]",
 )
-@click.option("--seed", type=int, metavar="N", help="Of those paths.  [default: 0]")
+@click.option(
+    "--seed", type=int, metavar="N", help="The seed of the simulated paths.  [default: 0]"
+)
 @_shared
 def sample_complexity(**given: Any) -> None:
-    """The two proxies' error against training size.
+    """Measure how the two proxies' errors fall as their training set grows.
 
     Without --venue it runs on the proxy paper's two simulated processes.
 
@@ -80,6 +94,5 @@ def _show(function: Any, form: str, **settings: Any) -> None:
     result = function(given.pop("venue", None), **given)
     if figure:
         click.echo(f"Wrote {result.draw(figure)}", err=True)
-    said = [textwrap.fill(line, 100, subsequent_indent="  ") for line in result.conclusions]
-    print_table(result.table, form, lambda table: (table, said))
+    click.echo(result.text(form))
     finish(result.failures)

@@ -34,7 +34,7 @@ class Selection:
 
 
 def load_series(request: DataRequest, executor: Executor) -> tuple[list[Series], list[str]]:
-    """Load every series into memory, and return them with any fetch's failures. Notes are logged."""
+    """Load every series into memory, log the notes, and return any fetch's failures too."""
     market: list[Series] = []
     notes: list[str] = []
     try:
@@ -65,7 +65,10 @@ def select_contracts(
     elif settings.simulation:
         offer = {
             (venue, symbol): partial(
-                _prepare, partial(simulate, venue, symbol, settings.simulation), request.until, validate
+                _prepare,
+                partial(simulate, venue, symbol, settings.simulation),
+                request.until,
+                validate,
             )
             for venue in settings.venues()
             for symbol in sorted(settings.simulation.symbols())
@@ -139,7 +142,9 @@ def _from_files(
     for key in sorted(refs):
         venue, symbol = venues[key[0]], key[1]
         if key in with_rates:
-            offer[venue, symbol] = partial(_prepare, partial(_join, refs[key]), request.until, check)
+            offer[venue, symbol] = partial(
+                _prepare, partial(_join, refs[key]), request.until, check
+            )
         else:
             notes.append(f"{venue.name} {symbol}: it has premiums but no rates.")
     if not offer:
@@ -178,5 +183,6 @@ def _idle_rules(venues: Sequence[Venue], offer: Offer) -> list[str]:
         f"{venue.name}: your rule for {listing(rule.symbols)} matches no contract in the data."
         for venue in venues
         for rule in venue.overrides
-        if rule.symbols and not any(rule.covers(name) for at, name in offer if at.name == venue.name)
+        if rule.symbols
+        and not any(rule.covers(name) for at, name in offer if at.name == venue.name)
     ]

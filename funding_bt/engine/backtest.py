@@ -2,7 +2,7 @@
 
 import logging
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from io import BytesIO
 
 import polars as pl
@@ -21,6 +21,8 @@ from funding_bt.engine.workspace import Workspace, open_workspace
 from funding_bt.errors import InputError
 from funding_bt.evaluation.published import NO_REPLICATION
 from funding_bt.evaluation.run_set import ScoredRun
+from funding_bt.evaluation.thresholds import check_names
+from funding_bt.files import check_suffix
 from funding_bt.notes import announce
 from funding_bt.runs.folder import OUTLOOK, part_files, read_manifest
 from funding_bt.runs.manifest import Manifest
@@ -37,6 +39,9 @@ def run_backtest(
     Without a destination the run stays in memory.
     """
     settings = request.settings
+    check_names(settings.thresholds, request.models, [venue.name for venue in settings.venues()])
+    if isinstance(settings.report, str):
+        check_suffix(settings.report, ["html"])
     with open_workspace(request, destination) as workspace:
         staging = workspace.staging
         job = Job(request.models, settings.schedule(), settings.specs(), staging)
@@ -57,6 +62,7 @@ def run_backtest(
 
         if outlook is not None:
             manifest.files[OUTLOOK] = staging.write(OUTLOOK, _as_parquet(outlook))
+        manifest.previous = destination.last_name()
         staged = list(map(FilePart.at, part_files(staging.run)))
         path = destination.publish(staging, manifest)
     parts: list[Part] = [

@@ -9,7 +9,7 @@ from funding_bt.engine.contracts import LoadedContract, Market
 from funding_bt.engine.job import Job
 from funding_bt.engine.schedule import ForecastSpec
 from funding_bt.market.series import Series
-from funding_bt.scratch import LazyList
+from funding_bt.scratch import LazyList, Ref
 
 # Sizes are in plain forecast rows. They bound memory whatever the size of the run.
 BATCH_ROWS = 200_000
@@ -42,7 +42,7 @@ def group_contracts(market: Market, job: Job, workers: int) -> Iterator[Batch]:
 
     most = min(BATCH_ROWS, sum(map(rows_of, market.contracts)) / (2 * workers))
     for venue, contracts in groupby(market.contracts, lambda contract: contract.venue):
-        refs, rows = [], 0
+        refs, rows = list[Ref[list[Series]]](), 0
         for contract in contracts:
             if (forecasts := weight * contract.targets) > SPLIT_ROWS:
                 yield from [Batch(venue, LazyList(refs))] if refs else []

@@ -63,7 +63,9 @@ class Market:
     @property
     def fingerprint(self) -> str:
         """A hash of all the validated data."""
-        return hashlib.sha256("".join(each.fingerprint for each in self.records).encode()).hexdigest()
+        return hashlib.sha256(
+            "".join(each.fingerprint for each in self.records).encode()
+        ).hexdigest()
 
 
 def load_contracts(
@@ -143,6 +145,6 @@ def describe(series: Series, *, relisted: bool = False) -> SeriesRecord:
 
 
 def is_listed(series: Series, moment: int) -> bool:
-    """Tell whether a series' contract still trades at `moment`, as far as its data and rules say."""
+    """Tell whether the contract still trades at `moment`, as far as its data and rules say."""
     rules = DatedRules(series.venue, series.symbol, np.array([moment]))
     return not (series.delisted and series.time[-1] < moment) and bool(rules.holds("listed")[0])

@@ -23,4 +23,4 @@ class Job:
 
     @property
     def scratch(self) -> ScratchStore:
-        return ScratchStore(self.staging and self.staging.scratch)
+        return ScratchStore(self.staging.scratch if self.staging else None)

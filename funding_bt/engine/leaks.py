@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from funding_bt.engine.runner import forecast_series
 from funding_bt.engine.job import Job
+from funding_bt.engine.runner import forecast_series
 from funding_bt.engine.schedule import ForecastSpec, WalkForward
 from funding_bt.market.simulator import Simulation, simulate
 from funding_bt.market.tables import Contract
@@ -16,7 +16,6 @@ from funding_bt.market.validate import validate
 from funding_bt.mechanism.venue import load_venue
 from funding_bt.models.interface import Model
 from funding_bt.parallel import Threads
-from funding_bt.runs.table import FORECASTS, to_table
 from funding_bt.times import DAY, HOUR, format_time, parse_time
 
 HISTORY_DAYS = 30  # beyond the model's window

@@ -99,7 +99,9 @@ def forecast_live(market: LiveMarket) -> LiveForecasts:
     return LiveForecasts(table, results.blocks, market.failures + failures)
 
 
-def outlook_of(market: Market, request: Request, executor: Executor, scratch: ScratchStore) -> pl.DataFrame | None:
+def outlook_of(
+    market: Market, request: Request, executor: Executor, scratch: ScratchStore
+) -> pl.DataFrame | None:
     """Forecast what comes next for a backtest's listed contracts, which stay in scratch storage."""
     job, now, listed, stale = _job(request), times.now(), Market(), set()
     for contract in (each for each in market.contracts if not each.records[-1].delisted):
@@ -130,7 +132,7 @@ def _as_table(blocks: list[TableBlock], moment: int, stale: set[tuple[str, str]]
 
 def _missing_forecasts(results: Results, *, named: bool) -> list[str]:
     """Name each missing forecast. A new listing is no failure unless symbols were `named`."""
-    failures, too_new = [], {}
+    failures, too_new = [], dict[str, None]()
     for key, records in results.models.items():
         for model, record in records.items():
             if "warm_up" in record.skipped and not named:

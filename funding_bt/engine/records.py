@@ -41,7 +41,9 @@ def recipe(request: Request, market: Market) -> str | None:
     return hashlib.sha256(msgspec.json.encode(ingredients)).hexdigest()
 
 
-def build_manifest(request: Request, market: Market, results: Results, notes: list[str]) -> Manifest:
+def build_manifest(
+    request: Request, market: Market, results: Results, notes: list[str]
+) -> Manifest:
     """Describe a finished job. Raises `InputError` if no model could forecast anything."""
     blind: dict[SeriesKey, dict[str, int]] = defaultdict(dict)
     for (key, lead), count in results.origins_without_bars.items():

@@ -15,6 +15,7 @@ from funding_bt.data.request import DataRequest, Rules
 from funding_bt.engine.settings import Settings
 from funding_bt.errors import InputError, unknown
 from funding_bt.market.simulator import Simulation
+from funding_bt.mechanism.venue import is_venue_file
 from funding_bt.models.interface import Model
 from funding_bt.models.registry import adopt, build_model, label_of
 from funding_bt.parallel import Threads, usable_cores
@@ -107,7 +108,9 @@ def _as_plain(given: dict[str, Any]) -> dict[str, Any]:
     if "data" in given:
         plain["data"] = _labels(as_list(given["data"]))
         if not plain["data"]:
-            raise InputError("`data` is an empty list. Pass paths or frames, or None for the store.")
+            raise InputError(
+                "`data` is an empty list. Pass paths or frames, or None for the store."
+            )
     if isinstance(covariates := given.get("covariates"), Mapping):
         plain["covariates"] = {name: _labels(as_list(each)) for name, each in covariates.items()}
     if isinstance(given.get("rules"), str | os.PathLike):
@@ -123,7 +126,7 @@ def _labels(sources: Sequence[Any]) -> list[Any]:
 
 
 def _by_label(models: Any) -> dict[str, Any]:
-    """Key each model by its name in results: its key, its text, or its function's or class's name."""
+    """Key each model by its name in results: its key, its text, or its Python name."""
     labelled: dict[str, Any] = {}
     for model in as_list(models.tolist() if hasattr(models, "tolist") else models):
         named = model if isinstance(model, Mapping) else {label_of(model): model}
@@ -165,7 +168,7 @@ def _read_scenario(scenario: str | os.PathLike[str]) -> dict[str, Any]:
     checked = convert(raw, Settings, str(path))
     raw["data"] = list(map(beside, checked.data))
     raw["covariates"] = {key: list(map(beside, paths)) for key, paths in checked.covariates.items()}
-    raw["venue"] = [beside(each) if each.endswith(".toml") else each for each in checked.venue]
+    raw["venue"] = [beside(each) if is_venue_file(each) else each for each in checked.venue]
     raw.setdefault("model_folder", "" if name in built_in else ".")
     paths = ("out", "runs", "store", "report", "model_folder")
     return raw | {

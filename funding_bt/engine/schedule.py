@@ -148,7 +148,7 @@ class NextSettlement:
         seen, announced = series.venue.announced_interval
         hours = int(rules.values("hours", 0)[0]) or (seen >= last) * announced
         hours = hours or int(series.hours[-1])
-        time = (origin // (hours * HOUR) + 1) * hours * HOUR
+        time = series.venue.next_settlement(origin, hours)
         terms = series.extended(time, hours).terms.take(slice(-1, None))
         lead = None if origin == last else time - origin
         targets = Targets(

@@ -28,7 +28,7 @@ class Workspace:
     staging: Staging | None
 
     def select_contracts(self, notes: list[str]) -> Selection:
-        scratch = ScratchStore(self.staging and self.staging.scratch)
+        scratch = ScratchStore(self.staging.scratch if self.staging else None)
         return select_contracts(self.data, self.executor, scratch, notes)
 
 

@@ -3,21 +3,20 @@
 import os
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import polars as pl
 
-from functools import partial
-from dataclasses import field
+from funding_bt.errors import InputError
 from funding_bt.evaluation import leaderboard as ranking
 from funding_bt.evaluation.matrices import map_score_matrices
 from funding_bt.evaluation.sums import PERIODS, ScoreSums, sum_scores
 from funding_bt.parallel import in_parallel
-from funding_bt.runs.reading import StoredRun, read_run
-from funding_bt.errors import InputError
 from funding_bt.runs.parts import MemoryPart, Source
+from funding_bt.runs.reading import StoredRun, read_run
 
 _NO_RUN = "Name at least one run, such as runs/latest."
 
@@ -67,7 +66,9 @@ class RunSet:
         return next(iter(self.runs.values()))
 
     def failures(self) -> list[str]:
-        return list(dict.fromkeys(text for run in self.runs.values() for text in run.record.failures))
+        return list(
+            dict.fromkeys(text for run in self.runs.values() for text in run.record.failures)
+        )
 
     def skips(self) -> dict[str, Counter[str]]:
         """Each model's skipped targets, by the name that tables show."""
@@ -79,8 +80,12 @@ class RunSet:
 
 
 def open_runs(items: Sequence[Any]) -> RunSet:
-    """Each item is a `ScoredRun`, a run's folder, or a file or frame of forecasts."""
-    runs = [item if isinstance(item, ScoredRun) else ScoredRun(**vars(read_run(item))) for item in items if _is_run(item)]
+    """Each item is a run, a run's folder, or a file or frame of forecasts."""
+    runs = [
+        item if isinstance(item, ScoredRun) else ScoredRun(**vars(read_run(item)))
+        for item in items
+        if _is_run(item)
+    ]
     if not runs:
         outcomes = " A table of forecasts is scored on a run's targets."
         raise InputError(_NO_RUN + outcomes * bool(items))

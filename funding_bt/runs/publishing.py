@@ -77,6 +77,10 @@ class Destination:
             return self.path
         return self.path / latest.readlink() if latest.is_symlink() else latest
 
+    def last_name(self) -> str | None:
+        """Return the name of the dated folder that the next run will follow, if there is one."""
+        return self.current().name if self.dated and self.current().exists() else None
+
     def check(self) -> None:
         """Refuse a place where publishing would destroy something that is not a run."""
         if self.path.is_file():

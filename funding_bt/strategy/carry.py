@@ -1,6 +1,5 @@
 """`carry`: contracts, and one asset across two venues, ranked by expected funding."""
 
-import logging
 import re
 from collections import defaultdict
 from collections.abc import Iterator
@@ -10,16 +9,15 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from funding_bt.engine.live import LiveMarket, forecast_live, load_live
-from funding_bt.engine.job import Job
 from funding_bt.arguments import Names, When
 from funding_bt.arrays import Floats
+from funding_bt.engine.job import Job
+from funding_bt.engine.live import LiveMarket, forecast_live, load_live
 from funding_bt.engine.runner import forecast_series
 from funding_bt.engine.schedule import ForecastSpec, WalkForward
 from funding_bt.errors import InputError
 from funding_bt.mechanism.symbols import asset_of
-from funding_bt.notes import announce
-from funding_bt.runs.table import FORECASTS, to_table
+from funding_bt.runs.table import to_table
 from funding_bt.strategy.spreads import difference_samples, error_correlation
 from funding_bt.times import DAY, HOURS_A_YEAR
 

@@ -1,4 +1,3 @@
-import json
 from pathlib import Path
 
 import numpy as np
@@ -7,7 +6,7 @@ import polars as pl
 import pytest
 from builders import BP, bars, rough_market, settlements
 
-from funding_bt import InputError, backtest, open_run, write_report
+from funding_bt import InputError, backtest, open_run
 from funding_bt.distributions.families import QUANTILES
 from funding_bt.runs.publishing import Staging
 from funding_bt.runs.table import FORECASTS
@@ -129,33 +128,17 @@ def test_a_file_called_latest_is_not_replaced():
 @pytest.mark.parametrize("error", [OSError(28, "No space left on device"), KeyboardInterrupt()])
 def test_a_run_that_fails_midway_leaves_the_earlier_one_whole(monkeypatch, error):
     before = quick(out="run").forecasts
-    write_part = Staging.write_part
+    write = Staging.write
 
     def failing(*arguments):
-        write_part(*arguments)
+        write(*arguments)
         raise error
 
-    monkeypatch.setattr(Staging, "write_part", failing)
+    monkeypatch.setattr(Staging, "write", failing)
     with pytest.raises(type(error)):
         quick(out="run", window="24h")
     assert listing() == ["run"]
     assert open_run("run").forecasts.equals(before)
-
-
-def test_damaged_and_newer_runs_are_refused():
-    backtest("binance", data=rough_market(3), models="last", out="run")
-    first, second, *_ = sorted(Path("run/forecasts").iterdir())
-    first.unlink()
-    with pytest.raises(InputError, match="damaged"):
-        open_run("run")
-    second.write_bytes(b"cut")
-    with pytest.raises(InputError, match="Cannot read"):
-        open_run("run")
-    manifest = json.loads(Path("run/run.json").read_text())
-    assert manifest["format_version"] == 1
-    Path("run/run.json").write_text(json.dumps(manifest | {"format_version": 2}))
-    with pytest.raises(InputError, match="newer"):
-        open_run("run")
 
 
 def test_the_simulator_is_seeded_and_settles_by_the_rule():
@@ -195,24 +178,6 @@ def test_every_expected_target_is_forecast_or_counted_on_any_ragged_market(seed)
     assert run.scores()["crps"].is_between(0, 1).all()
     assert run.forecasts["mean"].is_finite().all()
     assert run.leaderboard()["n"].max() > 0
-
-
-def test_a_run_of_the_first_release_opens_whole():
-    """It had other compression, and none of the later keys."""
-    run = backtest("binance", data=rough_market(3), out="run")
-    expected = run.leaderboard()
-    for part in Path("run/forecasts").iterdir():
-        pl.read_parquet(part.read_bytes()).write_parquet(part, compression_level=1)
-    manifest = json.loads(Path("run/run.json").read_text())
-    del manifest["recipe"]
-    for key in ("cluster", "grid", "model_folder", "compare", "thresholds", "published", "report"):
-        del manifest["settings"][key]
-    for series in manifest["series"]:
-        del series["longest_gaps"], series["last_terms"], series["kernel_rmse_bp"]
-    Path("run/run.json").write_text(json.dumps(manifest))
-    assert open_run("run").leaderboard().equals(expected)
-    assert "Verdict" in write_report("run").read_text()
-    assert not backtest("binance", data=rough_market(3), out="run").unchanged
 
 
 def test_a_grid_spells_out_each_combination_once():

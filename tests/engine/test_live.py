@@ -23,7 +23,7 @@ def at(hour):
 
 @pytest.mark.parametrize("horizon", [None, "24h"])
 @pytest.mark.parametrize(
-    ("hour", "lead"), [(264, None), (269.1, "3h"), (271.6, "30m"), (288, None)]
+    ("hour", "lead"), [(264, None), (269.1, "3h"), (271.6, "30m"), (296, None)]
 )
 def test_a_forecast_equals_the_backtest_at_its_origin(hour, lead, horizon):
     frames, options = rough_market(6, width=600), {"models": DEFAULT_MODELS, "horizons": horizon}
@@ -31,6 +31,19 @@ def test_a_forecast_equals_the_backtest_at_its_origin(hour, lead, horizon):
     past = backtest("binance", data=frames, leads=lead, **options).forecasts
     assert len(live) == 3 * len(DEFAULT_MODELS)
     assert live.select(SHARED).equals(past.filter(origin=live["origin"][0]).select(SHARED))
+
+
+@pytest.mark.parametrize("hour", [288, 289, 329, 332, 336])
+@pytest.mark.parametrize("stored", [False, True])
+def test_a_past_time_sees_nothing_of_later_rows_not_even_their_interval(hour, stored, monkeypatch):
+    """The second contract goes hourly after hour 288, and to 4h after hour 329."""
+    frames, options = rough_market(6, premiums=False), {"horizons": "7d", "models": DEFAULT_MODELS}
+    source = {} if stored and import_data(frames, "binance") else {"data": frames}
+    looking_back = forecast("binance", at=at(hour), **source, **options).table
+    moment = START + hour * HOUR
+    monkeypatch.setattr(times, "now", lambda: moment)
+    cut = [frame.filter(pl.col("time") <= 1000 * moment) for frame in frames]
+    assert looking_back.equals(forecast("binance", data=cut, **options).table)
 
 
 def test_it_needs_no_later_row_and_reads_the_store(cli, monkeypatch):

@@ -14,7 +14,7 @@ from builders import BP, HOUR, rough_market
 from fakes.server import DAY, Response
 
 from funding_bt import InputError, backtest, leaderboard, open_run, times
-from funding_bt.engine import manifest as manifests
+from funding_bt.engine import records as manifests
 
 NIGHTLY = (Path(__file__).parents[2] / "docs/nightly.md").read_text()
 

@@ -35,6 +35,7 @@ KILLER = """
 import itertools, os, sys
 from funding_bt.runs import publishing
 from funding_bt.runs.folder import read_manifest
+from funding_bt.runs.manifest import Manifest
 from pathlib import Path
 
 kind, place, current, swaps = sys.argv[1:]
@@ -44,8 +45,11 @@ destination = publishing.Destination(Path(place), kind == "runs")
 
 def publish(label):
     with destination.staging() as staging:
-        (staging.run / "forecasts/part-00000.parquet").write_text(label)
-        destination.publish(staging, {"format_version": 1, "series": [], "settings": {"of": label}})
+        staging.write("forecasts/part-00000.parquet", label.encode())
+        destination.publish(staging, Manifest(
+            package_version="", created="", simulated=True, settings={"of": label}, models={},
+            fingerprint="", forecasts=0, failures=[], notes=[], pools=[], series=[],
+        ))
 
 for moment in itertools.count():
     publish("old")
@@ -63,7 +67,7 @@ for moment in itertools.count():
             pass
     for left in Path("place").glob(".partial*"):
         os.utime(left, (0, 0))
-    label = read_manifest(Path(current))["settings"]["of"]
+    label = read_manifest(Path(current)).settings["of"]
     assert Path(current, "forecasts/part-00000.parquet").read_text() == label
     print(label)
     if not killed:

@@ -1,0 +1,107 @@
+"""The manifest, `run.json`: what a run was asked, what it read, and what it delivered.
+
+docs/formats.md describes each key. Times are ISO text in UTC.
+"""
+
+from collections import Counter
+from typing import Any, Literal
+
+import msgspec
+from msgspec import Struct
+
+from funding_bt import checksums
+
+FORMAT_VERSION = 2
+
+
+class ModelRecord(Struct, omit_defaults=True):
+    """What one model did on one series. Each mapping counts targets."""
+
+    expected: int
+    forecast: int
+    skipped: dict[str, int]
+    input: dict[str, int]
+    error: str | None = None  # of the first target that failed
+    lags: dict[str, int] = {}
+    shrunk: dict[str, int] = {}
+
+    def __add__(self, other: "ModelRecord") -> "ModelRecord":
+        def summed(name: str) -> dict[str, int]:
+            counts = Counter(getattr(self, name))
+            counts.update(getattr(other, name))
+            return dict(counts)
+
+        return ModelRecord(
+            expected=self.expected + other.expected,
+            forecast=self.forecast + other.forecast,
+            error=self.error or other.error,
+            **{name: summed(name) for name in ("skipped", "input", "lags", "shrunk")},
+        )
+
+
+class SeriesRecord(Struct, kw_only=True):
+    """One series: its data, and under `models` what each model did on it."""
+
+    venue: str
+    symbol: str
+    asset: str
+    simulated: bool
+    first: str
+    last: str
+    delisted: bool = False
+    settlements: int
+    gaps: int
+    longest_gaps: list[tuple[str, str]] = []
+    hours: list[int]
+    hours_inferred: bool
+    bars: dict[str, int]
+    last_terms: dict[str, Any] = {}
+    rebuild_rmse_bp: float | None
+    kernel_rmse_bp: dict[str, float | None] = {}
+    fingerprint: str
+    models: dict[str, ModelRecord] = {}
+    origins_without_bars: dict[str, int] = {}
+
+
+class PoolRecord(Struct):
+    """The contracts that one model pooled on one venue and grid."""
+
+    venue: str
+    model: str
+    grid: str
+    symbols: list[str]
+
+
+class Manifest(Struct, kw_only=True):
+    """All of `run.json`. `files` maps each other file of the run to its checksum."""
+
+    format_version: int = FORMAT_VERSION
+    kind: Literal["backtest", "pnl"] = "backtest"
+    package_version: str
+    created: str
+    previous: str | None = None
+    simulated: bool
+    settings: dict[str, Any]
+    models: dict[str, dict[str, Any]]
+    fingerprint: str
+    recipe: str | None = None
+    forecasts: int
+    failures: list[str]
+    notes: list[str]
+    pools: list[PoolRecord]
+    series: list[SeriesRecord]
+    files: dict[str, str] = {}
+    checksum: str | None = None
+
+    def skips(self) -> dict[str, Counter[str]]:
+        """Count each model's skipped targets by reason."""
+        skips: dict[str, Counter[str]] = {}
+        for series in self.series:
+            for model, record in series.models.items():
+                skips.setdefault(model, Counter()).update(record.skipped)
+        return skips
+
+    def to_json(self) -> bytearray:
+        """Return the bytes of `run.json`, with their own checksum inside."""
+        content = msgspec.json.encode(msgspec.structs.replace(self, checksum=checksums.BLANK))
+        return checksums.sealed(msgspec.json.format(content, indent=1) + b"\n")

@@ -1,0 +1,62 @@
+import os
+import pty
+import subprocess
+import sys
+
+import pytest
+from builders import rough_market, settlements
+
+import funding_bt
+from funding_bt.api.boundary import in_python_terms
+
+
+@pytest.mark.parametrize(
+    ("message", "expected"),
+    [
+        ("Add --fetch.", "Add `fetch=True`."),
+        ("Give --symbol or --all, not both.", "Give `symbols` or `all_symbols=True`, not both."),
+        ("as in `--timezone UTC+3`.", "as in `timezone='UTC+3'`."),
+        (
+            "`--column time=When --column rate=Paid Out`",
+            "`columns={'time': 'When', 'rate': 'Paid Out'}`",
+        ),
+        ("`--model a --model b --base-url x`", "`models=['a', 'b'], base_url='x'`"),
+        ("my--data.csv, row 3: '--' or --odd.csv", "my--data.csv, row 3: '--' or --odd.csv"),
+    ],
+)
+def test_flags_become_arguments(message, expected):
+    assert in_python_terms(message, funding_bt.backtest.__wrapped__) == expected
+
+
+def test_one_error_names_the_argument_in_python_and_the_flag_on_the_command_line(cli):
+    settlements([0, 8, 16]).write_csv("short.csv")
+    with pytest.raises(funding_bt.InputError, match=r"a shorter `window`\.$"):
+        funding_bt.backtest("binance", data="short.csv")
+    assert (
+        "a shorter --window." in cli("backtest --venue binance --data short.csv", status=2).stderr
+    )
+
+
+def test_the_progress_callback_counts_contracts():
+    calls = []
+    funding_bt.backtest(
+        "binance", data=rough_market(1), models="last", progress=lambda *at: calls.append(at)
+    )
+    assert calls == [(done, 3) for done in range(4)]
+
+
+def test_a_terminal_sees_the_stages_and_results_stay_on_standard_output():
+    ours, theirs = pty.openpty()
+    command = [sys.executable, "-m", "funding_bt", "backtest", "--venue", "gate", "--model", "last"]
+    with subprocess.Popen(
+        command, stdout=subprocess.PIPE, stderr=theirs, env=os.environ | {"TERM": "xterm"}
+    ) as process:
+        shown = b""
+        while b"Wrote" not in shown:
+            shown += os.read(ours, 4096)
+        printed = process.stdout.read()
+    os.close(ours)
+    os.close(theirs)
+    assert b"Loading contracts" in shown
+    assert b"Forecasting" in shown
+    assert printed.startswith(b"gate (SIMULATED data)")

@@ -1,0 +1,27 @@
+import numpy as np
+import pytest
+from builders import BP, HOUR, START, bars, settlements
+
+from funding_bt import InputError, load
+
+
+def test_rates_come_sorted_with_their_intervals_and_gaps():
+    frame = settlements([16, 0, 8, 8, 20, 24, 32], [3, 1, 2, 2, 1, 1, 1])
+    rates = load("binance", data=frame, start="2026-07-01T08:00")
+    assert rates["time"].dt.epoch("s").to_list() == [START + h * HOUR for h in (8, 16, 20, 24, 32)]
+    assert rates["hours"].to_list() == [8, 8, 4, 4, 4]
+    assert rates["follows"].to_list() == [True, True, True, True, False]
+    assert rates["annualised"][0] == pytest.approx(2 * BP * 1095)
+
+
+def test_premiums_are_stamped_at_their_close():
+    data = [settlements([0, 8]), bars(np.arange(3) * HOUR, [1, 2, 3])]
+    premiums = load("binance", "premiums", data=data)
+    assert premiums["close_time"].dt.epoch("s").to_list() == [START + h * HOUR for h in (1, 2, 3)]
+    assert premiums["premium"].to_list() == pytest.approx([BP, 2 * BP, 3 * BP])
+
+
+@pytest.mark.parametrize(("table", "cure"), [("premiums", "no premiums"), ("rate", "'rates'")])
+def test_a_table_that_is_not_there(table, cure):
+    with pytest.raises(InputError, match=cure):
+        load("binance", table, data=settlements([0, 8]))
