@@ -31,7 +31,7 @@ def usable_cores() -> int:
 
 @dataclass(frozen=True)
 class Threads:
-    """Runs tasks on `jobs` threads, which suffice as the compiled loops and polars release the GIL."""
+    """Runs tasks on `jobs` threads. They suffice, as numba and polars release the GIL."""
 
     jobs: int
 

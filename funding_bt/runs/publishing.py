@@ -2,26 +2,23 @@
 
 import ctypes
 import errno
-import json
 import os
 import shutil
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from itertools import count
 from pathlib import Path
-from typing import Any
 from uuid import uuid4
 
 from filelock import FileLock
 
-from funding_bt.runs.folder import FORECASTS, MANIFEST, foreign_files
 from funding_bt import checksums
-from funding_bt.runs.manifest import Manifest
 from funding_bt.errors import InputError, listing
-from funding_bt.runs.table import TableBlock, to_parquet
+from funding_bt.runs.folder import MANIFEST, foreign_files
+from funding_bt.runs.manifest import Manifest
 from funding_bt.times import MINUTE
 
 _LINKS = ("latest", "previous")

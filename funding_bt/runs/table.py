@@ -3,7 +3,7 @@
 Each row carries its distribution and its G, so it can be scored from the table alone.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, fields
 from functools import cache
 from io import BytesIO
@@ -15,8 +15,8 @@ import polars as pl
 from numpy.typing import NDArray
 
 from funding_bt.arrays import Bools, Floats, Ints
-from funding_bt.errors import InputError
 from funding_bt.distributions.families import FAMILIES, QUANTILES, Distribution, Point, Samples
+from funding_bt.errors import InputError
 from funding_bt.market.regimes import REGIMES, Regimes
 from funding_bt.mechanism.transform import Transform
 
