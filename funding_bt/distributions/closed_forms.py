@@ -1,8 +1,9 @@
-"""Closed forms for G(A) when A is normal or Student-t.
+"""Compiled closed forms for the families' means and scores.
 
+For G(A) with A normal or Student-t, F is the standard distribution function and f its density.
 In units of G's slope, the rate has A's distribution function, moved up by the dead zone below the
 interest and down by it from there on, and cut at the caps. So its mean and CRPS are sums of
-antiderivatives of F and F² over those two pieces.
+antiderivatives of F and F² over those two segments.
 
 `df` is a whole number of degrees of freedom, from 2, or 0 for the normal. Rows without spread are
 point masses.
@@ -12,7 +13,7 @@ import math
 
 import numpy as np
 
-from funding_bt.arrays import Floats
+from funding_bt.arrays import Floats, Ints
 from funding_bt.compiling import compiled, inlined, subroutine
 from funding_bt.mechanism.transform import Transform, pay
 
@@ -28,27 +29,30 @@ _CANCELLATION = 1e-6
 
 
 def _peak(df: int) -> float:
+    """Return the standard t's density at zero."""
     return math.exp(math.lgamma((df + 1) / 2) - math.lgamma(df / 2)) / math.sqrt(df * math.pi)
 
 
 def _half_mean_difference(df: int) -> float:
-    """E|X − X′| / 2 for two draws, which is what ∫F² falls short of z by, far out."""
+    """Return E|X − X′| / 2 for two draws. Far out, ∫F² falls short of z by this much."""
     return 2 * df * _peak(df) ** 2 / ((df - 1) * _peak(2 * df - 1)) * math.sqrt(df / (2 * df - 1))
 
 
 _PEAK = np.array([math.exp(-_LOG_ROOT_TWO_PI), *map(_peak, range(1, 2 * MOST_DF))])
-_SPREAD = np.array([math.pi**-0.5, np.nan, *map(_half_mean_difference, range(2, MOST_DF + 1))])
+_HALF_MEAN_DIFFERENCE = np.array(
+    [math.pi**-0.5, np.nan, *map(_half_mean_difference, range(2, MOST_DF + 1))]
+)
 
 
-def _normal_pieces() -> Floats:
-    """Φ's Taylor coefficients about each node. Summing them is several times faster than erfc."""
+def _normal_taylor_table() -> Floats:
+    """Tabulate Φ's Taylor coefficients about each node: a sum is several times faster than erfc."""
     z = np.arange(-_TAIL * _NODES_A_UNIT, _TAIL * _NODES_A_UNIT + 1) / _NODES_A_UNIT
     hermite = np.polynomial.hermite_e.hermevander(-z, 6) * (_PEAK[0] * np.exp(-z * z / 2))[:, None]
     cdf = [0.5 * math.erfc(-node * _ROOT_HALF) for node in z.tolist()]
     return np.column_stack([cdf, hermite / np.cumprod(np.arange(1, 8))])
 
 
-_NORMAL = _normal_pieces()
+_NORMAL = _normal_taylor_table()
 # The coefficients of Abramowitz and Stegun 26.7.3 and 26.7.4, for even and for odd degrees.
 _SERIES = np.array(
     [np.cumprod([1.0, *((k + 1) / (k + 2) for k in range(odd, 2 * MOST_DF, 2))]) for odd in (0, 1)]
@@ -57,7 +61,7 @@ _SERIES = np.array(
 
 @inlined
 def _normal(z: float) -> tuple[float, float]:
-    """Φ(z) and φ(z), for |z| ≤ `_TAIL`."""
+    """Return Φ(z) and φ(z), for |z| ≤ `_TAIL`."""
     node = np.uint64((z + _TAIL) * _NODES_A_UNIT + 0.5)
     h = z - (node * (1 / _NODES_A_UNIT) - _TAIL)
     cdf, density = _NORMAL[node, 7], 0.0
@@ -68,7 +72,7 @@ def _normal(z: float) -> tuple[float, float]:
 
 @subroutine
 def _cdf_and_moment(z: float, df: int) -> tuple[float, float]:
-    """F(z), and the integral of x·f(x) from z up."""
+    """Return F(z), and the integral of x·f(x) from z up."""
     if df == 0 and abs(z) <= _TAIL:
         return _normal(z)
     if math.isinf(z) or (df == 0 and abs(z) > _UNDERFLOW + 3):
@@ -88,7 +92,7 @@ def _cdf_and_moment(z: float, df: int) -> tuple[float, float]:
 
 @inlined
 def _cdf_and_area(z: float, df: int) -> tuple[float, float]:
-    """F(z), and its integral up to z."""
+    """Return F(z), and its integral up to z."""
     if (df == 0 and abs(z) > _TAIL) or math.isinf(z):
         return (0.0, 0.0) if z < 0 else (1.0, z)
     cdf, moment = _normal(z) if df == 0 else _cdf_and_moment(z, df)
@@ -97,20 +101,20 @@ def _cdf_and_area(z: float, df: int) -> tuple[float, float]:
 
 @subroutine
 def _squared_area(z: float, df: int) -> float:
-    """The integral of F² up to z."""
+    """Return the integral of F² up to z."""
     if df == 0 and abs(z) > _TAIL:
-        return 0.0 if z < 0 else z - _SPREAD[0]
+        return 0.0 if z < 0 else z - _HALF_MEAN_DIFFERENCE[0]
     if z < -_HEAVY_TAIL:
         return 0.0
     cdf, moment = _cdf_and_moment(z, df)
     stretch = math.sqrt(2 - 1 / df) if df else math.sqrt(2)
     narrower, _ = _cdf_and_moment(z * stretch, max(2 * df - 1, 0))
-    return float(z * cdf * cdf + 2 * cdf * moment - _SPREAD[df] * narrower)
+    return float(z * cdf * cdf + 2 * cdf * moment - _HALF_MEAN_DIFFERENCE[df] * narrower)
 
 
 @subroutine
-def _piece_crps(start: float, end: float, outcome: float, df: int) -> float:
-    """∫ (F(z) − 1{z ≥ outcome})² from `start` to `end`."""
+def _segment_crps(start: float, end: float, outcome: float, df: int) -> float:
+    """Return ∫ (F(z) − 1{z ≥ outcome})² from `start` to `end`."""
     turn = min(max(outcome, start), end)
     below = _squared_area(turn, df) - _squared_area(start, df) if turn > start else 0.0
     above = _squared_area(-turn, df) - _squared_area(-end, df) if turn < end else 0.0
@@ -125,7 +129,7 @@ def _log_pdf(z: float, df: int) -> float:
 
 @subroutine
 def _log_cdf(z: float, df: int) -> float:
-    """By a series in the far tail, where F itself is lost to underflow or cancellation."""
+    """Return log F(z), by a series in the far tail, where F underflows or cancels."""
     cdf, _ = _cdf_and_moment(z, df)
     if math.isinf(z) or (z > -_UNDERFLOW if df == 0 else cdf > _CANCELLATION):
         return math.log(cdf)
@@ -141,7 +145,7 @@ def _log_cdf(z: float, df: int) -> float:
 
 @subroutine
 def _log_mass(low: float, high: float, df: int) -> float:
-    """log(F(high) − F(low)), which stays finite far out in either tail."""
+    """Return log(F(high) − F(low)), which stays finite far out in either tail."""
     if low > 0:
         low, high = -high, -low
     upper = _log_cdf(high, df)
@@ -150,18 +154,20 @@ def _log_mass(low: float, high: float, df: int) -> float:
 
 @inlined
 def _knots(g: Transform, i: int) -> tuple[float, float, float]:
-    """The floor, the flat and the cap, in units of the slope."""
+    """Return the floor, the flat and the cap, in units of the slope."""
     floor, cap = g.floor[i] / g.slope[i], g.cap[i] / g.slope[i]
     return floor, min(max(g.interest[i], floor), cap), cap
 
 
 @inlined
 def _certain(loc: Floats, g: Transform, i: int) -> float:
+    """Return the rate paid if A is exactly `loc`."""
     return pay(loc[i], (g.slope[i], g.interest[i], g.dead_zone[i], g.floor[i], g.cap[i]))
 
 
 @compiled
 def standard_cdf(z: Floats, df: int) -> Floats:
+    """Return F at each z."""
     cdf = np.empty(len(z))
     for i in range(len(z)):
         cdf[i], _ = _cdf_and_moment(z[i], df)
@@ -170,6 +176,7 @@ def standard_cdf(z: Floats, df: int) -> Floats:
 
 @compiled
 def standard_quantile(level: float, df: int) -> float:
+    """Invert F by bisection."""
     low, high = -1e6, 1e6
     for _ in range(80):
         middle = 0.5 * (low + high)
@@ -184,7 +191,7 @@ def standard_quantile(level: float, df: int) -> float:
 def mean_and_flat_mass(
     loc: Floats, scale: Floats, df: Floats, g: Transform
 ) -> tuple[Floats, Floats]:
-    """E[G(A)], and the probability that exactly the interest rate is paid."""
+    """Return E[G(A)], and the probability that exactly the interest rate is paid."""
     mean, mass = np.empty(len(loc)), np.empty(len(loc))
     for i in range(len(loc)):
         if not scale[i] > 0:
@@ -206,6 +213,7 @@ def mean_and_flat_mass(
 
 @compiled
 def crps(loc: Floats, scale: Floats, df: Floats, g: Transform, outcome: Floats) -> Floats:
+    """Return the CRPS of G(A) at each outcome."""
     scores = np.empty(len(loc))
     for i in range(len(loc)):
         if not scale[i] > 0:
@@ -215,7 +223,7 @@ def crps(loc: Floats, scale: Floats, df: Floats, g: Transform, outcome: Floats) 
         seen, unit, area = outcome[i] / g.slope[i], 1 / scale[i], 0.0
         for start, end, shift in ((floor, flat, g.dead_zone[i]), (flat, cap, -g.dead_zone[i])):
             centre = loc[i] + shift
-            area += _piece_crps(
+            area += _segment_crps(
                 (start - centre) * unit, (end - centre) * unit, (seen - centre) * unit, int(df[i])
             )
         beyond = max(outcome[i] - g.cap[i], g.floor[i] - outcome[i], 0.0)
@@ -227,7 +235,7 @@ def crps(loc: Floats, scale: Floats, df: Floats, g: Transform, outcome: Floats) 
 def pit_and_log_score(
     loc: Floats, scale: Floats, df: Floats, slope: Floats, least: Floats, greatest: Floats
 ) -> tuple[Floats, Floats, Floats]:
-    """F(y−), F(y) and the log score of outcomes that put A between `least` and `greatest`.
+    """Return F(y−), F(y) and the log score of outcomes that put A between `least` and `greatest`.
 
     Rows without spread are left as NaN.
     """
@@ -251,9 +259,10 @@ def pit_and_log_score(
 def score_knots(
     knots: Floats, z: Floats, outcome: Floats, tolerance: Floats
 ) -> tuple[Floats, Floats, Floats]:
-    """The CRPS, F(y−) and F(y) of laws that are linear in the normal score between `knots`.
+    """Return the CRPS, F(y−) and F(y) of distributions given by their quantiles, the `knots`.
 
-    `z` holds the knots' scores. The outer pieces run on for ever, and a level piece is a mass.
+    They are linear between the knots' normal scores `z`. The outer segments run on for ever, and
+    a level segment is a point mass.
     """
     size, last = knots.shape[0], len(z) - 2
     scores, pit_low, pit_high = np.empty(size), np.empty(size), np.empty(size)
@@ -265,7 +274,7 @@ def score_knots(
             before, _ = _cdf_and_moment(start, 0)
             if slope > 0:
                 turn = z[k] + (seen - knots[i, k]) / slope
-                area += slope * _piece_crps(start, end, turn, 0)
+                area += slope * _segment_crps(start, end, turn, 0)
                 share = _cdf_and_moment(min(max(turn, start), end), 0)[0] - before
                 low, high = low + share, high + share
                 continue
@@ -275,3 +284,20 @@ def score_knots(
             area += max(-excess, 0.0) if k == 0 else max(excess, 0.0) if k == last else 0.0
         scores[i], pit_low[i], pit_high[i] = max(area, 0.0), min(low, 1.0), min(high, 1.0)
     return scores, pit_low, pit_high
+
+
+@compiled
+def score_samples(
+    samples: Floats, sizes: Ints, outcome: Floats, tolerance: Floats
+) -> tuple[Floats, Floats, Floats]:
+    """Return the CRPS, F(y−) and F(y) of the empirical distribution of each ascending row."""
+    scores, low, high = np.empty(len(sizes)), np.empty(len(sizes)), np.empty(len(sizes))
+    for i, size in enumerate(sizes):
+        total, below, not_above = 0.0, 0, 0
+        for k in range(size):
+            error = samples[i, k] - outcome[i]
+            total += size * abs(error) - (2 * k + 1 - size) * error
+            below += error < -tolerance[i]
+            not_above += error <= tolerance[i]
+        scores[i], low[i], high[i] = max(total, 0.0) / (size * size), below / size, not_above / size
+    return scores, low, high

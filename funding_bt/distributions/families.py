@@ -1,32 +1,38 @@
-"""The predictive law of a rate: a tagged law for A, passed through G.
+"""The families of predictive distributions, each with its mean, quantiles and scores.
 
-Means, quantiles and scores are computed here and never in a model. A law for the rate itself is
-the same thing with a G that only applies the caps. NaN stands for "undefined for this row".
+An object holds one distribution for each target. It describes the premium integral A, and its
+methods take the rule G that turns A into the rate paid. A distribution of the rate itself is the
+same thing with a G that only applies the caps. NaN means "undefined for this target".
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cache
+from collections.abc import Mapping, Sequence
+from functools import cache, lru_cache
 from statistics import NormalDist
-from typing import NamedTuple, Protocol
+from typing import Any, ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from funding_bt.arrays import Floats, Ints, Rows
-from funding_bt.compiling import compiled
+from funding_bt.arrays import Bools, Floats, Ints, Rows
 from funding_bt.distributions import closed_forms
+from funding_bt.distributions.closed_forms import MOST_DF
+from funding_bt.errors import InputError
 from funding_bt.mechanism.transform import Transform
 
 QUANTILES = {
     "q025": 0.025, "q10": 0.1, "q25": 0.25, "q50": 0.5, "q75": 0.75, "q90": 0.9, "q975": 0.975,
 }  # fmt: skip
+MOST_SAMPLES = 1000
+
+Quantity = Literal["rate", "premium"] | Sequence[str]
 
 _NORMAL = NormalDist()
-_KNOTS = np.array([_NORMAL.inv_cdf(level) for level in QUANTILES.values()])
+_LEVELS = tuple(QUANTILES.values())
+_KNOTS = np.array([_NORMAL.inv_cdf(level) for level in _LEVELS])
 
 
 class Scores(NamedTuple):
-    """One value an outcome. The PIT is the interval [F(y−), F(y)]."""
+    """The scores of each outcome y. Its PIT is the interval [F(y−), F(y)]."""
 
     crps: Floats
     log_score: Floats
@@ -34,22 +40,94 @@ class Scores(NamedTuple):
     pit_high: Floats
 
 
-class Distribution(Protocol):
-    """A family of laws. Its dataclass fields are the parameters stored with each forecast."""
+class Distribution:
+    """The base of the families.
+
+    `NAME` and `COLUMNS` are the family's name and parameters in the forecast table. `of` and `skip`
+    label the answer of a user's model, and are not stored.
+    """
+
+    NAME: ClassVar[str]
+    COLUMNS: ClassVar[tuple[str, ...]]
+    REQUIREMENT: ClassVar[str]  # what `is_valid` demands, for error messages
+
+    of: Quantity = "rate"
+    skip: ArrayLike = False
+
+    @classmethod
+    def from_columns(cls, columns: Mapping[str, Floats]) -> Self:
+        """Build the distributions from their stored parameters, without copying or checking."""
+        distribution = cls.__new__(cls)
+        vars(distribution).update({name: columns[name] for name in cls.COLUMNS})
+        return distribution
+
+    def columns(self) -> dict[str, Floats]:
+        """Return the parameters by the names of their columns."""
+        return {name: getattr(self, name) for name in self.COLUMNS}
+
+    def take(self, rows: Rows) -> Self:
+        """Return the distributions of some targets."""
+        return self.from_columns({name: getattr(self, name)[rows] for name in self.COLUMNS})
+
+    def is_valid(self) -> Bools:
+        """Return which targets have parameters that define a distribution."""
+        return np.asarray(np.logical_and.reduce([np.isfinite(c) for c in self.columns().values()]))
+
+    def as_stored(self, g: Transform) -> Self:
+        """Round the parameters as the table does, so that they score the same when read back."""
+        return self
 
     def mean_and_flat_mass(self, g: Transform) -> tuple[Floats, Floats]:
-        """E[G(A)], and the probability that exactly the interest rate is paid."""
+        """Return E[G(A)], and the probability that exactly the interest rate is paid."""
+        raise NotImplementedError
 
-    def quantile(self, g: Transform, level: float) -> Floats: ...
+    def quantile(self, g: Transform, level: float) -> Floats:
+        """Return the quantile of G(A) at any level strictly between 0 and 1."""
+        raise NotImplementedError
 
-    def score(self, g: Transform, outcome: Floats) -> Scores: ...
+    def quantile_columns(self, g: Transform) -> dict[str, Floats]:
+        """Return the quantiles that the forecast table shows, by the names of their columns."""
+        return {name: self.quantile(g, level) for name, level in QUANTILES.items()}
+
+    def score(self, g: Transform, outcome: Floats) -> Scores:
+        """Score each target's distribution against the rate that was paid."""
+        raise NotImplementedError
+
+    def __repr__(self) -> str:
+        shown = (f"{name}={np.array2string(column)}" for name, column in self.columns().items())
+        return f"{type(self).__name__}({', '.join(shown)})"
 
 
-@dataclass(frozen=True)
-class Point:
-    """A single value that makes no claim about uncertainty. Its CRPS is its absolute error."""
+class Point(Distribution):
+    """A forecast of a single value, with no claim about its uncertainty.
 
-    loc: Floats
+    Its CRPS is its absolute error, and it has no quantiles. A model may return a bare number
+    in its place.
+
+    Parameters
+    ----------
+    value : float or array
+        The rate as a fraction (1 bp is 0.0001). Over a horizon, the mean rate of its settlements.
+        A function gives one number, and a `Model` gives one for each target.
+    of : {"rate", "premium"}
+        What is forecast. A premium integral goes through the venue's dead zone and caps, and a
+        rate through the caps alone.
+    skip : bool or array of bool
+        The targets that the model declines to forecast.
+
+    Examples
+    --------
+    >>> def no_premium(past):
+    ...     return funding_bt.Point(0.0, of="premium")
+    >>> run = funding_bt.backtest("gate", sample=True, models=no_premium)
+    >>> run.forecasts["mean"][0]  # the dead zone pays the interest rate
+    0.0001
+    """
+
+    NAME, COLUMNS, REQUIREMENT = "point", ("loc",), "a finite number"
+
+    def __init__(self, value: ArrayLike, *, of: Quantity = "rate", skip: ArrayLike = False) -> None:
+        self.loc, self.of, self.skip = _floats(value), of, skip
 
     def mean_and_flat_mass(self, g: Transform) -> tuple[Floats, Floats]:
         return g.apply(self.loc), _undefined(len(self.loc))
@@ -57,74 +135,164 @@ class Point:
     def quantile(self, g: Transform, level: float) -> Floats:
         return _undefined(len(self.loc))
 
+    def quantile_columns(self, g: Transform) -> dict[str, Floats]:
+        return {}
+
     def score(self, g: Transform, outcome: Floats) -> Scores:
         undefined = _undefined(len(self.loc))
         return Scores(np.abs(outcome - g.apply(self.loc)), undefined, undefined, undefined)
 
 
-@dataclass(frozen=True)
-class Normal:
-    """A is N(loc, scale²). A scale of zero is a claim of certainty, and is scored as one."""
+class Normal(Distribution):
+    """A normal distribution.
 
-    loc: Floats
-    scale: Floats
+    Parameters
+    ----------
+    loc, scale : float or array
+        The mean and the standard deviation, as fractions. A scale of zero is a claim of certainty,
+        and is scored as one.
+    of, skip
+        As for `Point`.
 
-    def _df(self) -> Floats:
+    Examples
+    --------
+    >>> def recent(past):
+    ...     return funding_bt.Normal(past.rates.mean(), past.rates.std())
+    >>> funding_bt.backtest("gate", sample=True, models=recent).forecasts["family"][0]
+    'normal'
+    """
+
+    NAME, REQUIREMENT = "normal", "a finite loc with a scale of zero or more"
+    COLUMNS: ClassVar[tuple[str, ...]] = ("loc", "scale")
+
+    def __init__(
+        self, loc: ArrayLike, scale: ArrayLike, *, of: Quantity = "rate", skip: ArrayLike = False
+    ) -> None:
+        self.loc, self.scale, self.of, self.skip = _floats(loc), _floats(scale), of, skip
+
+    def _degrees(self) -> Floats:
+        """Return the degrees of freedom as `closed_forms` takes them: zero means normal."""
         return np.zeros(len(self.loc))
 
+    def is_valid(self) -> Bools:
+        return super().is_valid() & (self.scale >= 0)
+
     def mean_and_flat_mass(self, g: Transform) -> tuple[Floats, Floats]:
-        return closed_forms.mean_and_flat_mass(self.loc, self.scale, self._df(), g)
+        return closed_forms.mean_and_flat_mass(self.loc, self.scale, self._degrees(), g)
 
     def quantile(self, g: Transform, level: float) -> Floats:
         return g.apply(self.loc + _NORMAL.inv_cdf(level) * self.scale)
 
     def score(self, g: Transform, outcome: Floats) -> Scores:
-        """The log score is NaN where the law rules the outcome out."""
-        shape = (self.loc, self.scale, self._df())
-        crps = closed_forms.crps(*shape, g, outcome)
+        """Score the outcomes. The log score is NaN where the distribution rules one out."""
+        parameters = (self.loc, self.scale, self._degrees())
+        crps = closed_forms.crps(*parameters, g, outcome)
         pit_low, pit_high, log_score = closed_forms.pit_and_log_score(
-            *shape, g.slope, *g.invert(outcome)
+            *parameters, g.slope, *g.invert(outcome)
         )
-        if len(sure := np.flatnonzero(self.scale == 0)):
-            there = g.take(sure)
-            error = outcome[sure] - there.apply(self.loc[sure])
-            log_score[sure] = np.where(np.abs(error) <= there.tolerance, 0.0, np.nan)
-            pit_low[sure] = error > there.tolerance
-            pit_high[sure] = error >= -there.tolerance
+        if len(certain := np.flatnonzero(self.scale == 0)):
+            g = g.take(certain)
+            error = outcome[certain] - g.apply(self.loc[certain])
+            log_score[certain] = np.where(np.abs(error) <= g.tolerance, 0.0, np.nan)
+            pit_low[certain] = error > g.tolerance
+            pit_high[certain] = error >= -g.tolerance
         return Scores(crps, log_score, pit_low, pit_high)
 
 
-@dataclass(frozen=True)
 class StudentT(Normal):
-    """A is loc + scale·t, with a whole number of degrees of freedom from 2 to 100."""
+    """A Student-t distribution: loc + scale·t.
 
-    df: Floats
+    Parameters
+    ----------
+    loc, scale : float or array
+        The centre and the scale, as fractions.
+    df : int or array
+        The degrees of freedom, a whole number from 2 to 100.
+    of, skip
+        As for `Point`.
 
-    def _df(self) -> Floats:
+    Examples
+    --------
+    >>> def heavy_tailed(past):
+    ...     return funding_bt.StudentT(past.rates.mean(), 0.6 * past.rates.std(), df=3)
+    >>> funding_bt.backtest("gate", sample=True, models=heavy_tailed).forecasts["df"][0]
+    3.0
+    """
+
+    NAME, COLUMNS = "student_t", ("loc", "scale", "df")
+    REQUIREMENT = f"{Normal.REQUIREMENT}, and a whole df from 2 to {MOST_DF} (round it)"
+
+    def __init__(
+        self,
+        loc: ArrayLike,
+        scale: ArrayLike,
+        df: ArrayLike,
+        *,
+        of: Quantity = "rate",
+        skip: ArrayLike = False,
+    ) -> None:
+        super().__init__(loc, scale, of=of, skip=skip)
+        self.df = _floats(df)
+
+    def _degrees(self) -> Floats:
         return self.df
+
+    def is_valid(self) -> Bools:
+        return super().is_valid() & np.isin(self.df, range(2, MOST_DF + 1))
 
     def quantile(self, g: Transform, level: float) -> Floats:
         return g.apply(self.loc + standard_quantiles(level)[self.df.astype(np.intp)] * self.scale)
 
 
-@dataclass(frozen=True)
-class Samples:
-    """Equally likely outcomes, ascending along each row, which NaN may pad at the end.
+class Samples(Distribution):
+    """The empirical distribution of some equally likely values.
 
-    They are final: G only says what ties.
+    Its CRPS is that of the values as they stand, not the "fair" estimate. It has no log score.
+
+    Parameters
+    ----------
+    values : array
+        Rates as fractions, in any order. A function gives a flat array. A `Model` gives a row for
+        each target, and rows may differ in length. Over 1,000 values are thinned to that many
+        evenly spaced quantiles.
+    of, skip
+        As for `Point`.
+
+    Examples
+    --------
+    >>> def last_twelve(past):
+    ...     return funding_bt.Samples(past.rates[-12:])
+    >>> len(funding_bt.backtest("gate", sample=True, models=last_twelve).forecasts["samples"][0])
+    12
     """
 
-    samples: Floats
+    NAME, COLUMNS, REQUIREMENT = "samples", ("samples",), "one or more finite samples"
 
-    @classmethod
-    def of(cls, draws: Floats) -> "Samples":
-        """Sorted, and rounded to the single precision in which they are stored."""
-        return cls(np.sort(draws.astype(np.float32), axis=1).astype(np.float64))
+    def __init__(self, values: Any, *, of: Quantity = "rate", skip: ArrayLike = False) -> None:
+        is_flat = np.isscalar(values) or not len(values) or np.isscalar(next(iter(values)))
+        rows = [_thinned(row) for row in ([values] if is_flat else values)]
+        # Each row ascends, and NaN pads its end. The values are final: G only says what ties.
+        self.samples = np.full((len(rows), max(1, *map(len, rows))), np.nan)
+        for padded, row in zip(self.samples, rows, strict=True):
+            padded[: len(row)] = row
+        self.of, self.skip = of, skip
 
     def sizes(self) -> Ints:
+        """Return the number of samples of each target."""
         if np.isnan(self.samples[:, -1]).any():
             return np.asarray((~np.isnan(self.samples)).sum(axis=1))
         return np.full(len(self.samples), self.samples.shape[1])
+
+    def is_valid(self) -> Bools:
+        return np.asarray(np.isfinite(self.samples[:, 0]))
+
+    def paid(self, g: Transform, settlements: Ints | int = 1) -> "Samples":
+        """Put each sample through G, and pay it at a number of settlements."""
+        paid = np.column_stack([g.apply(column) * settlements for column in self.samples.T.copy()])
+        return Samples.from_columns({"samples": np.where(np.isnan(self.samples), np.nan, paid)})
+
+    def as_stored(self, g: Transform) -> Self:
+        return self.from_columns({"samples": self.samples.astype(np.float32).astype(np.float64)})
 
     def mean_and_flat_mass(self, g: Transform) -> tuple[Floats, Floats]:
         # A running sum is the same to the bit however much padding follows.
@@ -132,73 +300,117 @@ class Samples:
         return self.samples.cumsum(axis=1)[rows, sizes - 1] / sizes, _undefined(len(rows))
 
     def quantile(self, g: Transform, level: float) -> Floats:
-        """The least sample with at least `level` of the samples at or below it."""
+        """Return the least sample that has at least `level` of the samples at or below it."""
         place = np.ceil((level * self.sizes()).round(9)).astype(np.intp) - 1
         return np.asarray(self.samples[np.arange(len(place)), place.clip(0)])
 
     def score(self, g: Transform, outcome: Floats) -> Scores:
-        """The CRPS is that of the empirical law, not the "fair" estimate. There is no density."""
-        crps, low, high = _score_samples(self.samples, self.sizes(), outcome, g.tolerance)
+        crps, low, high = closed_forms.score_samples(
+            self.samples, self.sizes(), outcome, g.tolerance
+        )
         return Scores(crps, _undefined(len(outcome)), low, high)
 
 
-@compiled
-def _score_samples(
-    samples: Floats, sizes: Ints, outcome: Floats, tolerance: Floats
-) -> tuple[Floats, Floats, Floats]:
-    crps, low, high = np.empty(len(sizes)), np.empty(len(sizes)), np.empty(len(sizes))
-    for i, size in enumerate(sizes):
-        total, below, not_above = 0.0, 0, 0
-        for k in range(size):
-            error = samples[i, k] - outcome[i]
-            total += size * abs(error) - (2 * k + 1 - size) * error
-            below += error < -tolerance[i]
-            not_above += error <= tolerance[i]
-        crps[i], low[i], high[i] = max(total, 0.0) / (size * size), below / size, not_above / size
-    return crps, low, high
+class Quantiles(Distribution):
+    """A distribution given by its quantiles. A model may return a bare dict in its place.
 
+    It is kept at 2.5, 10, 25, 50, 75, 90 and 97.5%. Between and beyond the levels it is linear in
+    the normal score, so a normal distribution is kept exactly. It has no log score.
 
-@dataclass(frozen=True)
-class Quantiles:
-    """The rate's mean, `loc`, and its `QUANTILES`. They are final: G only says what ties.
+    Parameters
+    ----------
+    values : dict
+        The quantiles as fractions, by two or more levels between 0 and 1. Quantiles that cross are
+        sorted.
+    of, skip
+        As for `Point`.
 
-    Between and beyond them the rate is linear in the normal score, so a normal law is kept exactly.
+    Examples
+    --------
+    >>> def band(past):
+    ...     return funding_bt.Quantiles({0.1: past.rates.min(), 0.9: past.rates.max()})
+    >>> funding_bt.backtest("gate", sample=True, models=band).forecasts["family"][0]
+    'quantiles'
     """
 
-    loc: Floats
-    q025: Floats
-    q10: Floats
-    q25: Floats
-    q50: Floats
-    q75: Floats
-    q90: Floats
-    q975: Floats
+    NAME, COLUMNS, REQUIREMENT = "quantiles", ("loc", *QUANTILES), "finite quantiles"
 
-    @classmethod
-    def of(cls, levels: Sequence[float], values: Floats, g: Transform) -> "Quantiles":
-        """From a row of values for each target, at two or more ascending levels, put through G."""
-        given = np.array([_NORMAL.inv_cdf(level) for level in levels])
-        piece = (np.searchsorted(given, _KNOTS, side="right") - 1).clip(0, len(given) - 2)
-        along = (_KNOTS - given[piece]) / np.diff(given)[piece]
-        left, right = values[:, piece], values[:, piece + 1]
-        knots = np.where(along == 1, right, left + along * (right - left)).T.copy()
-        knots = np.maximum.accumulate([g.apply(column) for column in knots])
-        return cls(knots[3] + ((knots - knots[3]) * _KNOT_WEIGHTS[:, None]).sum(axis=0), *knots)
+    loc: Floats  # the mean. Like the quantiles, it is final: G only says what ties
+
+    def __init__(
+        self, values: Mapping[float, ArrayLike], *, of: Quantity = "rate", skip: ArrayLike = False
+    ) -> None:
+        levels = tuple(sorted(map(float, values)))
+        if len(levels) < 2 or not 0 < levels[0] < levels[-1] < 1:
+            raise InputError("give quantiles at two or more levels between 0 and 1")
+        given = np.sort(np.stack(np.broadcast_arrays(*map(_floats, values.values())), axis=-1))
+        given[~np.isfinite(given).all(axis=-1)] = np.nan
+        vars(self).update(_knot_columns(interpolate(given, levels, _LEVELS).T))
+        self.of, self.skip = of, skip
+
+    def _knots(self) -> list[Floats]:
+        return [getattr(self, name) for name in QUANTILES]
+
+    def paid(self, g: Transform, settlements: Ints | int = 1) -> "Quantiles":
+        """Put each quantile through G, and pay it at a number of settlements."""
+        knots = np.maximum.accumulate([g.apply(np.array(knot)) for knot in self._knots()])
+        columns = _knot_columns(knots)
+        return Quantiles.from_columns({name: settlements * columns[name] for name in columns})
 
     def mean_and_flat_mass(self, g: Transform) -> tuple[Floats, Floats]:
         return self.loc, _undefined(len(self.loc))
 
     def quantile(self, g: Transform, level: float) -> Floats:
-        return np.asarray(next(vars(self)[name] for name in QUANTILES if QUANTILES[name] == level))
+        if level in _LEVELS:
+            return self._knots()[_LEVELS.index(level)]
+        return interpolate(np.column_stack(self._knots()), _LEVELS, (level,))[:, 0]
 
     def score(self, g: Transform, outcome: Floats) -> Scores:
-        knots = np.column_stack([vars(self)[name] for name in QUANTILES])
+        knots = np.column_stack(self._knots())
         crps, low, high = closed_forms.score_knots(knots, _KNOTS, outcome, g.tolerance)
         return Scores(crps, _undefined(len(outcome)), low, high)
 
 
+FAMILIES: dict[str, type[Distribution]] = {
+    family.NAME: family for family in (Point, Normal, StudentT, Samples, Quantiles)
+}
+
+
+@cache
+def standard_quantiles(level: float) -> Floats:
+    """Return a quantile of the standard t for each degree of freedom. Index 0 is the normal's."""
+    return np.array([closed_forms.standard_quantile(level, df) for df in range(MOST_DF + 1)])
+
+
+def interpolate(values: Floats, levels: tuple[float, ...], wanted: tuple[float, ...]) -> Floats:
+    """Read quantiles at the `wanted` levels from those at `levels`, along the last axis.
+
+    They are linear in the normal score, between the levels and beyond them.
+    """
+    segment, along = _segments(levels, wanted)
+    left, right = values[..., segment], values[..., segment + 1]
+    return np.where(along == 1, right, left + along * (right - left))
+
+
+@lru_cache
+def _segments(levels: tuple[float, ...], wanted: tuple[float, ...]) -> tuple[Ints, Floats]:
+    """Return the segment in which each wanted level falls, and how far along it."""
+    given, scores = (np.array([_NORMAL.inv_cdf(p) for p in each]) for each in (levels, wanted))
+    segment = (np.searchsorted(given, scores, side="right") - 1).clip(0, len(given) - 2)
+    return segment, (scores - given[segment]) / np.diff(given)[segment]
+
+
+def _knot_columns(knots: Floats) -> dict[str, Floats]:
+    """Name the seven quantiles, and add the mean that they imply."""
+    mean = knots[3] + ((knots - knots[3]).T * _KNOT_WEIGHTS).T.sum(axis=0)
+    return {"loc": mean, **dict(zip(QUANTILES, knots, strict=True))}
+
+
 def _knot_weights() -> Floats:
-    """Each knot's weight in the mean. A piece adds its slope times its area under 1 − Φ, or Φ."""
+    """Return each knot's weight in the mean.
+
+    A segment adds its slope times its area under 1 − Φ, or under Φ if it is below the median.
+    """
     edges = np.array([-np.inf, *_KNOTS[1:-1], np.inf])
     tails = [_NORMAL.pdf(z) - z * _NORMAL.cdf(-z) if z < np.inf else 0 for z in np.abs(edges)]
     per_rise = -np.diff(tails) / np.diff(_KNOTS)
@@ -208,25 +420,19 @@ def _knot_weights() -> Floats:
 _KNOT_WEIGHTS = _knot_weights()
 
 
+def _thinned(draws: ArrayLike) -> Floats:
+    """Sort one target's samples and keep at most `MOST_SAMPLES`, or none if any is not finite."""
+    row = np.sort(_floats(draws), axis=None)
+    if not np.isfinite(row).all():
+        return row[:0]
+    if len(row) <= MOST_SAMPLES:
+        return row
+    return row[(2 * np.arange(MOST_SAMPLES) + 1) * len(row) // (2 * MOST_SAMPLES)]
+
+
+def _floats(values: ArrayLike) -> Floats:
+    return np.asarray(values, np.float64)
+
+
 def _undefined(size: int) -> Floats:
     return np.full(size, np.nan)
-
-
-def take(distribution: Distribution, rows: Rows) -> Distribution:
-    return type(distribution)(**{name: column[rows] for name, column in vars(distribution).items()})
-
-
-@cache
-def standard_quantiles(level: float) -> Floats:
-    """A quantile of the standard law, indexed by degrees of freedom; the normal's comes first."""
-    degrees = range(closed_forms.MOST_DF + 1)
-    return np.array([closed_forms.standard_quantile(level, df) for df in degrees])
-
-
-FAMILIES: dict[str, type[Point | Normal | Samples | Quantiles]] = {
-    "point": Point,
-    "normal": Normal,
-    "student_t": StudentT,
-    "samples": Samples,
-    "quantiles": Quantiles,
-}

@@ -105,7 +105,9 @@ class GaussianModel(Model, frozen=True):
                     excess, scale[own] = self.moments(inputs, fits, way)
                     loc[own] = way.known + way.weight * fits.mean + excess
         skip = np.isnan(paths[:, 0] if summed else scale) * int(Skip.TOO_FEW_OBSERVATIONS)
-        distribution = Samples.of(paths) if summed else Normal(loc, scale)
+        distribution = (
+            Samples.from_columns({"samples": np.sort(paths)}) if summed else Normal(loc, scale)
+        )
         recorded = {name: dict(counts) for name, counts in details.items()}
         return Forecast(distribution, from_premium, from_premium, skip, recorded)
 

@@ -19,7 +19,7 @@ def paid(a, slope, interest, dead_zone, floor, cap):
 
 
 def random_case(seed):
-    """Any shape of G, including no dead zone and a cap below the flat, with a law, in bp."""
+    """Any shape of G, even no dead zone or a cap below the flat, with a distribution, in bp."""
     random = np.random.default_rng(seed)
     shape = {
         "slope": random.choice([1, 0.5, 0.125]),
@@ -63,7 +63,7 @@ def test_worked_masses_and_log_scores():
 
 
 def family(df, loc, scale):
-    """Our law, and scipy's standard one of the same shape."""
+    """Our distribution, and scipy's standard one of the same shape."""
     if df is None:
         return Normal(one(loc), one(scale)), stats.norm
     return StudentT(one(loc), one(scale), np.array([float(df)])), stats.t(df)
@@ -156,9 +156,9 @@ def test_a_point_is_capped_and_scored_by_its_absolute_error():
     assert np.isnan(scores.pit_low[0])
 
 
-def test_samples_are_scored_as_their_empirical_law_with_ties():
+def test_samples_are_scored_as_their_empirical_distribution_with_ties():
     distribution, g = (
-        Samples.of(np.array([[2, 1, 0, 1, 1]]) * BP),
+        Samples(np.array([2, 1, 0, 1, 1]) * BP),
         transform().of_sums(np.array([1])),
     )
     scores = distribution.score(g, one(1))
@@ -172,7 +172,7 @@ def test_samples_are_scored_as_their_empirical_law_with_ties():
 def test_the_crps_of_samples_equals_the_mean_distances():
     random = np.random.default_rng(1)
     distribution, outcome = (
-        Samples.of(random.integers(-3, 4, (20, 25)) * BP),
+        Samples(random.integers(-3, 4, (20, 25)) * BP),
         random.normal(0, 2, 20) * BP,
     )
     x = distribution.samples
@@ -181,19 +181,24 @@ def test_the_crps_of_samples_equals_the_mean_distances():
 
 
 @pytest.mark.parametrize("seed", range(8))
-def test_quantiles_are_scored_as_the_law_that_runs_through_them(seed):
+def test_quantiles_are_scored_as_the_distribution_that_runs_through_them(seed):
     random, levels = np.random.default_rng(seed), list(QUANTILES.values())
     knots = np.sort(random.integers(-3, 4, (1, 7))) * BP  # with ties
     g = transform().caps_only(np.array([True]))
-    distribution, outcome = Quantiles.of(levels, knots, g), random.integers(-8, 9, 1) * BP / 2
+    distribution = Quantiles(dict(zip(levels, knots.T, strict=True))).paid(g)
+    outcome = random.integers(-8, 9, 1) * BP / 2
     line = make_interp_spline(stats.norm.ppf(levels), knots[0], k=1)
-    x = Samples(line(stats.norm.ppf((np.arange(400_000) + 0.5) / 400_000))[None])
+    draws = line(stats.norm.ppf((np.arange(400_000) + 0.5) / 400_000))
+    x = Samples.from_columns({"samples": draws[None]})
+    for level in (0.001, 0.025, 0.3, 0.5, 0.99):
+        expected = line(stats.norm.ppf(level))
+        assert distribution.quantile(g, level)[0] == pytest.approx(expected, abs=1e-15)
     assert distribution.loc == pytest.approx(x.samples.mean(), abs=1e-9)
     got, expected = distribution.score(g, outcome), x.score(g, outcome)
     assert got.crps == pytest.approx(expected.crps, abs=1e-9)
     assert np.ravel(got[2:]) == pytest.approx(np.ravel(expected[2:]), abs=1e-4)
 
 
-def test_the_normal_law_is_exact_in_its_tails():
+def test_the_normal_distribution_is_exact_in_its_tails():
     z = np.linspace(-12, 12, 20_001)
     np.testing.assert_allclose(standard_cdf(z, 0), stats.norm.cdf(z), rtol=1e-12)
