@@ -20,7 +20,7 @@ _STRIDE = 32  # minute bars lie hundreds apart from one origin to the next
 
 @inlined
 def advance(times: Ints, count: int, moment: int) -> int:
-    """How many of the ascending `times` lie at or before `moment`, given that `count` do."""
+    """Count the ascending `times` at or before `moment`, given that the first `count` are."""
     while count + _STRIDE < len(times) and times[np.uint64(count + _STRIDE)] <= moment:
         count += _STRIDE
     while count < len(times) and times[np.uint64(count)] <= moment:
@@ -30,7 +30,7 @@ def advance(times: Ints, count: int, moment: int) -> int:
 
 @compiled
 def count_until(times: Ints, moments: Ints) -> Ints:
-    """How many of `times` lie at or before each moment. Both must ascend."""
+    """Count the `times` at or before each moment. Both must ascend."""
     counts = np.empty(len(moments), np.int64)
     count = 0
     for i in range(len(moments)):
@@ -39,19 +39,19 @@ def count_until(times: Ints, moments: Ints) -> Ints:
 
 
 def value_counts(values: Ints) -> dict[int, int]:
-    """How often each small non-negative integer occurs."""
+    """Count how often each small non-negative integer occurs."""
     if len(values) and values.min() == values.max():
         return {int(values[0]): len(values)}
     return {value: count for value, count in enumerate(np.bincount(values).tolist()) if count}
 
 
 def as_rows(chosen: Bools) -> Rows:
-    """A slice where all are chosen, so that taking them copies nothing."""
+    """Turn a mask into rows: a slice if all are chosen, so that taking them copies nothing."""
     return slice(None) if chosen.all() else np.flatnonzero(chosen)
 
 
 def within(rows: Rows, inner: Rows, size: int) -> Rows:
-    """The `inner` ones of `rows`, among `size`."""
+    """Return the positions, among `size`, of the `inner` ones of `rows`."""
     if isinstance(rows, slice) and rows == slice(None):
         return inner
     return np.arange(size)[rows][inner]

@@ -1,6 +1,6 @@
 """Slow, obvious twins of the models: one origin at a time, straight from docs/method.md.
 
-Each returns the (loc, scale) of its law, or None where the window is too thin.
+Each returns the (loc, scale) of its distribution, or None where the window is too thin.
 """
 
 from collections import defaultdict
@@ -102,18 +102,18 @@ def persistence(window):
     return np.clip(np.linalg.lstsq(x, y)[0][0], 0.001, 0.999), len(y)
 
 
-def shrunk(own, pool):
+def shrunk(fitted, pool):
     def logit(phi, pairs):
         return np.log(phi / (1 - phi)), (1 - phi**2) / (pairs * phi**2 * (1 - phi) ** 2)
 
     if len(pool) < 3:
-        return own[0]
+        return fitted[0]
     z, v = np.array([logit(*fit) for fit in pool]).T
     w = 1 / v
     q = np.sum(w * (z - np.average(z, weights=w)) ** 2)
     tau2 = max(0, (q - (len(z) - 1)) / (w.sum() - (w**2).sum() / w.sum()))
     centre = np.average(z, weights=1 / (v + tau2))
-    z, v = logit(*own)
+    z, v = logit(*fitted)
     return 1 / (1 + np.exp(-(centre + tau2 / (tau2 + v) * (z - centre))))
 
 

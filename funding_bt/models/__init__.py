@@ -1,1 +1,1 @@
-"""Forecasting models, a module a family, and their registry."""
+"""The forecasting models, with a module or folder for each family, and their registry."""

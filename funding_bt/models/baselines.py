@@ -8,9 +8,9 @@ from msgspec import Meta
 from funding_bt.arrays import Floats, count_until
 from funding_bt.distributions.families import Point
 from funding_bt.market.series import Series
+from funding_bt.models._kernels.windows import cut_windows, decayed_means
 from funding_bt.models.inputs import InputSeries, running_average
 from funding_bt.models.interface import Forecast, Model, Pool, Skip, Targets
-from funding_bt.models.rolling import cut_windows, decayed_means
 
 
 class Last(Model, frozen=True):
@@ -48,9 +48,9 @@ class Running(Model, frozen=True):
 
 
 def _point(value: Floats, targets: Targets, *, of_integral: bool = False) -> Forecast:
-    """Over a horizon, the same rate is paid at every settlement."""
+    """Make a point forecast. Over a horizon, the same rate is paid at every settlement."""
     reason = Skip.NO_BARS_IN_INTERVAL if of_integral else Skip.TOO_FEW_OBSERVATIONS
-    skip, kind = np.isnan(value) * int(reason), np.full(len(value), of_integral)
+    skip, integral = np.isnan(value) * int(reason), np.full(len(value), of_integral)
     if targets.horizon is not None:
-        value = targets.terms.transform.caps_only(~kind).apply(value) * targets.settlements
-    return Forecast(Point(value), of_integral=kind, from_premium=kind, skip=skip)
+        value = targets.terms.transform.caps_only(~integral).apply(value) * targets.settlements
+    return Forecast(Point(value), of_integral=integral, from_premium=integral, skip=skip)

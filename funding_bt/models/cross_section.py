@@ -7,6 +7,8 @@ from funding_bt.times import HOUR
 
 
 class CrossSection:
+    """The number of contracts with a value in each hour, and the total of those values."""
+
     def __init__(self) -> None:
         self.symbols: dict[str, None] = {}
         self._first = 0
@@ -18,7 +20,7 @@ class CrossSection:
         return bool((self._sums[0] > 1).any())
 
     def add(self, symbol: str, time: Ints, values: Floats) -> None:
-        """`time` ascends, on whole hours."""
+        """Add a contract's values. `time` ascends, on whole hours."""
         self.symbols[symbol] = None
         if not len(time):
             return
@@ -31,6 +33,6 @@ class CrossSection:
         self._sums[1][hour - self._first] += values
 
     def at(self, time: Ints) -> tuple[Floats, Floats]:
-        """How many contracts have a value at each time that was added, and their total."""
+        """Return the count and the total at times that were added."""
         slots = time // HOUR - self._first
         return self._sums[0][slots], self._sums[1][slots]

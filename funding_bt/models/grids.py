@@ -16,7 +16,7 @@ Grid = dict[str, Any]  # `model`, and a value or a list of values for each optio
 
 
 def expand(grids: Iterable[Grid], window: str) -> Iterator[str]:
-    """Options at their defaults are left out, so that the plain model keeps its plain name."""
+    """Yield each combination's text. Defaults are left out, so a plain model keeps its name."""
     for grid in grids:
         axes = {key: v if isinstance(v, list | tuple) else [v] for key, v in grid.items()}
         if "model" not in axes or not all(axes.values()):

@@ -1,13 +1,14 @@
 """What a model is: it summarises each series, may pool the summaries of a venue, then predicts.
 
-A model gets a whole series and all its origins at once, which is what makes it O(1) an origin.
-It must use only rates settled, and bars closed, at or before each origin. `funding-bt models check`
-tests a model for that.
+A model gets a whole series and all its origins at once, so it can update its fit from one origin
+to the next. It must use only the rates settled, and the bars closed, at or before each origin.
+`funding-bt models check` tests a model for that.
 """
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from enum import IntEnum
+from functools import lru_cache
 from typing import Any, ClassVar
 
 import numpy as np
@@ -42,11 +43,33 @@ class Skip(IntEnum):
 
 @dataclass(frozen=True)
 class Targets:
-    """What is asked: at each `origin`, about the next settlement, at `time`. Both ascend.
+    """What a `Model` is asked to forecast for one contract. The outcomes are not here.
 
-    `hours` and `terms` are that settlement's, as announced. `lead` is the seconds by which every
-    origin precedes it, or None if origins are the previous settlements. With a `horizon`, the
-    question is the sum of all that settles within those seconds. The outcomes are not here.
+    The arrays have an entry for each forecast, in order of time.
+
+    Attributes
+    ----------
+    origin : array of int
+        When each forecast is made, in epoch seconds. A model may use nothing later.
+    time, hours : array of int
+        The next settlement's time in epoch seconds and its interval in hours, as announced.
+    terms
+        That settlement's interest, dead zone, caps and kernel.
+    lead : int or None
+        The seconds from each origin to `time`, or None if origins are the previous settlements.
+    horizon : int or None
+        If set, what is scored is the sum of the rates settled within so many seconds of the origin.
+    settlements : array of int
+        How many settlements that sum holds if the interval stays as it is, or 1 without a horizon.
+
+    Examples
+    --------
+    >>> class OneBpEvery8Hours(funding_bt.Model):
+    ...     def predict(self, series, targets, pool):
+    ...         return 0.0001 * targets.hours / 8
+    >>> run = funding_bt.backtest("hyperliquid", sample=True, models=OneBpEvery8Hours)
+    >>> run.forecasts["mean"][0]
+    1.25e-05
     """
 
     origin: Ints
@@ -61,24 +84,26 @@ class Targets:
 
     @property
     def settlements(self) -> Ints:
-        """How many are summed, if the interval stays as it is. The true schedule is not known."""
+        """How many settlements are summed. The true schedule is not known at the origin."""
         if self.horizon is None:
             return np.ones(len(self), np.int64)
         return (self.origin + self.horizon - self.time) // (self.hours * HOUR) + 1
 
     def take(self, rows: Rows) -> "Targets":
-        own = (self.origin[rows], self.time[rows], self.hours[rows], self.terms.take(rows))
-        return Targets(*own, self.lead, self.horizon)
+        """Return some of the targets."""
+        columns = (self.origin[rows], self.time[rows], self.hours[rows], self.terms.take(rows))
+        return Targets(*columns, self.lead, self.horizon)
 
 
 @dataclass(frozen=True)
 class Forecast:
-    """A model's answer, one row a target.
+    """A built-in model's answer, with a row for each target.
 
-    `distribution` is of the premium integral where `of_integral`, else of the rate; over a horizon
-    it is of the sum. `skip` holds `Skip` codes, and a skipped row's law is ignored. `details` holds
-    counts for `run.json`, and `error` says why the first failed row did. `transform` replaces
-    the targets' G, for a contract whose own rates show that the stated G is wrong.
+    `distribution` describes the premium integral where `of_integral`, and the rate elsewhere; over
+    a horizon it describes the sum. `from_premium` says where premiums were used. `skip` holds
+    `Skip` codes, and a skipped row's distribution is ignored. `details` holds counts for
+    `run.json`, and `error` says why the first failed row failed. `transform` replaces the targets'
+    G, for a contract whose own rates show that the stated G is wrong.
     """
 
     distribution: Distribution
@@ -92,18 +117,64 @@ class Forecast:
 
 @dataclass(frozen=True)
 class Pool:
-    """What a model learnt across a venue's contracts, and which of them were pooled together."""
+    """What a `Model` has learnt across the contracts of one venue.
+
+    Attributes
+    ----------
+    state
+        Whatever the model's `pool` method returned, or None if it has none. It must pickle.
+    members : dict
+        The symbols that were pooled, by the name of each group. `run.json` records them.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> class MarketMean(funding_bt.Model):
+    ...     def summarise(self, series, origins):  # the latest rate at each of the venue's origins
+    ...         return series.rate[np.searchsorted(series.time, origins, side="right") - 1]
+    ...
+    ...     def pool(self, origins, summaries):
+    ...         return origins, np.mean(list(summaries), axis=0)
+    ...
+    ...     def predict(self, series, targets, pool):
+    ...         origins, mean = pool.state
+    ...         return mean[np.searchsorted(origins, targets.origin)]
+    >>> funding_bt.backtest("gate", sample=True, models=MarketMean).forecasts.height
+    276
+    """
 
     state: Any = None
     members: dict[str, list[str]] = field(default_factory=dict)
 
 
 class Model(Strict, frozen=True):
-    """The base of all models. Its fields are the options that `name:key=value` sets."""
+    """The base class of models that forecast all the origins of a contract in one call.
+
+    Define `predict`. To learn across a venue's contracts, define `summarise` and `pool` too. The
+    fields of a subclass are the options that `name:key=value` sets. The series that a model is
+    given includes the future, so test it with `check_model`.
+
+    Parameters
+    ----------
+    window : str
+        How much history a forecast needs, from "1h" to "3660d". `span` gives it in seconds.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> class Damped(funding_bt.Model):
+    ...     share: float = 0.5
+    ...
+    ...     def predict(self, series, targets, pool):
+    ...         latest = np.searchsorted(series.time, targets.origin, side="right") - 1
+    ...         return self.share * series.rate[latest] / series.hours[latest] * targets.hours
+    >>> funding_bt.backtest("gate", sample=True, models=Damped(share=0.8)).forecasts.height
+    276
+    """
 
     window: str = DEFAULT_WINDOW
 
-    row_weight: ClassVar[int] = 1  # how many plain rows one of its forecasts may cost
+    row_weight: ClassVar[int] = 1  # the cost of one forecast, in forecasts of a built-in model
 
     fitted_until: ClassVar[int | None] = None  # the end of the data behind any shipped constants
 
@@ -121,18 +192,25 @@ class Model(Strict, frozen=True):
         return False
 
     def summarise(self, series: Series, origins: Ints) -> Any:
-        """A small summary of one series at every origin of its venue."""
+        """Return a small summary of one series at every origin of its venue, for `pool`."""
         return None
 
     def pool(self, origins: Ints, summaries: Iterable[Any]) -> Pool:
-        """What the venue's contracts share. `summaries` can be gone through more than once."""
+        """Combine the summaries of a venue's series. They can be iterated more than once."""
         return Pool()
 
     def predict(self, series: Series, targets: Targets, pool: Pool) -> Forecast:
+        """Forecast every target, each from what was known at its origin.
+
+        A user's model returns an array of point forecasts, or a distribution such as `Normal` with
+        arrays for its parameters.
+        """
         raise NotImplementedError
 
 
+@lru_cache
 def window_seconds(text: str) -> int:
+    """Parse the length of a window, and refuse one that is out of range."""
     seconds = parse_duration(text)
     if not HOUR <= seconds <= LONGEST_WINDOW:
         raise InputError(f"A window of {text} is out of range. Give one from 1h to 3660d.")

@@ -7,15 +7,17 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from funding_bt.arrays import Bools, Floats, Ints, Rows, as_rows, count_until, value_counts
-from funding_bt.compiling import compiled
 from funding_bt.market.series import Series
 from funding_bt.mechanism.terms import DatedRules
-from funding_bt.models.gaussian import EXACT_FIT, FEWEST_ROWS, Details, GaussianModel, View
-from funding_bt.models.inputs import ForecastWeights, InputSeries
+from funding_bt.models._kernels.ar1 import integral_moments, not_overdue, shock_variance, slopes
+from funding_bt.models._kernels.pooling import Estimates
+from funding_bt.models._kernels.recursion import Recursions
+from funding_bt.models._kernels.steps import ForecastWeights
+from funding_bt.models._kernels.windows import FEWEST_ROWS
+from funding_bt.models.gaussian import Details, GaussianModel, WindowedInput
+from funding_bt.models.inputs import InputSeries
 from funding_bt.models.interface import Pool
-from funding_bt.models.recursion import Recursions
-from funding_bt.models.rolling import Pairs, slopes
-from funding_bt.models.shrinkage import Estimates, dersimonian_laird, on_logit_scale, shrink
+from funding_bt.models.shrinkage import dersimonian_laird, on_logit_scale, shrink
 from funding_bt.times import HOUR, format_duration
 
 LEAST_PHI, MOST_PHI = 0.001, 0.999
@@ -45,7 +47,7 @@ class Ou(GaussianModel, frozen=True):
 
     def summarise(self, series: Series, origins: Ints) -> Summary:
         # Being pooled must not depend on having a later target: only on not being overdue.
-        alive, hours = _not_overdue(series.time, series.hours, origins)
+        alive, hours = not_overdue(series.time, series.hours, origins)
         moments = origins[alive]
         uses_premium = DatedRules(series.venue, series.symbol, moments).holds("uses_premium")
         by_grid = {}
@@ -61,16 +63,16 @@ class Ou(GaussianModel, frozen=True):
 
         def estimates() -> Iterator[tuple[str, Estimates]]:
             for summary in summaries:
-                for grid, own in summary.by_grid.items():
+                for grid, of_contract in summary.by_grid.items():
                     symbols[grid][summary.symbol] = None
-                    yield grid, own
+                    yield grid, of_contract
 
         priors = dersimonian_laird(estimates, len(origins))
-        pooled = (grid for grid, prior in priors.items() if not np.isnan(prior.spread).all())
+        pooled = (grid for grid, prior in priors.items() if not np.isnan(prior.variance).all())
         return Pool((origins, priors), {grid: list(symbols[grid]) for grid in pooled})
 
     def recursions(
-        self, view: View, pool: Pool, details: Details
+        self, view: WindowedInput, pool: Pool, details: Details
     ) -> Iterator[tuple[Rows, Recursions]]:
         fit = self._fit(view)
         phi, pairs = fit.phi, view.pairs
@@ -80,33 +82,33 @@ class Ou(GaussianModel, frozen=True):
                 at = count_until(origins, view.origins[rows]) - 1
                 phi[rows], shrunk = shrink(phi[rows], pairs.number[rows], priors[grid], at)
                 details["shrunk"][grid] += shrunk
-        variance = _shock_variance(pairs, phi, self.persistence == "hourly")
+        variance = shock_variance(pairs, phi, self.persistence == "hourly")
         yield slice(None), view.recursions(slice(None), phi.reshape(-1, 1), variance, guard=False)
 
     def moments(
         self, inputs: InputSeries, fits: Recursions, ahead: ForecastWeights
     ) -> tuple[Floats, Floats]:
         start = inputs.value[fits.stop - 1] - fits.mean
-        return integral_moments(fits.weights.ravel(), fits.variance, start, ahead)
+        return integral_moments(fits.coefficients.ravel(), fits.variance, start, ahead)
 
-    def _fit(self, view: View) -> Fit:
+    def _fit(self, view: WindowedInput) -> Fit:
         pairs, inputs = view.pairs, view.inputs
         with np.errstate(invalid="ignore", divide="ignore"):
             if self.persistence == "hourly":
                 steps = HOUR // inputs.width if inputs.width and HOUR % inputs.width == 0 else 1
                 far = pairs if steps == 1 else inputs.sums(view.windows, steps)[1]
-                phi = (far.cross / np.sqrt(far.own * far.earlier)).clip(0) ** (1 / steps)
+                phi = (far.cross / np.sqrt(far.squares * far.lagged_squares)).clip(0) ** (1 / steps)
                 phi = np.nan_to_num(phi, posinf=0)
             else:
                 phi = slopes(pairs)
         if self.persistence == "corrected":  # Kendall's bias
             phi += (1 + 3 * phi) / np.maximum(pairs.number, 1)
-        informative = (pairs.number >= FEWEST_ROWS) & (view.levels.high > view.levels.low)
+        informative = (pairs.number >= FEWEST_ROWS) & (view.mean_range.high > view.mean_range.low)
         return Fit(phi.clip(LEAST_PHI, MOST_PHI), informative)
 
 
-def _grids(view: View, fit: Fit) -> Iterator[tuple[str, Rows]]:
-    """The pools that a view's informative fits belong to. Rates go by their latest interval."""
+def _grids(view: WindowedInput, fit: Fit) -> Iterator[tuple[str, Rows]]:
+    """Yield the pools that the informative fits belong to. Rates go by their latest interval."""
     if view.inputs.bars is not None:
         if fit.informative.any():
             yield f"premium {format_duration(view.inputs.width)}", as_rows(fit.informative)
@@ -114,53 +116,3 @@ def _grids(view: View, fit: Fit) -> Iterator[tuple[str, Rows]]:
     hours = view.series.hours[view.windows.stop - 1]
     for interval in value_counts(hours[fit.informative]):
         yield f"rates {interval}h", as_rows(fit.informative & (hours == interval))
-
-
-@compiled
-def _not_overdue(time: Ints, hours: Ints, origins: Ints) -> tuple[Ints, Ints]:
-    """The origins, by index, that follow a settlement by less than its interval, and that."""
-    alive, interval = np.empty(len(origins), np.int64), np.empty(len(origins), np.int64)
-    count, settled = 0, count_until(time, origins)
-    for i in range(len(origins)):
-        latest = settled[i] - 1
-        if latest >= 0 and origins[i] - time[latest] < hours[latest] * HOUR:
-            alive[count], interval[count] = i, hours[latest]
-            count += 1
-    return alive[:count], interval[:count]
-
-
-@compiled
-def _shock_variance(pairs: Pairs, phi: Floats, keep_variance: bool) -> Floats:
-    """SSE / (pairs − 1) at the given φ, or what makes the process as variable as the window."""
-    variance = np.empty(len(phi))
-    for i in range(len(phi)):
-        total = pairs.own[i]
-        residual = total - phi[i] * (2 * pairs.cross[i] - phi[i] * pairs.earlier[i])
-        residual = total * (1 - phi[i] * phi[i]) if keep_variance else residual
-        own = residual / (pairs.number[i] - 1) if residual > EXACT_FIT * abs(total) else 0.0
-        variance[i] = own if pairs.number[i] >= FEWEST_ROWS else np.nan
-    return variance
-
-
-@compiled
-def integral_moments(
-    phi: Floats, variance: Floats, start: Floats, ahead: ForecastWeights
-) -> tuple[Floats, Floats]:
-    """The mean and deviation of Σ w_j·d_j, where d_j = φ·d_(j−1) + shock and d_0 = `start`.
-
-    With H_j = w_j + φ·H_(j+1), they are start·φ·H_1 and √(variance·Σ H_j²). Stale steps are
-    steps of weight zero.
-    """
-    mean, deviation = np.empty(len(phi)), np.empty(len(phi))
-    for i in range(len(phi)):
-        reach, squares = 0.0, 0.0
-        for age in range(ahead.steps[i]):
-            reach = ahead.last_weight[i] - age * ahead.weight_step[i] + phi[i] * reach
-            squares += reach * reach
-        if ahead.stale[i]:
-            fade = phi[i] ** ahead.stale[i]
-            squares += (phi[i] * reach) ** 2 * (1 - fade * fade) / (1 - phi[i] * phi[i])
-            reach *= fade
-        mean[i] = start[i] * phi[i] * reach
-        deviation[i] = np.sqrt(variance[i] * squares)
-    return mean, deviation

@@ -9,32 +9,39 @@ from msgspec import Meta
 
 from funding_bt.arrays import Ints, Rows, as_rows, value_counts
 from funding_bt.market.series import Series
-from funding_bt.models import companions
-from funding_bt.models.gaussian import Details, GaussianModel, View
+from funding_bt.models._kernels.ar1 import slopes
+from funding_bt.models._kernels.lag_fits import fit_attention, fit_recurrent
+from funding_bt.models._kernels.lag_products import Regression
+from funding_bt.models._kernels.recursion import Recursions
+from funding_bt.models.gaussian import Details, GaussianModel, WindowedInput
 from funding_bt.models.interface import Pool
-from funding_bt.models.lag_fits import fit_attention, fit_recurrent
-from funding_bt.models.lag_products import Regression
-from funding_bt.models.recursion import Recursions
-from funding_bt.models.rolling import slopes
+from funding_bt.models.market_lags import (
+    Summary,
+    market_term,
+    mean_of_others,
+    pool_market,
+    summarise_for_market,
+)
 
 DEFAULT_LAGS = 32
 
 
 class Proxy(GaussianModel, frozen=True):
-    """`guard` holds each step within the window's range, and the scale within its width."""
+    """A regression on lags. `guard` holds each step to the window's range, and the scale too."""
 
     lags: Annotated[int, Meta(ge=1, le=128)] = DEFAULT_LAGS
     guard: bool = True
 
     hourly: ClassVar[bool] = True
 
-    def fit(self, view: View, rows: Rows, task: Regression, pool: Pool) -> Recursions:
+    def fit(self, view: WindowedInput, rows: Rows, task: Regression, pool: Pool) -> Recursions:
+        """Fit the windows `rows` of the view, which all take the same number of lags."""
         raise NotImplementedError
 
     def recursions(
-        self, view: View, pool: Pool, details: Details
+        self, view: WindowedInput, pool: Pool, details: Details
     ) -> Iterator[tuple[Rows, Recursions]]:
-        inputs, windows, level = view.inputs, view.windows, view.levels
+        inputs, windows, level = view.inputs, view.windows, view.mean_range
         allowed = np.minimum(self.lags, (windows.stop - windows.start) // 4)
         varied = level.high > level.low
         if len(constant := np.flatnonzero(~varied & (allowed > 0))):
@@ -42,21 +49,23 @@ class Proxy(GaussianModel, frozen=True):
             yield constant, view.recursions(constant, nothing.reshape(-1, 1), nothing, guard=True)
         for lags in value_counts(allowed[varied & (allowed > 0)]):
             rows = as_rows(varied & (allowed == lags))
-            own = (windows.start[rows], windows.stop[rows], level.mean[rows])
-            fits = self.fit(view, rows, Regression(inputs.value, inputs.unbroken, *own, lags), pool)
+            bounds = (windows.start[rows], windows.stop[rows], level.mean[rows])
+            fits = self.fit(
+                view, rows, Regression(inputs.value, inputs.run_length, *bounds, lags), pool
+            )
             details["lags"][str(lags)] += int((~np.isnan(fits.variance)).sum())
             yield rows, fits
 
 
 class Recurrent(Proxy, frozen=True):
-    """Lag weights that decay geometrically: the least that a recurrent network can be."""
+    """Lag weights that decay geometrically: the simplest recurrent network."""
 
-    def fit(self, view: View, rows: Rows, task: Regression, pool: Pool) -> Recursions:
+    def fit(self, view: WindowedInput, rows: Rows, task: Regression, pool: Pool) -> Recursions:
         return view.recursions(rows, *fit_recurrent(task), guard=self.guard)
 
 
 class Attention(Proxy, frozen=True):
-    """A free weight for each lag: the least that linear attention can be."""
+    """A free weight for each lag: the simplest linear attention."""
 
     market_lags: Annotated[int, Meta(ge=0, le=DEFAULT_LAGS)] = 0
 
@@ -64,14 +73,14 @@ class Attention(Proxy, frozen=True):
     def pools(self) -> bool:
         return self.market_lags > 0
 
-    def summarise(self, series: Series, origins: Ints) -> companions.Summary:
-        return companions.summarise(series)
+    def summarise(self, series: Series, origins: Ints) -> Summary:
+        return summarise_for_market(series)
 
-    def pool(self, origins: Ints, summaries: Iterable[companions.Summary]) -> Pool:
-        return companions.pool(summaries)
+    def pool(self, origins: Ints, summaries: Iterable[Summary]) -> Pool:
+        return pool_market(summaries)
 
-    def fit(self, view: View, rows: Rows, task: Regression, pool: Pool) -> Recursions:
-        market = companions.of_others(view.inputs, pool) if self.pools else None
+    def fit(self, view: WindowedInput, rows: Rows, task: Regression, pool: Pool) -> Recursions:
+        market = mean_of_others(view.inputs, pool) if self.pools else None
         if market is None:
             return view.recursions(rows, *fit_attention(task), guard=self.guard)
         windows, count = view.windows.take(rows), min(self.market_lags, task.lags)
@@ -79,6 +88,8 @@ class Attention(Proxy, frozen=True):
         weights, variance = fit_attention(
             task._replace(market=market, market_centre=centre, market_lags=count)
         )
-        own, theirs = weights[:, : task.lags].copy(), weights[:, task.lags :]
-        push = companions.push(market, windows, centre, slopes(pairs), theirs)
-        return view.recursions(rows, own, variance, guard=self.guard)._replace(push=push)
+        of_contract, of_market = weights[:, : task.lags].copy(), weights[:, task.lags :]
+        term = market_term(market, windows, centre, slopes(pairs), of_market)
+        return view.recursions(rows, of_contract, variance, guard=self.guard)._replace(
+            market_term=term
+        )

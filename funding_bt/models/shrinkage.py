@@ -2,44 +2,25 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable
-from typing import NamedTuple
 
 import numpy as np
 
 from funding_bt.arrays import Floats, Ints
-from funding_bt.compiling import compiled
+from funding_bt.models._kernels.pooling import (
+    Estimates,
+    Prior,
+    add_weighted,
+    odds_and_variance,
+    shrunk_logit_negated,
+)
 
 FEWEST_CONTRACTS = 3
 
 
-class Estimates(NamedTuple):
-    """One contract's logit φ and its variance, at some origins, given by index."""
-
-    origin: Ints
-    logit: Floats
-    variance: Floats
-
-
-class Prior(NamedTuple):
-    """The pooled logit φ and the variance between contracts, by origin; NaN without a pool."""
-
-    mean: Floats
-    spread: Floats
-
-
 def on_logit_scale(phi: Floats, pairs: Floats) -> tuple[Floats, Floats]:
-    """logit φ and its sampling variance (1 − φ²) / (m·φ²(1 − φ)²)."""
-    odds, variance = _odds(phi, pairs)
+    """Return logit φ and its sampling variance (1 − φ²) / (m·φ²(1 − φ)²)."""
+    odds, variance = odds_and_variance(phi, pairs)
     return np.log(odds, out=odds), variance
-
-
-@compiled
-def _odds(phi: Floats, pairs: Floats) -> tuple[Floats, Floats]:
-    odds, variance = np.empty(len(phi)), np.empty(len(phi))
-    for i in range(len(phi)):
-        odds[i] = phi[i] / (1 - phi[i])
-        variance[i] = (1 + phi[i]) / (pairs[i] * phi[i] * phi[i] * (1 - phi[i]))
-    return odds, variance
 
 
 def dersimonian_laird(
@@ -52,8 +33,8 @@ def dersimonian_laird(
 
     def weighted_sums(spreads: dict[str, Floats]) -> dict[str, Floats]:
         sums: dict[str, Floats] = defaultdict(lambda: np.zeros((5, origins)))
-        for group, own in estimates():
-            _add(sums[group], own, spreads[group])
+        for group, of_contract in estimates():
+            add_weighted(sums[group], of_contract, spreads[group])
         return sums
 
     spreads: dict[str, Floats] = defaultdict(lambda: np.zeros(origins))
@@ -69,33 +50,10 @@ def dersimonian_laird(
 
 
 def shrink(phi: Floats, pairs: Floats, prior: Prior, at: Ints) -> tuple[Floats, int]:
-    """φ drawn towards the prior of the origins `at`, and how many of those had one."""
+    """Draw φ towards the prior of the origins `at`, and count those that had one."""
     logit, variance = on_logit_scale(phi, pairs)
-    odds_against = np.exp(_drawn_in(logit, variance, prior, at))
+    odds_against = np.exp(shrunk_logit_negated(logit, variance, prior, at))
     alone = np.isnan(odds_against)
     shrunk = 1 / (1 + odds_against)
     shrunk[alone] = phi[alone]
     return shrunk, len(phi) - int(np.count_nonzero(alone))
-
-
-@compiled
-def _drawn_in(logit: Floats, variance: Floats, prior: Prior, at: Ints) -> Floats:
-    """Minus the shrunk logit. numpy takes its exponential, as only it does so many at once."""
-    negated = np.empty(len(at))
-    for i in range(len(at)):
-        mean, spread = prior.mean[np.uint64(at[i])], prior.spread[np.uint64(at[i])]
-        negated[i] = spread / (spread + variance[i]) * (mean - logit[i]) - mean
-    return negated
-
-
-@compiled
-def _add(sums: Floats, estimates: Estimates, spread: Floats) -> None:
-    """By origin: the count, Σw, Σw², Σw·z and Σw·z², with w = 1 / (variance + spread)."""
-    for i in range(len(estimates.origin)):
-        origin, logit = np.uint64(estimates.origin[i]), estimates.logit[i]
-        weight = 1 / (estimates.variance[i] + spread[origin])
-        sums[0, origin] += 1
-        sums[1, origin] += weight
-        sums[2, origin] += weight * weight
-        sums[3, origin] += weight * logit
-        sums[4, origin] += weight * logit * logit

@@ -1,4 +1,4 @@
-"""How long funding remembers: the half-life of an AR(1), as the proxy paper fits it."""
+"""How persistent funding is: the half-life of an AR(1), as the proxy paper fits it."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -23,7 +23,7 @@ _SCHEMA = {
 
 
 def half_lives(market: Sequence[Series], start: int, end: int) -> pl.DataFrame:
-    """A row for each series. φ is a slope for one interval, so only the commonest is used."""
+    """Fit each series at its commonest interval, as φ is a slope for one interval."""
     return pl.DataFrame([_fit(series, start, end) for series in market], schema=_SCHEMA)
 
 
@@ -32,17 +32,17 @@ def _fit(series: Series, start: int, end: int) -> dict[str, Any]:
     hours = int(np.bincount(series.hours, within).argmax())
     used = within & (series.hours == hours)
     annual = series.rate / series.hours * HOURS_A_YEAR
-    tamed = annual.clip(-WINSORISED_AT, WINSORISED_AT)
+    winsorised = annual.clip(-WINSORISED_AT, WINSORISED_AT)
     later = np.flatnonzero(used[1:] & used[:-1] & series.follows[1:]) + 1
     row = {
         "venue": series.venue.name, "symbol": series.symbol, "simulated": series.simulated,
         "hours": hours if used.any() else None, "pairs": len(later),
-        "winsorised": int((tamed != annual)[used].sum()),
-        "mean_annualised": float(tamed[used].mean()) if used.any() else None,
+        "winsorised": int((winsorised != annual)[used].sum()),
+        "mean_annualised": float(winsorised[used].mean()) if used.any() else None,
     }  # fmt: skip
-    if len(later) < FEWEST_PAIRS or not np.ptp(tamed[later - 1]):
+    if len(later) < FEWEST_PAIRS or not np.ptp(winsorised[later - 1]):
         return row
-    covariance = np.cov(tamed[later], tamed[later - 1])
+    covariance = np.cov(winsorised[later], winsorised[later - 1])
     phi = float(covariance[0, 1] / covariance[1, 1])
     if not 0 < phi < 1:
         return row | {"phi": phi}
@@ -51,10 +51,13 @@ def _fit(series: Series, start: int, end: int) -> dict[str, Any]:
 
 
 def conclusions(table: pl.DataFrame) -> Iterator[str]:
-    for (venue,), own in table.drop_nulls("half_life_hours").group_by("venue", maintain_order=True):
-        low, middle, high = np.quantile(own["half_life_hours"], (0, 0.5, 1))
-        spread = f", from {low:.1f} to {high:.1f}" * (len(own) > 1)
-        contracts = counted(len(own), "contract")
+    """State the table's findings in sentences."""
+    for (venue,), rows in table.drop_nulls("half_life_hours").group_by(
+        "venue", maintain_order=True
+    ):
+        low, middle, high = np.quantile(rows["half_life_hours"], (0, 0.5, 1))
+        spread = f", from {low:.1f} to {high:.1f}" * (len(rows) > 1)
+        contracts = counted(len(rows), "contract")
         yield f"{venue}: the median half-life of {contracts} is {middle:.1f} hours{spread}."
     if table["half_life_hours"].has_nulls():
         yield "There is none where φ is outside (0, 1), or the rates are constant or too few."

@@ -14,7 +14,7 @@ _TOO_COARSE = 30 * 60
 
 
 def kernel_errors(market: Sequence[Series], start: int, end: int) -> pl.DataFrame:
-    """A row for each series and kernel. `stated` is the share of its rates with that kernel."""
+    """Rebuild each series under each kernel. `stated` is the share of rates said to use it."""
     rows = []
     for series in market:
         for kernel in KERNELS:
@@ -43,9 +43,10 @@ def kernel_errors(market: Sequence[Series], start: int, end: int) -> pl.DataFram
 
 
 def conclusions(table: pl.DataFrame, market: Sequence[Series]) -> Iterator[str]:
+    """Say which kernel fits each venue better."""
     pooled = ((pl.col("rmse_bp") ** 2 * pl.col("n")).sum() / pl.sum("n")).sqrt()
-    for (venue,), own in table.group_by("venue", maintain_order=True):
-        errors = own.group_by("kernel", maintain_order=True).agg(pooled).sort("rmse_bp").rows()
+    for (venue,), rows in table.group_by("venue", maintain_order=True):
+        errors = rows.group_by("kernel", maintain_order=True).agg(pooled).sort("rmse_bp").rows()
         (best, least), (other, most) = errors
         widths = [
             series.bars[0].width for series in market if series.bars and series.venue.name == venue

@@ -16,11 +16,11 @@ from funding_bt.arrays import Floats, Ints
 from funding_bt.errors import InputError
 from funding_bt.market.series import Series
 from funding_bt.market.simulator import revert
+from funding_bt.models._kernels.lag_fits import DECAYS, fit_attention, fit_recurrent
+from funding_bt.models._kernels.lag_products import Regression
+from funding_bt.models._kernels.windows import Windows
 from funding_bt.models.inputs import InputSeries, choose_inputs
-from funding_bt.models.lag_fits import DECAYS, fit_attention, fit_recurrent
-from funding_bt.models.lag_products import Regression
 from funding_bt.models.proxies import DEFAULT_LAGS as LAGS
-from funding_bt.models.rolling import Windows
 
 SIZES = (100, 200, 500, 1000, 2000, 3000, 4000, 5000, 10_000)
 SEEDS = 200
@@ -34,7 +34,7 @@ _PARAMETERS = {"recurrent": 1, "attention": LAGS}  # as the paper's closed forms
 
 
 def on_processes(sizes: Sequence[int], seeds: int, seed: int) -> pl.DataFrame:
-    """The expected test MSE from each number of training rows, by each fit's exact risk."""
+    """Average each fit's exact test MSE on the paper's processes, by number of training rows."""
     rows: list[dict[str, Any]] = []
     length = max(sizes) + LAGS
     for number, (process, phis) in enumerate(PROCESSES.items()):
@@ -56,12 +56,12 @@ def on_processes(sizes: Sequence[int], seeds: int, seed: int) -> pl.DataFrame:
         rows += (
             {
                 "process": process, "simulated": True, "model": model, "size": size,
-                "mse": own.mean(), "standard_error": own.std(ddof=1) / math.sqrt(seeds),
+                "mse": risk.mean(), "standard_error": risk.std(ddof=1) / math.sqrt(seeds),
                 "closed_form": floors[model] + _PARAMETERS[model] * floors["attention"] / size,
                 "floor": floors[model],
             }
             for model in _FITS
-            for size, own in zip(sizes, np.array(risks[model]).T, strict=True)
+            for size, risk in zip(sizes, np.array(risks[model]).T, strict=True)
         )  # fmt: skip
     return pl.DataFrame(rows)
 
@@ -71,13 +71,13 @@ def _among_lags(covariance: Floats) -> Floats:
 
 
 def _risk(weights: Floats, covariance: Floats) -> Floats:
-    """The MSE of each row of lag weights, on a process with this autocovariance."""
+    """Return the MSE of each row of lag weights, on a process with this autocovariance."""
     explained = 2 * covariance[1:] - weights @ _among_lags(covariance)
     return np.asarray(covariance[0] - (weights * explained).sum(axis=1))
 
 
 def _floors(covariance: Floats) -> dict[str, float]:
-    """The least MSE that each proxy can reach."""
+    """Return the least MSE that each proxy can reach."""
     among, shapes = _among_lags(covariance), DECAYS[:, None] ** np.arange(LAGS)
     gains = shapes @ covariance[1:] / (shapes @ among * shapes).sum(axis=1)
     free = np.asarray(np.linalg.solve(among, covariance[1:]), np.float64)
@@ -90,7 +90,7 @@ def _floors(covariance: Floats) -> dict[str, float]:
 def on_series(
     market: Sequence[Series], sizes: Sequence[int] | None, start: int, end: int
 ) -> pl.DataFrame:
-    """One-step errors on the same test rows, after training on each number of rows before them.
+    """Measure one-step errors on fixed test rows, training on each number of rows before them.
 
     `relative_mse` is the geometric mean over contracts of the MSE relative to the last value's.
     """
@@ -99,9 +99,8 @@ def on_series(
         span = max(int(series.time[-1] - series.time[0]), 1)
         end_of = (series.time[-1:], series.hours[-1:], series.terms.uses_premium[-1:])
         ((inputs, _),) = choose_inputs(series, *end_of, span, hourly=True)
-        groups[series.venue.name, "premium" if inputs.bars else "rates", series.simulated].append(
-            inputs
-        )
+        kind = "premium" if inputs.bars else "rates"
+        groups[series.venue.name, kind, series.simulated].append(inputs)
     rows = []
     for (venue, kind, simulated), input_series in groups.items():
         typical = np.median([len(inputs.time) for inputs in input_series])
@@ -114,15 +113,11 @@ def on_series(
             ratios = [_relative_mse(inputs, at, model, size) for inputs, at in tests]
             rows.append(
                 {
-                    "venue": venue,
-                    "input": kind,
-                    "simulated": simulated,
-                    "model": model,
-                    "size": size,
+                    "venue": venue, "input": kind, "simulated": simulated, "model": model,
+                    "size": size, "contracts": len(tests), "n": sum(len(at) for _, at in tests),
+                    "relative_mse": math.exp(np.log(ratios).mean()),
                 }
-                | {"contracts": len(tests), "n": sum(len(at) for _, at in tests)}
-                | {"relative_mse": math.exp(np.log(ratios).mean())}
-            )
+            )  # fmt: skip
     if not rows:
         least = (max(sizes) if sizes else SIZES[0]) + LAGS + FEWEST_TESTS
         raise InputError(
@@ -133,7 +128,7 @@ def on_series(
 
 
 def _test_rows(inputs: InputSeries, largest: int, most: int, start: int, end: int) -> Ints:
-    usable = (inputs.unbroken >= LAGS) & (inputs.time >= start) & (inputs.time < end)
+    usable = (inputs.run_length >= LAGS) & (inputs.time >= start) & (inputs.time < end)
     rows = np.flatnonzero(usable[largest + LAGS :]) + largest + LAGS
     # Drawn, as every so many could all fall at one hour of the day.
     rows = np.sort(np.random.default_rng(0).permutation(rows)[:most])
@@ -144,18 +139,19 @@ def _test_rows(inputs: InputSeries, largest: int, most: int, start: int, end: in
 def _relative_mse(inputs: InputSeries, rows: Ints, model: str, size: int) -> float:
     values, first = inputs.value, rows - size - LAGS
     centre = inputs.sums(Windows(first, first // size * size + size, rows))[0].mean
-    weights, _ = _FITS[model](Regression(values, inputs.unbroken, first, rows, centre, LAGS))
+    weights, _ = _FITS[model](Regression(values, inputs.run_length, first, rows, centre, LAGS))
     lagged = values[rows[:, None] - np.arange(1, LAGS + 1)] - centre[:, None]
     errors = centre + (weights * lagged).sum(axis=1) - values[rows]
     return float(np.mean(errors**2) / np.mean((values[rows - 1] - values[rows]) ** 2))
 
 
 def conclusions(table: pl.DataFrame) -> Iterator[str]:
+    """Say where attention overtakes recurrent, and what the theory predicts."""
     exact = "process" in table.columns
     keys = ["process"] if exact else ["venue", "input"]
-    for names, own in table.group_by(keys, maintain_order=True):
+    for names, rows in table.group_by(keys, maintain_order=True):
         place = ", ".join(map(str, names))
-        recurrent, attention = (own.filter(model=model) for model in _FITS)
+        recurrent, attention = (rows.filter(model=model) for model in _FITS)
         error = "mse" if exact else "relative_mse"
         excess = (attention[error] - recurrent[error]).to_list()
         yield f"{place}: {_crossing(recurrent['size'].to_list(), excess)}"
@@ -171,9 +167,9 @@ def conclusions(table: pl.DataFrame) -> Iterator[str]:
 
 
 def _crossing(sizes: list[int], excess: list[float]) -> str:
-    """Where attention gets ahead for good. Its excess error is about linear in 1 / size."""
+    """Say where attention gets ahead for good. Its excess error is about linear in 1 / size."""
     if excess[-1] >= 0:
-        lapses = [f"{size:,}" for size, own in zip(sizes, excess, strict=True) if own < 0]
+        lapses = [f"{size:,}" for size, gap in zip(sizes, excess, strict=True) if gap < 0]
         but = f", though attention is at {', '.join(lapses)}" * bool(lapses)
         return f"recurrent is still ahead at {sizes[-1]:,} rows{but}."
     for (small, behind), (large, ahead) in list(pairwise(zip(sizes, excess, strict=True)))[::-1]:

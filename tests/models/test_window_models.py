@@ -8,12 +8,14 @@ from statsmodels.stats.meta_analysis import combine_effects
 
 from funding_bt import backtest
 from funding_bt.mechanism.kernel import kernel_weights
-from funding_bt.models.inputs import ForecastWeights, InputSeries
-from funding_bt.models.lag_fits import fit_attention
-from funding_bt.models.lag_products import Regression, lag_products
-from funding_bt.models.ou import integral_moments
-from funding_bt.models.rolling import cut_windows, decayed_means
-from funding_bt.models.shrinkage import Estimates, dersimonian_laird
+from funding_bt.models._kernels.ar1 import integral_moments
+from funding_bt.models._kernels.lag_fits import fit_attention
+from funding_bt.models._kernels.lag_products import Regression, lag_products
+from funding_bt.models._kernels.pooling import Estimates
+from funding_bt.models._kernels.steps import ForecastWeights
+from funding_bt.models._kernels.windows import cut_windows, decayed_means
+from funding_bt.models.inputs import InputSeries
+from funding_bt.models.shrinkage import dersimonian_laird
 
 SPAN = 168 * HOUR
 
@@ -24,7 +26,7 @@ MARKETS = {
 }
 
 
-def plain_law(model, market, series, i, origin):
+def plain_forecast(model, market, series, i, origin):
     target, hours = series.time[i], series.hours[i]
     if model == "last":
         return series.rate[i - 1] * hours / series.hours[i - 1], 0
@@ -63,7 +65,7 @@ def test_fast_models_match_a_plain_loop(name, model):
         for series in market
         for i in np.flatnonzero(series.follows)
         if series.time[i - 1] >= series.time[0] + SPAN
-        and (distribution := plain_law(model, market, series, i, series.time[i - 1]))
+        and (distribution := plain_forecast(model, market, series, i, series.time[i - 1]))
     }
     assert got.keys() == expected.keys()
     assert len(got) > 120
@@ -82,7 +84,7 @@ def test_ou_uses_the_part_already_seen_exactly(minutes):
     for origin, target, *distribution in rows.rows():
         assert (target - origin).total_seconds() == 60 * minutes
         i = series.time.tolist().index(target.timestamp())
-        expected = plain_law("ou:shrink=false", market, series, i, int(origin.timestamp()))
+        expected = plain_forecast("ou:shrink=false", market, series, i, int(origin.timestamp()))
         assert distribution == pytest.approx(expected, rel=1e-6)
 
 
@@ -110,10 +112,10 @@ def test_pooling_matches_statsmodels(spread):
     variance = random.uniform(0.05, 0.5, 7)
     logit = random.normal(1, 0.01 + spread, 7)
     each = [Estimates(np.array([0]), logit[[i]], variance[[i]]) for i in range(7)]
-    prior = dersimonian_laird(lambda: (("all", own) for own in each), origins=2)["all"]
+    prior = dersimonian_laird(lambda: (("all", one) for one in each), origins=2)["all"]
     with np.errstate(invalid="ignore"):
         theirs = combine_effects(logit, variance, method_re="dl")
-    assert prior.spread[0] == pytest.approx(max(theirs.tau2, 0))
+    assert prior.variance[0] == pytest.approx(max(theirs.tau2, 0))
     assert prior.mean[0] == pytest.approx(
         theirs.mean_effect_re if spread else theirs.mean_effect_fe
     )
@@ -125,19 +127,19 @@ def test_rolling_statistics_equal_direct_ones_on_any_spacing(seed):
     random = np.random.default_rng(seed)
     time = np.cumsum(random.choice([1, 1, 1, 1, 1, 1, 2, 30], 200))
     values, span, lags = random.normal(5, 1, 200), random.integers(2, 60), random.integers(1, 5)
-    unbroken = np.zeros(200, int)
+    run_length = np.zeros(200, int)
     for i in range(1, 200):
-        unbroken[i] = unbroken[i - 1] + 1 if time[i] - time[i - 1] == 1 else 0
+        run_length[i] = run_length[i - 1] + 1 if time[i] - time[i - 1] == 1 else 0
     origins = np.sort(random.integers(-5, time[-1] + 70, 150))
     windows = cut_windows(time, origins, span)
-    level, pairs = InputSeries(time, values, unbroken > 0, width=1).sums(windows, lags)
+    level, pairs = InputSeries(time, values, run_length > 0, width=1).sums(windows, lags)
     decayed = decayed_means(values, windows, 0.7)
-    task = Regression(values, unbroken, windows.start, windows.stop, level.mean, lags)
+    task = Regression(values, run_length, windows.start, windows.stop, level.mean, lags)
     products, rows = lag_products(task._replace(centre=np.nan_to_num(level.mean)))
     for i, origin in enumerate(origins):
         inside = np.flatnonzero((time > origin - span) & (time <= origin))
         x = values[inside]
-        whole = [t for t in inside[lags:] if unbroken[t] >= lags]
+        whole = [t for t in inside[lags:] if run_length[t] >= lags]
         assert rows[i] == len(whole)
         if not len(x):
             assert np.isnan([level.mean[i], level.low[i], decayed[i]]).all()
@@ -207,10 +209,10 @@ def test_the_finest_bars_that_cover_the_window_are_used():
 def test_options_force_the_input_and_the_kernel():
     models = ["ou", "ou:input=rates", "ou:kernel=linear", "ou:kernel=equal"]
     forecasts = backtest("gate", sample=True, models=models).forecasts
-    own, rates, linear, equal = (forecasts.filter(model=model) for model in models)
-    assert (set(own["input"]), set(rates["input"])) == ({"premium"}, {"rates"})
+    default, rates, linear, equal = (forecasts.filter(model=model) for model in models)
+    assert (set(default["input"]), set(rates["input"])) == ({"premium"}, {"rates"})
     assert rates["p_interest"].null_count() == len(rates)
-    assert own["scale"].equals(linear["scale"])
+    assert default["scale"].equals(linear["scale"])
     assert (equal["scale"] < linear["scale"]).all()
 
 
@@ -259,14 +261,16 @@ def test_the_markets_lags_match_plain_least_squares_and_find_a_leader():
     premiums = {"A": leader, "B": leader + wander(random, 400, 0, 0.3)}
     premiums["C"] = np.roll(leader, 2) + wander(random, 400, 0, 0.3)
     frames = [
-        settlements(np.arange(400), (own - 5).clip(1) / 8, name, premium=own * BP)
-        for name, own in premiums.items()
+        settlements(np.arange(400), (values - 5).clip(1) / 8, name, premium=values * BP)
+        for name, values in premiums.items()
     ]
     model = "attention:lags=4,guard=false,market_lags=3"
     run = backtest("hyperliquid", data=frames, models=["attention:lags=4", model])
     others = (premiums["A"] + premiums["B"]) / 2
     for t, loc in enumerate(run.forecasts.filter(symbol="C", model=model)["loc"], 169):
-        x, m = (own[t - 168 : t] - own[t - 168 : t].mean() for own in (premiums["C"], others))
+        x, m = (
+            values[t - 168 : t] - values[t - 168 : t].mean() for values in (premiums["C"], others)
+        )
         lags = np.array([[*x[s - 4 : s], *m[s - 3 : s]] for s in range(4, 169)])
         expected = lags[-1] @ np.linalg.lstsq(lags[:-1], x[4:])[0]
         assert loc / BP == pytest.approx(premiums["C"][t - 168 : t].mean() + expected)

@@ -1,4 +1,4 @@
-"""Statistics of rolling windows, in O(1) an origin and without drift.
+"""Statistics of rolling windows, at a constant cost for each origin and without drift.
 
 Nothing is ever subtracted from a running sum. Each window is cut at a `split` that many windows
 share: the older part is summed backwards from it and the newer part forwards. A spike that has
@@ -14,6 +14,9 @@ import numpy as np
 
 from funding_bt.arrays import Floats, Ints, Rows, advance
 from funding_bt.compiling import compiled, inlined
+
+FEWEST_ROWS = 3  # that a regression needs
+EXACT_FIT = 1e-12  # a residual sum below this share of the total is rounding error
 
 _Level = tuple[float, float, float]
 _Sums = tuple[float, float, float, float, float, float]
@@ -31,29 +34,29 @@ class Windows(NamedTuple):
         return Windows(self.start[rows], self.split[rows], self.stop[rows])
 
 
-class Levels(NamedTuple):
+class MeanRange(NamedTuple):
     """The mean and the range of each window; NaN for an empty one."""
 
     mean: Floats
     low: Floats
     high: Floats
 
-    def take(self, rows: Rows) -> "Levels":
-        return Levels(self.mean[rows], self.low[rows], self.high[rows])
+    def take(self, rows: Rows) -> "MeanRange":
+        return MeanRange(self.mean[rows], self.low[rows], self.high[rows])
 
 
-class Pairs(NamedTuple):
-    """Over a window's `number` pairs (x, earlier x) less its mean: Σx², Σx·earlier, Σearlier²."""
+class PairSums(NamedTuple):
+    """Σx², Σx·y and Σy² over a window's `number` pairs of a value x and its lag y, demeaned."""
 
-    own: Floats
+    squares: Floats
     cross: Floats
-    earlier: Floats
+    lagged_squares: Floats
     number: Floats
 
 
 @compiled
 def cut_windows(time: Ints, origins: Ints, span: int) -> Windows:
-    """The points in (origin − span, origin] for each origin."""
+    """Find the points in (origin − span, origin] for each origin."""
     size = len(origins)
     windows = Windows(np.empty(size, np.int64), np.empty(size, np.int64), np.empty(size, np.int64))
     # The older part keeps at least a quarter of the span, which is room for a model's lags.
@@ -69,26 +72,31 @@ def cut_windows(time: Ints, origins: Ints, span: int) -> Windows:
 
 @inlined
 def _group(windows: Windows, first: int, least_older: int) -> tuple[int, int]:
-    """The split of window `first`, and where the run of windows that can share it ends.
+    """Return the split of window `first`, and where the run of windows that can share it ends.
 
     The split moves up if it must, so that `least_older` points lie before it.
     """
     split, end = -1, first
     while end < len(windows.start):
         i = np.uint64(end)
-        own = min(max(windows.split[i], windows.start[i] + least_older), windows.stop[i])
-        if end > first and own != split:
+        needed = min(max(windows.split[i], windows.start[i] + least_older), windows.stop[i])
+        if end > first and needed != split:
             break
-        split, end = own, end + 1
+        split, end = needed, end + 1
     return split, end
 
 
 @compiled
-def window_sums(values: Floats, partner: Ints, lag: int, windows: Windows) -> tuple[Levels, Pairs]:
-    """`partner[t]` is the point `lag` steps before t, or −1. A pair must lie within the window."""
+def window_sums(
+    values: Floats, partner: Ints, lag: int, windows: Windows
+) -> tuple[MeanRange, PairSums]:
+    """Return each window's mean and range, and its sums over the pairs that lie within it.
+
+    `partner[t]` is the point `lag` steps before t, or −1.
+    """
     size = len(windows.start)
-    levels = Levels(np.empty(size), np.empty(size), np.empty(size))
-    pairs = Pairs(np.empty(size), np.empty(size), np.empty(size), np.empty(size))
+    levels = MeanRange(np.empty(size), np.empty(size), np.empty(size))
+    pairs = PairSums(np.empty(size), np.empty(size), np.empty(size), np.empty(size))
     older, first = np.empty((0, 9)), 0
     while first < size:
         split, end = _group(windows, first, lag)
@@ -118,11 +126,11 @@ def window_sums(values: Floats, partner: Ints, lag: int, windows: Windows) -> tu
             levels.high[i] = max(older[row, 2], level[2]) if count else np.nan
             # The sums are about the anchor. Move them to the mean.
             shift, half = mean - anchor, 0.5 * number * (mean - anchor)
-            own = shift * (older[row, 6] + sums[3] - half)
+            later = shift * (older[row, 6] + sums[3] - half)
             earlier = shift * (older[row, 7] + sums[4] - half)
-            pairs.own[i] = older[row, 3] + sums[0] - 2 * own
-            pairs.cross[i] = older[row, 4] + sums[1] - (own + earlier)
-            pairs.earlier[i] = older[row, 5] + sums[2] - 2 * earlier
+            pairs.squares[i] = older[row, 3] + sums[0] - 2 * later
+            pairs.cross[i] = older[row, 4] + sums[1] - (later + earlier)
+            pairs.lagged_squares[i] = older[row, 5] + sums[2] - 2 * earlier
             pairs.number[i] = number
         first = end
     return levels, pairs
@@ -139,13 +147,13 @@ def _with_pair(sums: _Sums, values: Floats, point: int, partner: int, anchor: fl
     if partner < 0:
         return sums
     x, y = values[np.uint64(point)] - anchor, values[np.uint64(partner)] - anchor
-    own, cross, earlier, own_total, earlier_total, count = sums
-    return own + x * x, cross + x * y, earlier + y * y, own_total + x, earlier_total + y, count + 1
+    xx, xy, yy, x_total, y_total, count = sums
+    return xx + x * x, xy + x * y, yy + y * y, x_total + x, y_total + y, count + 1
 
 
 @compiled
 def decayed_means(values: Floats, windows: Windows, decay: float) -> Floats:
-    """The mean of each window with weights ∝ decay^age, where the newest point has age 0."""
+    """Average each window with weights ∝ decay^age, where the newest point has age 0."""
     size = len(windows.start)
     mean, older_weight = np.empty(size), np.empty(size)
     first = 0
@@ -172,12 +180,3 @@ def decayed_means(values: Floats, windows: Windows, decay: float) -> Floats:
             mean[i] = anchor + (aged * mean[i] + total) / (aged * older_weight[i] + weight)
         first = end
     return mean
-
-
-@compiled
-def slopes(pairs: Pairs) -> Floats:
-    """Of each value on its earlier one, by least squares; zero where those do not vary."""
-    slope = np.empty(len(pairs.number))
-    for i in range(len(slope)):
-        slope[i] = pairs.cross[i] / pairs.earlier[i] if pairs.earlier[i] > 0 else 0.0
-    return slope

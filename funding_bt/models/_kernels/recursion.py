@@ -7,27 +7,27 @@ import numpy as np
 from funding_bt.arrays import Floats, Ints
 from funding_bt.compiling import compiled, inlined
 from funding_bt.mechanism.transform import Transform, pay
-from funding_bt.models.inputs import ForecastWeights
+from funding_bt.models._kernels.steps import ForecastWeights
 from funding_bt.models.shocks import Shocks
 
 _NEGLIGIBLE_WEIGHT = 1e-9
 
 
 class Recursions(NamedTuple):
-    """One a row: x[t] = clip(Σ weights[k]·x[t−1−k], low, high) + a shock of `variance`.
+    """For each origin, x[t] = clip(Σ coefficients[k]·x[t−1−k], low, high) + a shock of `variance`.
 
     x is the deviation from `mean`, and `stop` − 1 the index of the latest observation. The
-    variance is NaN where the window is too thin to fit. `push[i, s]`, for as many steps s as it
-    has, is added before the clip.
+    variance is NaN where the window is too thin to fit. `market_term[i, s]`, for as many steps s as
+    it has, is added before the clip.
     """
 
-    weights: Floats
+    coefficients: Floats
     variance: Floats
     stop: Ints
     mean: Floats
     low: Floats
     high: Floats
-    push: Floats
+    market_term: Floats
 
 
 @inlined
@@ -36,7 +36,7 @@ def _continue(values: Floats, step: Ints, fits: Recursions, i: int, path: Floats
 
     `step` numbers the observations so that gaps show. A missing lag is forecast from those before.
     """
-    lags, latest = fits.weights.shape[1], fits.stop[i] - 1
+    lags, latest = fits.coefficients.shape[1], fits.stop[i] - 1
     whole = step[latest] - step[latest - lags + 1] == lags - 1
     for t in range(lags if whole else 0):
         path[t] = values[np.uint64(latest - lags + 1 + t)] - fits.mean[i]
@@ -48,15 +48,15 @@ def _continue(values: Floats, step: Ints, fits: Recursions, i: int, path: Floats
             path[slot] = values[point] - fits.mean[i]
     for t in range(lags if whole else 0, end):
         if np.isnan(path[t]):
-            predicted = _push(fits, i, t - lags)
+            predicted = _market_term(fits, i, t - lags)
             for k in range(min(lags, t)):
-                predicted += fits.weights[i, k] * path[np.uint64(t - 1 - k)]
+                predicted += fits.coefficients[i, k] * path[np.uint64(t - 1 - k)]
             path[t] = min(max(predicted, fits.low[i]), fits.high[i])
 
 
 @inlined
-def _push(fits: Recursions, i: int, step: int) -> float:
-    return float(fits.push[i, step]) if 0 <= step < fits.push.shape[1] else 0.0
+def _market_term(fits: Recursions, i: int, step: int) -> float:
+    return float(fits.market_term[i, step]) if 0 <= step < fits.market_term.shape[1] else 0.0
 
 
 @inlined
@@ -68,25 +68,25 @@ def _weight(ahead: ForecastWeights, i: int, age: int) -> float:
 def moments(
     values: Floats, step: Ints, fits: Recursions, ahead: ForecastWeights
 ) -> tuple[Floats, Floats]:
-    """The mean and deviation of the weighted sum of x, from its path and its impulse response."""
-    size, lags = fits.weights.shape
+    """Return the mean and deviation of the weighted sum of x, by its path and impulse response."""
+    size, lags = fits.coefficients.shape
     excess, deviation = np.empty(size), np.empty(size)
     longest = 0
     for i in range(size):
         longest = max(longest, ahead.stale[i] + ahead.steps[i])
-    path, reach = np.empty(lags + longest), np.empty(longest)
+    path, response = np.empty(lags + longest), np.empty(longest)
     for i in range(size):
         length = ahead.stale[i] + ahead.steps[i]
         _continue(values, step, fits, i, path, lags + length)
-        # reach[age] is what a shock `age` steps before the target adds to the weighted sum.
+        # response[age] is what a shock `age` steps before the target adds to the weighted sum.
         total, squares, all_weight = 0.0, 0.0, 0.0
         for age in range(length):
             weight = _weight(ahead, i, age) if age < ahead.steps[i] else 0.0
             all_weight += weight
             total += weight * path[lags + length - 1 - age]
             for k in range(min(lags, age)):
-                weight += fits.weights[i, k] * reach[age - 1 - k]
-            reach[age] = weight
+                weight += fits.coefficients[i, k] * response[age - 1 - k]
+            response[age] = weight
             squares += weight * weight
         excess[i], deviation[i] = total, np.sqrt(fits.variance[i] * squares)
         widest = all_weight * (fits.high[i] - fits.low[i])
@@ -105,8 +105,8 @@ def summed_paths(
     settlements: Ints,
     shocks: Shocks,
 ) -> Floats:
-    """For each row and path, the sum of G over the next `settlements` integrals."""
-    (size, lags), paths = fits.weights.shape, shocks.bank.shape[1]
+    """Return, for each row and path, the sum of G over the next `settlements` integrals."""
+    (size, lags), paths = fits.coefficients.shape, shocks.bank.shape[1]
     sums = np.zeros((size, paths))
     start, ring = np.empty(lags), np.empty((lags, paths))
     drawn, integral = np.empty(paths), np.empty(paths)
@@ -126,11 +126,11 @@ def summed_paths(
             for p in range(paths):
                 integral[p] = 0.0 if settlement else ahead.known[i]
             for age in range(weighted - 1 + (0 if settlement else ahead.stale[i]), -1, -1):
-                push = _push(fits, i, t)
+                push = _market_term(fits, i, t)
                 for p in range(paths):
                     drawn[p] = push
                 for k in range(lags):
-                    coefficient, slot = fits.weights[i, k], (t + lags - 1 - k) % lags
+                    coefficient, slot = fits.coefficients[i, k], (t + lags - 1 - k) % lags
                     if abs(coefficient) > _NEGLIGIBLE_WEIGHT:
                         for p in range(paths):
                             drawn[p] += coefficient * ring[slot, p]

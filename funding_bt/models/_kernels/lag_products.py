@@ -1,4 +1,4 @@
-"""The normal equations of a regression on lags, for `LANES` windows at once.
+"""The normal equations of a regression on lags, for `VECTOR_SIZE` windows at once.
 
 A row is v = (the market's lags, x[t−T], …, x[t−1], x[t]), oldest first, with x less the window's
 centre. It counts only if all its x lie in the window with no gap. Every sum comes from the window's
@@ -11,20 +11,27 @@ import numpy as np
 
 from funding_bt.arrays import Floats, Ints
 from funding_bt.compiling import compiled, subroutine
-from funding_bt.models.simd import LANES, differ, lane_rows, load, spread, store
+from funding_bt.models._kernels.simd import (
+    VECTOR_SIZE,
+    broadcast,
+    differ,
+    load,
+    store,
+    zero_vectors,
+)
 
 SPARE = 3  # rows past the end, which loops that take four at a time may touch
 
 
 class Regression(NamedTuple):
-    """One a window, on the points `start` to `stop` − 1 of `values`.
+    """A regression for each window, on the points `start` to `stop` − 1 of `values`.
 
-    `unbroken[t]` is how many points directly precede t. `market` lies beside `values`, and is
+    `run_length[t]` is how many points directly precede t. `market` lies beside `values`, and is
     used only if `market_lags`, which must not exceed `lags`, is positive.
     """
 
     values: Floats
-    unbroken: Ints
+    run_length: Ints
     start: Ints
     stop: Ints
     centre: Floats
@@ -34,12 +41,12 @@ class Regression(NamedTuple):
     market_lags: int = 0
 
     def take(self, rows: Ints) -> "Regression":
-        own = ("start", "stop", "centre", *["market_centre"] * bool(self.market_lags))
-        return self._replace(**{name: getattr(self, name)[rows] for name in own})
+        per_window = ("start", "stop", "centre", *["market_centre"] * bool(self.market_lags))
+        return self._replace(**{name: getattr(self, name)[rows] for name in per_window})
 
 
 class Workspace(NamedTuple):
-    """`products[p * width + q]` is Σ v[p]·v[q] for q ≤ p, over `rows` rows, lane by lane."""
+    """`products[p * width + q]` is Σ v[p]·v[q] for q ≤ p, over `rows` rows, in each window."""
 
     products: Floats
     width: int
@@ -53,25 +60,26 @@ class Workspace(NamedTuple):
 
 @compiled
 def workspace(task: Regression) -> Workspace:
+    """Allocate room for the longest of the windows."""
     longest, width = task.lags, task.market_lags + task.lags + 1
     for i in range(len(task.start)):
         longest = max(longest, task.stop[i] - task.start[i])
     length = longest + 1 + SPARE
     return Workspace(
-        lane_rows((width + SPARE) * width),
+        zero_vectors((width + SPARE) * width),
         width,
-        np.zeros(LANES, np.int64),
-        lane_rows(length),
-        lane_rows(length),
-        lane_rows(length),
-        lane_rows(length),
+        np.zeros(VECTOR_SIZE, np.int64),
+        zero_vectors(length),
+        zero_vectors(length),
+        zero_vectors(length),
+        zero_vectors(length),
         np.empty(length, np.int64),
     )
 
 
 @subroutine
 def fill(task: Regression, first: int, space: Workspace) -> None:
-    """Sum the products of the windows from `first` on. Lanes past the last window repeat it."""
+    """Sum the products of the windows from `first` on. Slots past the last window repeat it."""
     lags, extra, width = task.lags, task.market_lags, space.width
     none, along = int(np.int64(0)), int(np.int64(1))  # numba would compile anew for each literal
     length = _slide(task, first, space) or _gather(task, first, space)
@@ -86,46 +94,46 @@ def fill(task: Regression, first: int, space: Workspace) -> None:
 
 @subroutine
 def _slide(task: Regression, first: int, space: Workspace) -> int:
-    """`_gather` for the usual case: windows one step apart, with no gap. Otherwise it gives 0."""
+    """Do as `_gather` does, faster, if the windows are one step apart with no gap. Else give 0."""
     start, stop = task.start, task.stop
     length = int(stop[first] - start[first])
-    usual = first + LANES <= len(start) and not task.market_lags and length > task.lags
-    for lane in range(LANES if usual else 0):
-        usual &= start[first + lane] == start[first] + lane == stop[first + lane] - length
-    if not usual or task.unbroken[stop[first + LANES - 1] - 1] < length + LANES - 2:
+    usual = first + VECTOR_SIZE <= len(start) and not task.market_lags and length > task.lags
+    for slot in range(VECTOR_SIZE if usual else 0):
+        usual &= start[first + slot] == start[first] + slot == stop[first + slot] - length
+    if not usual or task.run_length[stop[first + VECTOR_SIZE - 1] - 1] < length + VECTOR_SIZE - 2:
         return 0
     centre = load(task.centre, first)
     for t in range(length):
         store(space.x, t, load(task.values, start[first] + t) - centre)
-        store(space.counted, t, spread(t >= task.lags))
-    store(space.counted, length, spread(0.0))
-    for lane in range(LANES):
-        space.rows[lane] = length - task.lags
+        store(space.counted, t, broadcast(t >= task.lags))
+    store(space.counted, length, broadcast(0.0))
+    for slot in range(VECTOR_SIZE):
+        space.rows[slot] = length - task.lags
     return length
 
 
 @subroutine
 def _gather(task: Regression, first: int, space: Workspace) -> int:
     """Lay the windows side by side, with their ends level, and mark the rows that count."""
-    values, unbroken, start, stop, centre, lags, market, market_centre, market_lags = task
+    values, run_length, start, stop, centre, lags, market, market_centre, market_lags = task
     x, counted, length = space.x, space.counted, lags
-    for i in range(first, min(first + LANES, len(start))):
+    for i in range(first, min(first + VECTOR_SIZE, len(start))):
         length = max(length, stop[i] - start[i])
-    for lane in range(LANES):
-        i = min(first + lane, len(start) - 1)
+    for slot in range(VECTOR_SIZE):
+        i = min(first + slot, len(start) - 1)
         offset, rows, level = stop[i] - length, 0, centre[i]
         begin = start[i] - offset
         for t in range(min(begin + lags, length)):
-            counted[t, lane] = 0.0
+            counted[t, slot] = 0.0
         for t in range(begin, length):
-            x[t, lane] = values[offset + t] - level
+            x[t, slot] = values[offset + t] - level
         for t in range(begin + lags, length):
-            whole = unbroken[offset + t] >= lags
-            counted[t, lane] = whole
+            whole = run_length[offset + t] >= lags
+            counted[t, slot] = whole
             rows += whole
         for t in range(begin, length if market_lags else 0):
-            space.market[t, lane] = market[offset + t] - market_centre[i]
-        counted[length, lane], space.rows[lane] = 0.0, rows
+            space.market[t, slot] = market[offset + t] - market_centre[i]
+        counted[length, slot], space.rows[slot] = 0.0, rows
     return length
 
 
@@ -146,10 +154,10 @@ def _dots(
     place: int,
     stride: int,
 ) -> None:
-    """Σ masked[t]·source[t − lag] for `count` lags from `oldest` down, stored from `place` on."""
+    """Store Σ masked[t]·source[t − lag] for `count` lags from `oldest` down, from `place` on."""
     masked, products = space.masked, space.products
     for k in range(0, count, 4):
-        a = b = c = d = spread(0.0)
+        a = b = c = d = broadcast(0.0)
         for t in range(lags, length):
             factor, at = load(masked, t), t - oldest + k
             a += factor * load(source, at)
@@ -189,16 +197,16 @@ def _shift_back(space: Workspace, lags: int, length: int) -> None:
 
 @compiled
 def lag_products(task: Regression) -> tuple[Floats, Ints]:
-    """Each window's Σ v·vᵀ as a whole matrix, and its number of rows."""
+    """Return each window's Σ v·vᵀ as a whole matrix, and its number of rows."""
     space, size = workspace(task), len(task.start)
     width = space.width
     products, rows = np.empty((size, width, width)), np.empty(size, np.int64)
-    for first in range(0, size, LANES):
+    for first in range(0, size, VECTOR_SIZE):
         fill(task, first, space)
-        for lane in range(min(LANES, size - first)):
-            rows[first + lane] = space.rows[lane]
+        for slot in range(min(VECTOR_SIZE, size - first)):
+            rows[first + slot] = space.rows[slot]
             for p in range(width):
                 for q in range(width):
-                    own = space.products[max(p, q) * width + min(p, q), lane]
-                    products[first + lane, p, q] = own
+                    product = space.products[max(p, q) * width + min(p, q), slot]
+                    products[first + slot, p, q] = product
     return products, rows

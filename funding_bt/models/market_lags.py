@@ -8,15 +8,14 @@ import numpy as np
 
 from funding_bt.arrays import Floats, Ints
 from funding_bt.market.series import Series
+from funding_bt.models._kernels.windows import Windows
 from funding_bt.models.cross_section import CrossSection
 from funding_bt.models.inputs import InputSeries
 from funding_bt.models.interface import Pool
-from funding_bt.models.rolling import Windows
 from funding_bt.times import HOUR, HOURS_A_YEAR, format_duration
 
-WILD_A_YEAR = (
-    2.0  # values are held to this annual rate, or a few wild contracts would be the market
-)
+# Values are held within this annual rate, or a few wild contracts would be the market.
+WINSORISED_AT = 2.0
 _STEPS_AHEAD = 48
 
 
@@ -25,18 +24,20 @@ class Summary(NamedTuple):
     by_grid: dict[str, tuple[Ints, Floats]]
 
 
-def summarise(series: Series) -> Summary:
+def summarise_for_market(series: Series) -> Summary:
+    """Collect a contract's rates and hourly premiums."""
     input_series = [
         InputSeries.of_rates(series),
         *(InputSeries.of_bars(bars, hourly=True) for bars in series.bars),
     ]
     usable = (inputs for inputs in input_series if inputs.width % HOUR == 0)
     return Summary(
-        series.symbol, {_grid(inputs): (inputs.time, _tamed(inputs)) for inputs in usable}
+        series.symbol, {_grid(inputs): (inputs.time, _winsorised(inputs)) for inputs in usable}
     )
 
 
-def pool(summaries: Iterable[Summary]) -> Pool:
+def pool_market(summaries: Iterable[Summary]) -> Pool:
+    """Total the contracts' values on each grid."""
     markets: dict[str, CrossSection] = defaultdict(CrossSection)
     for summary in summaries:
         for grid, (time, values) in summary.by_grid.items():
@@ -45,17 +46,19 @@ def pool(summaries: Iterable[Summary]) -> Pool:
     return Pool(dict(markets), {grid: list(market.symbols) for grid, market in shared.items()})
 
 
-def of_others(inputs: InputSeries, pool: Pool) -> Floats | None:
-    """The others' mean at each of the track's times. Where they have none, the latest stands."""
+def mean_of_others(inputs: InputSeries, pool: Pool) -> Floats | None:
+    """Average the other contracts at each of the input's times. With none, the latest stands."""
     if _grid(inputs) not in pool.state:
         return None
     count, total = pool.state[_grid(inputs)].at(inputs.time)
-    mean = np.append(0.0, (total - _tamed(inputs)) / np.maximum(count - 1, 1))
+    mean = np.append(0.0, (total - _winsorised(inputs)) / np.maximum(count - 1, 1))
     return np.asarray(mean[np.maximum.accumulate(np.arange(1, len(mean)) * (count > 1))])
 
 
-def push(market: Floats, windows: Windows, centre: Floats, phi: Floats, weights: Floats) -> Floats:
-    """What the market's lags add at each step ahead. Its own future is an AR(1) with this φ."""
+def market_term(
+    market: Floats, windows: Windows, centre: Floats, phi: Floats, weights: Floats
+) -> Floats:
+    """Return what the market's lags add at each step ahead, if it goes on as an AR(1) with φ."""
     lags = weights.shape[1]
     past = market[windows.stop[:, None] + np.arange(-lags, 0)] - centre[:, None]
     future = past[:, -1:] * phi.clip(0, 1)[:, None] ** np.arange(1, _STEPS_AHEAD)
@@ -67,7 +70,7 @@ def _grid(inputs: InputSeries) -> str:
     return "rates" if inputs.bars is None else f"premium {format_duration(inputs.bars.width)}"
 
 
-def _tamed(inputs: InputSeries) -> Floats:
-    """Rates are held for one hour, and a premium is paid over eight."""
-    limit = WILD_A_YEAR / HOURS_A_YEAR * (1 if inputs.bars is None else 8)
+def _winsorised(inputs: InputSeries) -> Floats:
+    """Clip the values. A rate is for one hour, and a premium is paid over eight."""
+    limit = WINSORISED_AT / HOURS_A_YEAR * (1 if inputs.bars is None else 8)
     return inputs.value.clip(-limit, limit)

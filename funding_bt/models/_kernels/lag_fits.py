@@ -8,9 +8,17 @@ import numpy as np
 
 from funding_bt.arrays import Bools, Floats, Ints
 from funding_bt.compiling import compiled, inlined, subroutine
-from funding_bt.models.gaussian import EXACT_FIT, FEWEST_ROWS
-from funding_bt.models.lag_products import Regression, fill, lag_products, workspace
-from funding_bt.models.simd import LANES, if_greater, lane_rows, load, root, spread, store
+from funding_bt.models._kernels.lag_products import Regression, fill, lag_products, workspace
+from funding_bt.models._kernels.simd import (
+    VECTOR_SIZE,
+    broadcast,
+    if_greater,
+    load,
+    sqrt,
+    store,
+    zero_vectors,
+)
+from funding_bt.models._kernels.windows import EXACT_FIT, FEWEST_ROWS
 
 DECAYS = np.linspace(0.001, 0.999, 120)
 
@@ -29,16 +37,16 @@ def _variance(residual: float, total: float, rows: int, parameters: int) -> floa
 
 @compiled
 def fit_recurrent(task: Regression) -> tuple[Floats, Floats]:
-    """Weights β·α^(k−1): the best α of `DECAYS`, and β by least squares.
+    """Fit weights β·α^(k−1): the best α of `DECAYS`, and β by least squares.
 
     With h = Σ α^(k−1)·x[t−k], both h·y and h·h are polynomials in α.
     """
     space, size, lags = workspace(task), len(task.start), task.lags
-    products, width, zero = space.products, space.width, spread(0.0)
+    products, width, zero = space.products, space.width, broadcast(0.0)
     weights, variance = np.empty((size, lags)), np.empty(size)
-    terms, out = lane_rows(2 * lags), lane_rows(width)
-    cross, square = lane_rows(len(DECAYS)), lane_rows(len(DECAYS))
-    for first in range(0, size, LANES):
+    terms, out = zero_vectors(2 * lags), zero_vectors(width)
+    cross, square = zero_vectors(len(DECAYS)), zero_vectors(len(DECAYS))
+    for first in range(0, size, VECTOR_SIZE):
         fill(task, first, space)
         for place in range(2 * lags - 1):
             total = zero
@@ -48,44 +56,44 @@ def fit_recurrent(task: Regression) -> tuple[Floats, Floats]:
             store(terms, place, total + total + middle)
         _evaluate(products[lags * width : lags * (width + 1)], cross)
         _evaluate(terms[:-1], square)
-        decay, weight, explained = spread(DECAYS[0]), zero, zero
+        decay, weight, explained = broadcast(DECAYS[0]), zero, zero
         for d in range(len(DECAYS)):
             gain = if_greater(load(square, d), zero, load(cross, d) / load(square, d), zero)
             # The margin settles ties, as with one lag, for the smallest α rather than by rounding.
-            own, bar = gain * load(cross, d), explained * spread(1 + EXACT_FIT)
-            decay = if_greater(own, bar, spread(DECAYS[d]), decay)
-            weight = if_greater(own, bar, gain, weight)
-            explained = if_greater(own, bar, own, explained)
+            fit, bar = gain * load(cross, d), explained * broadcast(1 + EXACT_FIT)
+            decay = if_greater(fit, bar, broadcast(DECAYS[d]), decay)
+            weight = if_greater(fit, bar, gain, weight)
+            explained = if_greater(fit, bar, fit, explained)
         for k in range(lags):
             store(terms, k, weight)
             weight *= decay
         store(out, 0, explained)
-        for lane in range(min(LANES, size - first)):
+        for slot in range(min(VECTOR_SIZE, size - first)):
             for k in range(lags):
-                weights[first + lane, k] = terms[k, lane]
-            whole = products[width * width - 1, lane]
-            variance[first + lane] = _variance(whole - out[0, lane], whole, space.rows[lane], 2)
+                weights[first + slot, k] = terms[k, slot]
+            whole = products[width * width - 1, slot]
+            variance[first + slot] = _variance(whole - out[0, slot], whole, space.rows[slot], 2)
     return weights, variance
 
 
 @subroutine
 def _evaluate(terms: Floats, out: Floats) -> None:
-    """A polynomial, highest power first, at each of `DECAYS`. Eight at once hide the latency."""
+    """Evaluate a polynomial, highest power first, at `DECAYS`: eight at once to hide latency."""
     for at in range(0, len(DECAYS), 8):
-        a = b = c = d = e = f = g = h = spread(0.0)
+        a = b = c = d = e = f = g = h = broadcast(0.0)
         for k in range(len(terms)):
             term = load(terms, k)
-            a, b = a * spread(DECAYS[at]) + term, b * spread(DECAYS[at + 1]) + term
-            c, d = c * spread(DECAYS[at + 2]) + term, d * spread(DECAYS[at + 3]) + term
-            e, f = e * spread(DECAYS[at + 4]) + term, f * spread(DECAYS[at + 5]) + term
-            g, h = g * spread(DECAYS[at + 6]) + term, h * spread(DECAYS[at + 7]) + term
+            a, b = a * broadcast(DECAYS[at]) + term, b * broadcast(DECAYS[at + 1]) + term
+            c, d = c * broadcast(DECAYS[at + 2]) + term, d * broadcast(DECAYS[at + 3]) + term
+            e, f = e * broadcast(DECAYS[at + 4]) + term, f * broadcast(DECAYS[at + 5]) + term
+            g, h = g * broadcast(DECAYS[at + 6]) + term, h * broadcast(DECAYS[at + 7]) + term
         values = (a, b, c, d, e, f, g, h)
         for j in range(8):
             store(out, at + j, values[j])
 
 
 def fit_attention(task: Regression) -> tuple[Floats, Floats]:
-    """Free weights, of minimum norm where the rows do not determine them."""
+    """Fit free weights, of minimum norm where the rows do not determine them."""
     weights, variance, doubtful = _cholesky_fit(task)
     hard = np.flatnonzero(doubtful)
     for first in range(0, len(hard), _DOUBTFUL_AT_ONCE):
@@ -122,9 +130,9 @@ def _cholesky_fit(task: Regression) -> tuple[Floats, Floats, Bools]:
     factor, width = space.products, space.width
     count, last = width - 1, (width - 1) * width
     weights, variance = np.empty((size, count)), np.empty(size)
-    doubtful, out = np.empty(size, np.bool_), lane_rows(width + 1)
-    inverses, probe, zero = lane_rows(width), lane_rows(width), spread(0.0)
-    for first in range(0, size, LANES):
+    doubtful, out = np.empty(size, np.bool_), zero_vectors(width + 1)
+    inverses, probe, zero = zero_vectors(width), zero_vectors(width), broadcast(0.0)
+    for first in range(0, size, VECTOR_SIZE):
         fill(task, first, space)
         total, largest, growth = load(factor, last + count), zero, zero
         for j in range(count):
@@ -140,26 +148,28 @@ def _cholesky_fit(task: Regression) -> tuple[Floats, Floats, Bools]:
             for k in range(count - 1, j, -1):
                 entry = load(factor, k * width + j)
                 rest, pull = rest - entry * load(factor, last + k), pull - entry * load(probe, k)
-            step = (pull + if_greater(pull, zero, spread(1.0), spread(-1.0))) * load(inverses, j)
+            step = (pull + if_greater(pull, zero, broadcast(1.0), broadcast(-1.0))) * load(
+                inverses, j
+            )
             growth += step * step
             store(factor, last + j, rest * load(inverses, j))
             store(probe, j, step)
         store(out, 0, residual)
         store(out, 1, total)
         store(out, 2, growth * largest)
-        for lane in range(min(LANES, size - first)):
-            i = first + lane
+        for slot in range(min(VECTOR_SIZE, size - first)):
+            i = first + slot
             for k in range(count):
-                weights[i, k] = factor[np.uint64(last + count - 1 - k), lane]
-            variance[i] = _variance(out[0, lane], out[1, lane], space.rows[lane], count)
-            doubtful[i] = not out[2, lane] < _DOUBTFUL_CONDITION
+                weights[i, k] = factor[np.uint64(last + count - 1 - k), slot]
+            variance[i] = _variance(out[0, slot], out[1, slot], space.rows[slot], count)
+            doubtful[i] = not out[2, slot] < _DOUBTFUL_CONDITION
     return weights, variance, doubtful
 
 
 @inlined
 def _eliminate(factor: Floats, width: int, j: int, inverses: Floats) -> None:
     """Factor columns j and j + 1, four rows a pass. `inverses` get 1 / their diagonals."""
-    first = second = link = spread(1.0)
+    first = second = link = broadcast(1.0)
     for r0 in range(j * width, width * width, 4 * width):
         r1, r2, r3 = r0 + width, r0 + 2 * width, r0 + 3 * width
         a, e = load(factor, r0 + j), load(factor, r0 + j + 1)
@@ -173,11 +183,11 @@ def _eliminate(factor: Floats, width: int, j: int, inverses: Floats) -> None:
             c, g = c - left * load(factor, r2 + k), g - right * load(factor, r2 + k)
             d, h = d - left * load(factor, r3 + k), h - right * load(factor, r3 + k)
         if r0 == j * width:
-            first = spread(1.0) / root(a)
+            first = broadcast(1.0) / sqrt(a)
             link = b * first
-            second = spread(1.0) / root(f - link * link)
-        for row, own, beside in ((r0, a, e), (r1, b, f), (r2, c, g), (r3, d, h)):
-            store(factor, row + j, own * first)
-            store(factor, row + j + 1, (beside - own * first * link) * second)
+            second = broadcast(1.0) / sqrt(f - link * link)
+        for row, entry, beside in ((r0, a, e), (r1, b, f), (r2, c, g), (r3, d, h)):
+            store(factor, row + j, entry * first)
+            store(factor, row + j + 1, (beside - entry * first * link) * second)
     store(inverses, j, first)
     store(inverses, j + 1, second)
