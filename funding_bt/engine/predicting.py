@@ -3,7 +3,7 @@
 import numpy as np
 
 from funding_bt.arrays import Ints, as_rows
-from funding_bt.distributions.families import Distribution, Point, take
+from funding_bt.distributions.families import Distribution, Point
 from funding_bt.engine.schedule import Plan, count_skips
 from funding_bt.errors import explain
 from funding_bt.market.regimes import Regimes
@@ -44,7 +44,8 @@ def to_block(
         g, of_integral = g.of_sums(targets.settlements), np.zeros(len(targets), bool)
     elif not of_integral.all():
         g = g.caps_only(~of_integral)
-    distribution, g = take(forecast.distribution, made), g.take(made)
+    g = g.take(made)
+    distribution = forecast.distribution.take(made).as_stored(g)
     mean, flat_mass = distribution.mean_and_flat_mass(g)
     flat_mass[~of_integral[made]] = np.nan
 
@@ -81,7 +82,7 @@ def to_block(
 def _fail_if_not_finite(distribution: Distribution, skip: Ints, origins: Ints) -> str | None:
     """Mark each forecast that is not finite as failed in `skip`, and describe the first."""
     message = None
-    for name, values in vars(distribution).items():
+    for name, values in distribution.columns().items():
         finite = np.isfinite(values if values.ndim == 1 else values[:, 0])
         if not finite.all() and (broken := ~finite & (skip == Skip.NONE)).any():
             skip[broken] = Skip.FAILED

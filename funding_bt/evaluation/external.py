@@ -1,7 +1,6 @@
 """Matching forecasts that were made elsewhere with the targets of runs."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 
 import numpy as np
 import polars as pl
@@ -125,11 +124,9 @@ def _blocks(
         mean = rows["mean"].to_numpy(writable=True)
         distribution: Distribution
         if len(given) > 1:
-            values = np.sort(rows.select(given).to_numpy())
-            distribution = Quantiles.of([external.levels[name] for name in given], values, g)
-            distribution = replace(
-                distribution, loc=np.where(np.isnan(mean), distribution.loc, g.apply(mean))
-            )
+            paid = Quantiles({external.levels[name]: rows[name] for name in given}).paid(g)
+            paid.loc = np.where(np.isnan(mean), paid.loc, g.apply(mean))
+            distribution = paid.as_stored(g)
         elif not rows["mean"].has_nulls():
             distribution = Point(mean)
         elif external.levels[given[0]] == 0.5:

@@ -4,7 +4,7 @@ Each row carries its distribution and its G, so it can be scored from the table 
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
 from functools import cache
 from io import BytesIO
 from itertools import pairwise, starmap
@@ -15,7 +15,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from funding_bt.arrays import Bools, Floats, Ints
-from funding_bt.distributions.families import FAMILIES, QUANTILES, Distribution, Point, Samples
+from funding_bt.distributions.families import FAMILIES, QUANTILES, Distribution, Samples
 from funding_bt.errors import InputError
 from funding_bt.market.regimes import REGIMES, Regimes
 from funding_bt.mechanism.transform import Transform
@@ -141,18 +141,17 @@ def _with_coded_text(blocks: Sequence[TableBlock]) -> pl.DataFrame:
 
 
 def _labels(block: ForecastBlock) -> dict[str, str]:
-    family = next(name for name, kind in FAMILIES.items() if type(block.distribution) is kind)
+    family = block.distribution.NAME
     venue, symbol, *_ = block.task_key
     return {"venue": venue, "symbol": symbol, "model": block.model, "family": family}
 
 
 def _numbers(block: TableBlock) -> dict[str, Any]:
-    levels = {} if isinstance(block.distribution, Point) else QUANTILES
     return {
         **{name: vars(block)[name] for name in ("hours", "actual", "mean", "p_interest")},
         **{key: getattr(block.task_key, key) or np.nan for key in ("lead_hours", "horizon_hours")},
-        **{name: block.distribution.quantile(block.g, level) for name, level in levels.items()},
-        **vars(block.distribution),
+        **block.distribution.columns(),
+        **block.distribution.quantile_columns(block.g),
         **dict(zip(G_COLUMNS, block.g, strict=True)),
     }
 
@@ -190,7 +189,7 @@ def read_blocks(table: pl.LazyFrame, found: Sequence[BlockRows]) -> list[Forecas
     for _, _, family, _ in found:
         if family not in FAMILIES:
             raise InputError(f"Forecasts of the family {family!r} need a newer funding-bt.")
-        parameters[family] = [each.name for each in fields(FAMILIES[family])]
+        parameters[family] = FAMILIES[family].COLUMNS
     needed = {name for names in parameters.values() for name in names}
     regime = pl.col("regime").cast(pl.Enum(REGIMES)).to_physical().cast(pl.Int8).fill_null(-1)
     held = table.select(
@@ -207,7 +206,9 @@ def read_blocks(table: pl.LazyFrame, found: Sequence[BlockRows]) -> list[Forecas
             task_key,
             model,
             **{name: values(name, rows) for name in ("origin", "target", "actual", "mean")},
-            distribution=FAMILIES[family](*(values(name, rows) for name in parameters[family])),
+            distribution=FAMILIES[family].from_columns(
+                {name: values(name, rows) for name in parameters[family]}
+            ),
             g=Transform(*(values(name, rows) for name in G_COLUMNS)),
             regime=values("regime", rows) if arrays["regime"][0] >= 0 else None,
         )

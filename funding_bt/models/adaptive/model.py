@@ -62,7 +62,8 @@ class Adaptive(Model, frozen=True):
             paths = summed_paths(
                 targets, distribution, factor[rows], filtered.states[rows], constants
             )
-            return Forecast(Samples.of(paths), from_premium[rows], from_premium[rows], skip)
+            sums = Samples.from_columns({"samples": np.sort(paths)})
+            return Forecast(sums, from_premium[rows], from_premium[rows], skip)
         return Forecast(distribution, np.ones(len(rows), bool), from_premium[rows], skip)
 
     def _filter(

@@ -11,17 +11,12 @@ import numpy as np
 
 from funding_bt.arrays import Ints
 from funding_bt.config import convert
+from funding_bt.distributions.families import Distribution, Point, Quantiles, Samples
 from funding_bt.errors import InputError, explain
 from funding_bt.interrupts import stop_if_abandoned
 from funding_bt.market.series import Series
-from funding_bt.models.custom.answers import (
-    Answer,
-    Point,
-    Quantiles,
-    Samples,
-    to_forecast,
-)
-from funding_bt.models.custom.gathering import single, together
+from funding_bt.models.custom.answers import to_forecast
+from funding_bt.models.custom.gathering import Answer, single, together
 from funding_bt.models.custom.past import pasts
 from funding_bt.models.custom.sources import Given, Source, users_code
 from funding_bt.models.interface import Forecast, Model, Pool, Skip, Targets
@@ -113,7 +108,7 @@ class AllOrigins(CustomModel, frozen=True):
             return answer
         if isinstance(answer, Mapping):
             answer = Quantiles(answer)
-        elif not isinstance(answer, Answer):
+        elif not isinstance(answer, Distribution):
             answer = Samples(answer) if np.ndim(answer) == 2 else Point(answer)
         return to_forecast(answer, targets)
 

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from funding_bt.arrays import Floats
-from funding_bt.distributions.families import QUANTILES, take
+from funding_bt.distributions.families import QUANTILES
 from funding_bt.evaluation.evidence import model_keys_of
 from funding_bt.evaluation.matrices import ModelKey, ScoreMatrix
 from funding_bt.report.figures.figure import Figure, Spec, amount, coloured, layer, moment
@@ -42,7 +42,7 @@ class FanCutter:
             block = max(matrix.blocks[model_key], key=lambda each: each.target[-1])
             rows = slice(-self.targets, None)
             distribution, g, time = (
-                take(block.distribution, rows),
+                block.distribution.take(rows),
                 block.g.take(rows),
                 block.target[rows],
             )
