@@ -180,3 +180,15 @@ def decayed_means(values: Floats, windows: Windows, decay: float) -> Floats:
             mean[i] = anchor + (aged * mean[i] + total) / (aged * older_weight[i] + weight)
         first = end
     return mean
+
+
+@compiled
+def fading_sums(values: Floats, hours: Floats, memory: float) -> tuple[Floats, Floats]:
+    """Return running sums of value·hours and of hours, which fade over about `memory` hours."""
+    totals, weights = np.empty(len(values)), np.empty(len(values))
+    total, weight = 0.0, 0.0
+    for i in range(len(values)):
+        kept = memory / (memory + hours[i])
+        totals[i] = total = kept * total + values[i] * hours[i]
+        weights[i] = weight = kept * weight + hours[i]
+    return totals, weights
