@@ -198,6 +198,9 @@ def mean_and_flat_mass(
             mean[i] = _certain(loc, g, i)
             mass[i] = mean[i] == g.slope[i] * g.interest[i]
             continue
+        if g.dead_zone[i] == 0 and g.floor[i] == -np.inf and g.cap[i] == np.inf:  # as for a sum
+            mean[i], mass[i] = g.slope[i] * loc[i], 0.0
+            continue
         floor, flat, cap = _knots(g, i)
         lower, upper, unit = loc[i] + g.dead_zone[i], loc[i] - g.dead_zone[i], 1 / scale[i]
         below, shortfall = _cdf_and_area((flat - lower) * unit, int(df[i]))
