@@ -104,7 +104,8 @@ class WalkForward:
         if spec.horizon is None:
             return Plan(targets, series.rate[1:][rows], skipped)
         first, stop = count_until(series.time, previous), count_until(series.time, target)
-        return Plan(targets, _sums(series.rate, first, stop), skipped)
+        # No venue has more decimals, so rounding removes only the float error of adding.
+        return Plan(targets, _sums(series.rate, first, stop).round(12), skipped)
 
     def candidates(self, series: Series, spec: ForecastSpec) -> tuple[Rows, Ints]:
         """Return the rows of the settlements that a forecast follows, and the `Skip` of each."""

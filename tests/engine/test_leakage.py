@@ -11,18 +11,24 @@ from funding_bt.models.baselines import Last
 from funding_bt.models.inputs import choose_inputs
 from funding_bt.models.interface import Forecast, Pool, Targets
 from funding_bt.models.ou import Ou
-from funding_bt.models.registry import MODELS
+from funding_bt.models.registry import DEFAULT_MODELS, MODELS
 
 
 def rewrite_future(frames, cut, seed, kept):
-    """Scramble all that follows `cut`, and keep only the next few settlements' times."""
+    """Scramble all that follows `cut`. Only the next settlement, which is announced, keeps its time.
+
+    After it the contract settles `kept` - 1 more times, at another interval than it really did.
+    """
     random, changed = np.random.default_rng(seed), []
     for frame in frames:
         noise = pl.Series(random.normal(0, 30 * BP, len(frame)))
         if "funding_rate" in frame.columns:
-            later = pl.col("time") > cut * 1000
-            rate = pl.when(later).then(noise).otherwise("funding_rate")
-            changed.append(frame.with_columns(funding_rate=rate).filter(later.cum_sum() <= kept))
+            hours = (frame["time"].to_numpy() // 1000 - START) // HOUR
+            known = np.count_nonzero(START + hours * HOUR <= cut)
+            step = 8 if hours[known] - hours[known - 1] in (3, 4) else 4
+            moved = [hours[known], *(hours[known] // step + np.arange(1, kept)) * step]
+            future = settlements(moved, random.normal(0, 30, kept), frame["symbol"][0])
+            changed.append(pl.concat([frame[:known], future]))
         else:
             later = pl.col("time") + frame["time"].diff().min() > cut
             premium = pl.when(later).then(noise).otherwise("premium")
@@ -36,7 +42,9 @@ def forecasts_until(frames, cut, model, question):
     return forecasts.filter(pl.col("origin").dt.epoch("s") <= cut).drop("actual")
 
 
-@pytest.mark.parametrize("model", [*MODELS, "attention:market_lags=2", "ou:persistence=hourly"])
+@pytest.mark.parametrize(
+    "model", [*DEFAULT_MODELS, "running", "attention:market_lags=2", "ou:persistence=hourly"]
+)
 @pytest.mark.parametrize("market", [{"premiums": False}, {}, {"width": 600}], ids=str)
 @pytest.mark.parametrize(
     "question",
