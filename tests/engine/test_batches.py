@@ -1,4 +1,3 @@
-import numpy as np
 import polars as pl
 import pytest
 from builders import HOUR, rough_market
@@ -33,7 +32,7 @@ def test_every_thins_the_origins_and_changes_no_forecast(spec):
     assert 0 < thinned.forecasts.height < full.height / 2
     assert thinned.forecasts.equals(full.filter(on_the_day))
     expected = [each["models"]["last"]["expected"] for each in thinned.manifest["series"]]
-    assert np.less_equal(expected, 13).all()
+    assert max(expected) <= 13 + 2  # its days and its gaps: thinned origins are no skips
 
 
 def test_every_takes_whole_hours():

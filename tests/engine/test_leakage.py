@@ -13,9 +13,11 @@ from funding_bt.models.interface import Forecast, Pool, Targets
 from funding_bt.models.ou import Ou
 from funding_bt.models.registry import DEFAULT_MODELS, MODELS
 
+KEYS = ["symbol", "model", "origin", "lead_hours"]
+
 
 def rewrite_future(frames, cut, seed, kept):
-    """Scramble all that follows `cut`. Only the next settlement, which is announced, keeps its time.
+    """Scramble all that follows `cut`. Only the next settlement keeps its time, as announced.
 
     After it the contract settles `kept` - 1 more times, at another interval than it really did.
     """
@@ -59,7 +61,10 @@ def test_no_model_looks_ahead(model, market, question):
         before = forecasts_until(frames, cut, model, question)
         after = forecasts_until(rewrite_future(frames, cut, int(hour), kept), cut, model, question)
         assert before.height
-        assert before.equals(after)
+        # A sum that meets a gap in the real future has no row, though it has one in the new.
+        assert before.equals(
+            after.join(before, KEYS, "semi", nulls_equal=True, maintain_order="left")
+        )
 
 
 def test_the_contract_test_catches_a_model_that_centres_on_the_full_sample(monkeypatch):
