@@ -1,40 +1,137 @@
-"""Any plain table, in any of the four formats."""
+"""Describing a table for people to read: its columns, their headings and their rounding.
 
-from collections.abc import Sequence
+A `TableView` says what to show. `funding_bt.report.rendering` turns it into text or HTML.
+"""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import polars as pl
 
-from funding_bt.report.formats import to_csv, to_json, to_markdown
+from funding_bt.report.formats import to_markdown
 
-_SHORT_HEADINGS = {"settlements": "rates", "premium_cover": "cover", "age_hours": "age"}
-_FIGURES = {
-    "span",
-    "mean",
-    "80% interval",
-    "a year",
-    "P(flat)",
-    "P(<0)",
-    "corr",
-    "break-even",
-    "age",
-    "skill %",
-    "CRPS bp",
-    "RMSE bp",
-    "PIT 95 %",
-}
+MISSING = "-"
+
+
+@dataclass(frozen=True, eq=False)
+class TableView:
+    """The rows of `table` as people read them.
+
+    Attributes
+    ----------
+    columns
+        For each heading, an expression that gives the text of its cells. A null is shown as a
+        dash. A heading may break over two lines in the terminal, at a newline.
+    words
+        The headings of the columns that hold words, and so align left. The rest hold figures.
+    title, notes
+        What is printed above and below the table.
+    caption, captioned
+        In the terminal, rows that follow each other under one `caption` form a block. The
+        `captioned` columns are then left out, as the caption says what they hold.
+    overflow
+        The heading of a column whose long cells take a line of their own in the terminal.
+    """
+
+    table: pl.DataFrame
+    columns: Mapping[str, pl.Expr]
+    words: Collection[str] = ()
+    title: str = ""
+    notes: Sequence[str] = ()
+    caption: pl.Expr | None = None
+    captioned: Collection[str] = ()
+    overflow: str | None = None
+
+    def cells(self) -> pl.DataFrame:
+        """Return the text of every cell, under its heading."""
+        return self.table.select(
+            text.cast(pl.String).fill_null(MISSING).alias(heading)
+            for heading, text in self.columns.items()
+        )
+
+    def __iter__(self) -> Any:
+        return iter((self.cells(), self.notes))
+
+    def head(self, rows: int) -> "TableView":
+        """Return the view cut to its first `rows`, with a note if any were left out."""
+        if len(self.table) <= rows:
+            return self
+        note = f"These are the first {rows:,} of {len(self.table):,} rows."
+        return replace(self, table=self.table.head(rows), notes=[note, *self.notes])
+
+
+def number(
+    value: str | pl.Expr, decimals: int = 0, *, factor: float = 1, signed: bool = False
+) -> pl.Expr:
+    """Return the text of a column times `factor`, with a comma between thousands."""
+    spec = f"{'+' * signed}z,.{decimals}f"
+
+    def formatted(values: pl.Series) -> pl.Series:
+        # Rounding leaves few distinct values, so a long table is formatted quickly.
+        distinct = values.unique().drop_nulls()
+        texts = pl.Series([format(each, spec) for each in distinct.to_list()], dtype=pl.String)
+        return values.replace_strict(distinct, texts, default=None, return_dtype=pl.String)
+
+    column = pl.col(value) if isinstance(value, str) else value
+    return (column.cast(pl.Float64) * factor).round(decimals).map_batches(formatted, pl.String)
+
+
+def percent(value: str | pl.Expr, decimals: int = 0) -> pl.Expr:
+    """Return the text of a share of 1 as a percentage, with its sign."""
+    return number(value, decimals, factor=100) + "%"
+
+
+def yes_or_no(column: str) -> pl.Expr:
+    """Return the text of a column of flags."""
+    return pl.when(column).then(pl.lit("yes")).when(~pl.col(column)).then(pl.lit("no"))
+
+
+def age(column: str) -> pl.Expr:
+    """Return the text of an age that is given in hours, in minutes, hours or days."""
+    hours = pl.col(column)
+    return (
+        pl.when(hours < 1).then(number(hours, factor=60) + "m")
+        .when(hours < 100).then(number(hours) + "h")
+        .otherwise(number(hours / 24) + "d")
+    )  # fmt: skip
+
+
+def plain_view(table: pl.DataFrame, notes: Sequence[str] = ()) -> TableView:
+    """Return a view of every column of any table, each shown as suits its type."""
+    columns, words = {}, []
+    for name, kind in table.schema.items():
+        heading = _HEADINGS.get(name, name).replace("_", " ")
+        heading = name if heading in columns or (heading != name and heading in table) else heading
+        columns[heading] = _plain_text(pl.nth(len(columns)), name, kind)
+        words += [] if kind.is_numeric() else [heading]
+    return TableView(table, columns, words, notes=notes)
+
+
+_HEADINGS = {"settlements": "rates", "premium_cover": "cover", "age_hours": "age"}
+_TIME_LENGTHS = {"first": 10, "last": 16, "after": 16, "before": 16}
+
+
+def _plain_text(column: pl.Expr, name: str, kind: pl.DataType) -> pl.Expr:
+    if name == "age_hours":
+        return age(name)
+    if name == "premium_cover":
+        return number((100 * column).floor()) + "%"  # 100% only if nothing is missing
+    if kind == pl.Boolean:
+        return yes_or_no(name)
+    if kind.is_numeric():
+        return number(column, 0 if kind.is_integer() else 4)
+    if kind.is_nested() or kind == pl.Duration:
+        return column.map_batches(lambda s: pl.Series(map(str, s.to_list())), pl.String)
+    if name in _TIME_LENGTHS or kind == pl.Datetime:
+        return column.cast(pl.String).str.head(_TIME_LENGTHS.get(name, 16)).str.replace("T", " ")
+    return column
 
 
 def render(table: pl.DataFrame, form: str) -> str:
-    """JSON and CSV are exact. The other two are for reading, and round."""
-    if form in ("json", "csv"):
-        return to_json(table) if form == "json" else to_csv(table)
-    header = [_SHORT_HEADINGS.get(name, name).replace("_", " ") for name in table.columns]
-    body = [[_cell(name, value) for name, value in row.items()] for row in table.to_dicts()]
-    numeric = [
-        column.dtype.is_numeric() or column.name in _FIGURES for column in table.iter_columns()
-    ]
-    return lay_out(header, body, numeric, form)
+    from funding_bt.report.rendering import PlainTable
+
+    return PlainTable(table).text(form)
 
 
 def lay_out(
@@ -51,21 +148,3 @@ def lay_out(
         for row in (header, *body)
     )
     return "\n".join(line.rstrip() for line in lines)
-
-
-def _cell(name: str, value: Any) -> str:
-    if value is None:
-        return "-"
-    if name == "first":
-        return str(value)[:10]
-    if name in ("last", "after", "before"):
-        return str(value)[:16].replace("T", " ")
-    if name == "premium_cover":
-        return f"{value * 100 // 1:.0f}%"
-    if name == "age_hours":
-        return f"{value:.0f}h" if value < 100 else f"{value / 24:.0f}d"
-    if isinstance(value, bool):
-        return "yes" if value else "no"
-    if isinstance(value, float):
-        return f"{value:.4f}"
-    return f"{value:,}" if isinstance(value, int) else str(value)
