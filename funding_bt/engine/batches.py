@@ -12,7 +12,7 @@ from funding_bt.market.series import Series
 from funding_bt.scratch import LazyList, Ref
 
 # Sizes are in plain forecast rows. They bound memory whatever the size of the run.
-BATCH_ROWS = 200_000
+BATCH_ROWS = 100_000
 SPLIT_ROWS = 500_000
 _OBSERVATIONS_A_ROW = 16
 
