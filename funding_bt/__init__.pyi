@@ -21,13 +21,13 @@ from .api.studies import Study as Study
 from .api.studies import study_half_life as study_half_life
 from .api.studies import study_reconstruction as study_reconstruction
 from .api.studies import study_sample_complexity as study_sample_complexity
+from .api.transfer import Transfer as Transfer
 from .data.fetching import fetch as fetch
 from .data.importing import import_data as import_data
 from .data.inventory import list_data as list_data
 from .data.inventory import list_gaps as list_gaps
 from .data.inventory import list_sources as list_sources
 from .data.inventory import remove_data as remove_data
-from .data.transfer import Transfer as Transfer
 from .distributions.families import Normal as Normal
 from .distributions.families import Point as Point
 from .distributions.families import Quantiles as Quantiles

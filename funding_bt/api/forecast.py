@@ -10,11 +10,12 @@ from funding_bt.api.boundary import public
 from funding_bt.arguments import Names, When
 from funding_bt.engine.live import forecast_live, load_live
 from funding_bt.report.outlook import forecast_view
-from funding_bt.report.tables import render
+from funding_bt.report.rendering import Printable, Section
+from funding_bt.report.tables import TableView
 
 
 @dataclass(frozen=True, eq=False)
-class Outlook:
+class Outlook(Printable):
     """Forecasts of what comes next, as `forecast` and `carry` return them.
 
     Attributes
@@ -33,17 +34,13 @@ class Outlook:
 
     table: pl.DataFrame
     failures: list[str]
-    _view: Callable[[pl.DataFrame], Any] = field(repr=False)
+    _view: Callable[[pl.DataFrame], TableView] = field(repr=False)
 
-    def __str__(self) -> str:
-        return self.text()
+    def _data(self) -> pl.DataFrame:
+        return self.table
 
-    def text(self, form: str = "table") -> str:
-        """Return the table as the command prints it: `table`, `markdown`, `json` or `csv`."""
-        if form in ("json", "csv"):
-            return render(self.table, form)
-        table, notes = self._view(self.table)
-        return "\n".join([render(table, form), "", *notes])
+    def _sections(self) -> list[Section]:
+        return [self._view(self.table)]
 
 
 @public

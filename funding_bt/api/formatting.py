@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from funding_bt.report.tables import render
+from funding_bt.report.rendering import PlainTable
 
 
 def format_table(table: pl.DataFrame, form: str = "table") -> str:
@@ -21,4 +21,4 @@ def format_table(table: pl.DataFrame, form: str = "table") -> str:
     symbol      n
     BTC     1,200
     """
-    return render(table, form)
+    return PlainTable(table).text(form)

@@ -1,6 +1,5 @@
 """The source papers' experiments: kernels, sample complexity and half-lives."""
 
-import textwrap
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -18,7 +17,8 @@ from funding_bt.market.series import Series
 from funding_bt.report.figures.data_figures import reconstruction_figure
 from funding_bt.report.figures.figure import IMAGE_FORMATS, Figure
 from funding_bt.report.figures.study_figures import half_life_figure, sample_complexity_figure
-from funding_bt.report.tables import render
+from funding_bt.report.rendering import Printable, Section
+from funding_bt.report.tables import plain_view
 from funding_bt.studies import half_life, reconstruction, sample_complexity
 
 SMALLEST_SIZE, LARGEST_SIZE = 50, 100_000
@@ -26,7 +26,7 @@ MOST_SEEDS = 10_000
 
 
 @dataclass(frozen=True, eq=False)
-class Study:
+class Study(Printable):
     """The result of a study.
 
     Attributes
@@ -50,15 +50,11 @@ class Study:
     failures: list[str]
     _figure: Figure = field(repr=False)
 
-    def __str__(self) -> str:
-        return self.text()
+    def _data(self) -> pl.DataFrame:
+        return self.table
 
-    def text(self, form: str = "table") -> str:
-        """Return the study as the command prints it: `table`, `markdown`, `json` or `csv`."""
-        if form in ("json", "csv"):
-            return render(self.table, form)
-        said = (textwrap.fill(line, 100, subsequent_indent="  ") for line in self.conclusions)
-        return "\n".join([render(self.table, form), "", *said])
+    def _sections(self) -> list[Section]:
+        return [plain_view(self.table, self.conclusions)]
 
     def draw(self, path: PathLike) -> Path:
         """Write the study's figure to an `.svg` or `.png` file, and return its path."""
