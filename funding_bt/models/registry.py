@@ -15,19 +15,21 @@ from funding_bt.models.custom.wrappers import CustomModel, wrap
 from funding_bt.models.interface import DEFAULT_WINDOW, Model
 from funding_bt.models.ou import Ou
 from funding_bt.models.proxies import Attention, Recurrent
+from funding_bt.models.trailing import Trailing
 
 MODELS: dict[str, type[Model]] = {
     "last": Last,
     "interest": Interest,
     "ewma": Ewma,
+    "trailing": Trailing,
     "ou": Ou,
     "recurrent": Recurrent,
     "attention": Attention,
     "adaptive": Adaptive,
     "running": Running,
 }
-# `running` has nothing to go on unless an origin lies inside an interval.
-DEFAULT_MODELS = tuple(name for name in MODELS if name != "running")
+# A run with leads adds `running`, and one with horizons adds `trailing`.
+DEFAULT_MODELS = ("last", "interest", "ewma", "ou", "recurrent", "attention", "adaptive")
 
 _TEXT = re.compile(r"(?:(?P<file>.+?\.py):)?(?P<name>[^:]*)(?::(?P<options>.*))?", re.DOTALL)
 
