@@ -1,34 +1,43 @@
-"""The contracts on offer, and choosing among them by the names that users give."""
+"""Loaders for the store's contracts, and choosing contracts by the names that users give."""
 
-from collections.abc import Callable, Mapping, Sequence
-from functools import partial
+import hashlib
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
+from functools import cache, partial
 
+import msgspec
 import polars as pl
 
 from funding_bt.errors import InputError, listing, unknown
 from funding_bt.market.series import Series
+from funding_bt.market.stamps import align
 from funding_bt.market.store import rows, snapshots
 from funding_bt.market.store.folder import Store
-from funding_bt.market.validate import validate
+from funding_bt.market.tables import Contract
+from funding_bt.market.validate import listing_periods
 from funding_bt.mechanism.venue import Venue
 from funding_bt.parallel import Executor
+from funding_bt.progress import tracked
 
 # Returns one contract's validated series, and appends its notes to the list that it is given.
 Loader = Callable[[list[str]], list[Series]]
+# The contracts that can be loaded, by venue and symbol.
 Offer = dict[tuple[Venue, str], Loader]
 # Covariate tables by name, for each venue's name and symbol.
 GivenCovariates = Mapping[tuple[str, str], Mapping[str, pl.DataFrame]]
 
 
 def load_all(loaders: Sequence[Loader], executor: Executor, notes: list[str]) -> list[Series]:
+    """Run the loaders, and return their series in order. Their notes are added to `notes`."""
+
     def load(loader: Loader) -> tuple[list[Series], list[str]]:
-        own_notes: list[str] = []
-        return loader(own_notes), own_notes
+        remarks: list[str] = []
+        return loader(remarks), remarks
 
     market = []
-    for listing_periods, own_notes in executor.map(load, loaders):
-        market += listing_periods
-        notes += own_notes
+    for series, remarks in tracked(executor.map(load, loaders), "Validating", len(loaders)):
+        market += series
+        notes += remarks
     return market
 
 
@@ -63,12 +72,27 @@ def _load(
     covariates: Mapping[str, pl.DataFrame],
     notes: list[str],
 ) -> list[Series]:
-    contract = rows.load(store, snapshots.informed(venue, seen), symbol).with_covariates(covariates)
-    return validate(contract if until is None else contract.until(until), notes)
+    history = rows.read(store, snapshots.informed(venue, seen), symbol)
+    if covariates:
+        given, _ = align(Contract.of(venue, symbol, covariates=covariates), notes)
+        history = replace(history, covariates={**history.covariates, **given.covariates})
+    return listing_periods(history if until is None else history.between(0, until), notes)
+
+
+def stored_identity(store: Store, contracts: Iterable[tuple[Venue, str]]) -> str:
+    """Return a hash that changes whenever these contracts' stored rows or snapshots do.
+
+    It reads only the checksum at the end of each file, so it is far cheaper than loading them.
+    """
+    digest, history = hashlib.sha256(), cache(partial(snapshots.history, store))
+    for venue, symbol in contracts:
+        digest.update(rows.identity(store, venue.name, symbol))
+        digest.update(msgspec.json.encode(history(venue.name).get(symbol)))
+    return digest.hexdigest()
 
 
 def select(held: Sequence[tuple[Venue, str]], requested: Sequence[str]) -> list[tuple[Venue, str]]:
-    """Those of `held` that were asked for; all, if none was."""
+    """Return those of `held` that the `requested` names match, or all if none is given."""
     by_venue: dict[Venue, list[str]] = {}
     for venue, symbol in held:
         by_venue.setdefault(venue, []).append(symbol)

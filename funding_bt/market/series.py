@@ -1,4 +1,4 @@
-"""A validated life of one contract, as arrays: what models and the engine work on."""
+"""A contract's data as sorted arrays: its whole history, and one validated listing period."""
 
 import hashlib
 from collections.abc import Mapping
@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+import xxhash
 
 from funding_bt.arrays import Bools, Floats, Ints
 from funding_bt.mechanism.kernel import Bars, integrate
@@ -28,21 +29,36 @@ class Covariate(NamedTuple):
         return Covariate(self.known_at[first:stop], self.value[first:stop])
 
 
-def covariates_between(
-    covariates: Mapping[str, Covariate], after: int, until: int
-) -> dict[str, Covariate]:
-    """Cut each covariate to a span of time, and drop those that are left empty."""
-    cut = {name: covariate.between(after, until) for name, covariate in covariates.items()}
-    return {name: covariate for name, covariate in cut.items() if len(covariate.value)}
+@dataclass(frozen=True)
+class History:
+    """All of a contract's rows, in order and without repeats, before intervals are inferred.
+
+    `time` is in epoch seconds, on the hour. `declared` is the interval in hours that the source
+    gave, or NaN. `bars` has the finest width first.
+    """
+
+    venue: Venue
+    symbol: str
+    time: Ints
+    rate: Floats
+    declared: Floats
+    bars: tuple[Bars, ...]
+    covariates: Mapping[str, Covariate]
+
+    def between(self, after: int, until: int) -> "History":
+        """Return what became known after `after`, up to and including `until`."""
+        rows = slice(*self.time.searchsorted((after, until), side="right"))
+        settled = (self.time[rows], self.rate[rows], self.declared[rows])
+        return History(self.venue, self.symbol, *settled, *_inputs_between(self, after, until))
 
 
 @dataclass(frozen=True)
 class Series:
-    """Settlements in ascending order, and premium bars with the finest width first.
+    """One listing period of a contract, validated: what models and the engine work on.
 
-    `time` is in epoch seconds, on the hour. `rate` is as paid, for `hours` hours. `follows` is
-    false for the first settlement and for the first after each gap. `delisted` is true if rows
-    that show a delisting come next.
+    `time` is in epoch seconds, ascending and on the hour. `rate` is as paid, for `hours` hours.
+    `follows` is false for the first settlement and for the first after each gap. `bars` holds the
+    premiums, finest width first. `delisted` is true if rows that show a delisting come next.
     """
 
     venue: Venue
@@ -62,6 +78,7 @@ class Series:
 
     @property
     def gaps(self) -> int:
+        """The number of holes in the settlements."""
         return len(self.follows) - 1 - int(np.count_nonzero(self.follows[1:]))
 
     @property
@@ -78,7 +95,7 @@ class Series:
         return DatedRules(self.venue, self.symbol, self.time).learnt_terms(self.hours, self.rate)
 
     def extended(self, time: int, hours: int) -> "Series":
-        """With one more settlement, announced but not yet made: its rate is NaN."""
+        """Return the series with one more settlement, announced but not made. Its rate is NaN."""
         return replace(
             self,
             time=np.append(self.time, time),
@@ -88,17 +105,17 @@ class Series:
         )
 
     def until(self, moment: int) -> "Series":
-        """Only what was known at `moment`."""
+        """Return only what was known at `moment`. Intervals stay as they were inferred."""
         known = slice(int(np.searchsorted(self.time, moment, side="right")))
-        bars = (held.between(0, moment) for held in self.bars)
+        bars, covariates = _inputs_between(self, 0, moment)
         return replace(
             self,
             time=self.time[known],
             rate=self.rate[known],
             hours=self.hours[known],
             follows=self.follows[known],
-            bars=tuple(held for held in bars if len(held.close)),
-            covariates=covariates_between(self.covariates, 0, moment),
+            bars=bars,
+            covariates=covariates,
         )
 
     @cached_property
@@ -109,12 +126,12 @@ class Series:
     def _integrate(self, linear: Bools) -> Floats:
         integrals = np.full(len(self.time), np.nan)
         for bars in self.bars:
-            own = integrate(bars, self.time, self.hours, linear, self.venue.sample_seconds)
-            integrals = np.where(np.isnan(integrals) & self.terms.uses_premium, own, integrals)
+            found = integrate(bars, self.time, self.hours, linear, self.venue.sample_seconds)
+            integrals = np.where(np.isnan(integrals) & self.terms.uses_premium, found, integrals)
         return integrals
 
     def rebuild_errors(self, kernel: Kernel | None = None) -> Floats:
-        """Each rate as rebuilt from its premiums, less the rate as paid, or NaN.
+        """Return each rate as rebuilt from its premiums, less the rate as paid, or NaN.
 
         `kernel` overrules the venue's.
         """
@@ -126,21 +143,33 @@ class Series:
         return np.where(np.isnan(integrals), np.nan, rebuilt - self.rate)
 
     def rebuild_rmse(self, since: int = 0, kernel: Kernel | None = None) -> float | None:
+        """Return the root mean square of `rebuild_errors` from `since`, or None if it has none."""
+        if not self.bars:
+            return None
         errors = self.rebuild_errors(kernel)
         errors = errors[(self.time >= since) & ~np.isnan(errors)]
         return float(np.sqrt(np.mean(errors**2))) if len(errors) else None
 
     def fingerprint(self) -> str:
-        """A hash of the data, whatever files it came from."""
+        """Return a hash of the data, which does not depend on the files that it came from."""
         digest = hashlib.sha256(f"{self.venue.name}/{self.symbol}".encode())
         for column in (self.time, self.rate, self.hours):
             digest.update(column.data)
-        for bars in self.bars:
-            digest.update(str(bars.width).encode())
-            digest.update(bars.close.data)
-            digest.update(bars.premium.data)
-        for name, covariate in sorted(self.covariates.items()):
-            digest.update(f"{name}/{len(covariate.value)}".encode())
-            digest.update(covariate.known_at.data)
-            digest.update(covariate.value.data)
+        inputs = [(str(bars.width), bars[1:]) for bars in self.bars]
+        for name, columns in inputs + sorted(self.covariates.items()):
+            digest.update(name.encode())
+            for column in columns:  # these can be long, and SHA-256 is ten times slower
+                digest.update(xxhash.xxh3_128(column.data).digest())
         return digest.hexdigest()
+
+
+def _inputs_between(
+    data: History | Series, after: int, until: int
+) -> tuple[tuple[Bars, ...], dict[str, Covariate]]:
+    """Cut the bars and the covariates to a span of time, and drop those that are left empty."""
+    bars = (each.between(after, until) for each in data.bars)
+    covariates = ((name, each.between(after, until)) for name, each in data.covariates.items())
+    return (
+        tuple(each for each in bars if len(each.close)),
+        {name: each for name, each in covariates if len(each.value)},
+    )

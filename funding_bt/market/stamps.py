@@ -1,4 +1,4 @@
-"""Putting rows on their time grid: late stamps, order, duplicates and conflicts."""
+"""Putting rows on their time grid: late stamps, order, repeats and conflicts."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -8,7 +8,9 @@ import polars as pl
 
 from funding_bt.arrays import Floats, Ints
 from funding_bt.errors import InputError, counted
+from funding_bt.market.series import Covariate, History
 from funding_bt.market.tables import EARLY_MS, Contract, place
+from funding_bt.mechanism.kernel import Bars
 from funding_bt.mechanism.venue import Venue
 from funding_bt.times import HOUR, MINUTE, format_duration, format_time
 
@@ -19,36 +21,57 @@ MOST_SHARE_LEFT_OUT = 0.2  # beyond this the fault is the file's, not a few rows
 
 
 @dataclass(frozen=True)
-class Grid:
-    """Where rows belong: on multiples of `step` seconds, at most `late` seconds after one."""
+class _Grid:
+    """Where rows belong: on multiples of `step` seconds, at most `late` seconds after one.
+
+    Two values of `column` at one time agree if they are within `tolerance`.
+    """
 
     step: int
     late: int
     column: str
-    same_within: float
+    tolerance: float
 
 
 def same_within(venue: Venue) -> float:
-    """Values this close agree: the venue rounds them, and files often keep 8 decimals."""
+    """Return how close two rates must be to agree. Venues round, and files often keep 8 places."""
     return 0.51 * max(venue.rounding, 1e-8)
 
 
+def align(contract: Contract, notes: list[str]) -> tuple[History, pl.DataFrame]:
+    """Return a contract's rows as sorted arrays, and the table of its kept settlements."""
+    table, time = align_settlements(contract, notes)
+    bars = tuple(
+        Bars(width, close, _floats(rows["premium"]))
+        for width, rows, close in align_premiums(contract, notes)
+    )
+    covariates = {
+        name: Covariate(known_at, _floats(rows["value"]))
+        for name, rows, known_at in align_covariates(contract, notes)
+    }
+    rate, declared = _floats(table["rate"]), _floats(table["hours"])
+    return History(contract.venue, contract.symbol, time, rate, declared, bars, covariates), table
+
+
 def align_settlements(contract: Contract, notes: list[str]) -> tuple[pl.DataFrame, Ints]:
-    grid = Grid(HOUR, contract.venue.late_seconds, "rate", same_within(contract.venue))
-    return _align(contract.settlements, grid, contract.symbol, notes)
+    """Return one row for each settlement hour, in order, and those hours in epoch seconds."""
+    grid = _Grid(HOUR, contract.venue.late_seconds, "rate", same_within(contract.venue))
+    return _snap(contract.settlements, grid, contract.symbol, notes)
 
 
 def align_premiums(
     contract: Contract, notes: list[str]
 ) -> Iterator[tuple[int, pl.DataFrame, Ints]]:
-    """The bars of each width, finest first, with their closes."""
+    """Yield each width of bar, finest first, with its rows in order and their closes."""
     premiums = contract.premiums
-    held = premiums["width"]
-    widths = [held[0]] if len(held) and held.min() == held.max() else sorted(held.unique())
+    if premiums.is_empty():
+        return
+    width_of = premiums["width"]
+    widths = [width_of[0]] if width_of.min() == width_of.max() else sorted(width_of.unique())
     for width in widths:
         rows = premiums if len(widths) == 1 else premiums.filter(pl.col("width") == width)
-        grid = Grid(width, BAR_LATE_SECONDS, "premium", same_within(contract.venue))
-        rows, close = _align(rows, grid, contract.symbol, notes)
+        grid = _Grid(width, BAR_LATE_SECONDS, "premium", same_within(contract.venue))
+        rows, close = _snap(rows, grid, contract.symbol, notes)
         if len(close):
             yield width, rows, close
 
@@ -70,30 +93,36 @@ def align_covariates(
             yield name, rows.filter(last), known_at[last]
 
 
-def _align(
-    table: pl.DataFrame, grid: Grid, symbol: str, notes: list[str]
+def _snap(
+    table: pl.DataFrame, grid: _Grid, symbol: str, notes: list[str]
 ) -> tuple[pl.DataFrame, Ints]:
-    """One row for each grid time, ascending, and those times in seconds.
+    """Return one row for each grid time, ascending, and those times in seconds.
 
     A row off the grid is left out, not moved. So are rows that disagree about one time: nothing
     says which is right. Both are reported in `notes`, and are errors when they are many.
     """
     stamp = table["stamp"].to_physical().to_numpy()
     time = (stamp + EARLY_MS) // (grid.step * 1000) * grid.step
-    off = stamp - time * 1000 > grid.late * 1000
+    late_ms = stamp - time * 1000
+    off = late_ms > grid.late * 1000
     if off.any():
         first = int(off.argmax())
         problem = (
             f"{place(table, first)}: {symbol} is stamped {format_time(stamp[first] / 1000)} UTC, "
             f"more than {format_duration(grid.late)} off the {format_duration(grid.step)} grid"
         )
-        cure = "Give --timezone if the times are local, and keep only settled rates and whole bars."
+        # Time zones differ by whole quarters of an hour.
+        zoned = ((late_ms[off] + EARLY_MS) % (15 * MINUTE * 1000) <= MINUTE * 1000).all()
+        cure = "Keep only settled rates and whole bars."
+        cure = (
+            f"If the times are local and name no zone, give --timezone. {cure}" if zoned else cure
+        )
         _leave_out(problem, cure, int(off.sum()), len(time), notes)
         table, time = table.filter(~off), time[~off]
     if (time[1:] > time[:-1]).all():
         return table, time
     what = f"{grid.column} of {symbol}"
-    table, stamp = _drop_repeats(table, time * 1000, grid.column, grid.same_within, what, notes)
+    table, stamp = _drop_repeats(table, time * 1000, grid.column, grid.tolerance, what, notes)
     return table, stamp // 1000
 
 
@@ -134,3 +163,8 @@ def _leave_out(problem: str, cure: str, bad: int, total: int, notes: list[str]) 
     if bad > max(1, MOST_SHARE_LEFT_OUT * total):
         raise InputError(f"{problem}; {bad:,} of {total:,} times are like it. {cure}")
     notes.append(f"{problem}. Left out {counted(bad, 'such time')}.")
+
+
+def _floats(column: pl.Series) -> Floats:
+    # numba would compile its loops a second time for read-only arrays.
+    return column.to_numpy(writable=True)

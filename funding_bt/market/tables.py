@@ -27,6 +27,8 @@ PREMIUMS = pl.Schema(
 # `stamp` is when the value became known: for a bar, its close.
 COVARIATES = pl.Schema({"stamp": TIMESTAMP, "value": pl.Float64()} | _PROVENANCE)
 
+_NO_SETTLEMENTS, _NO_PREMIUMS = SETTLEMENTS.to_frame(), PREMIUMS.to_frame()
+
 
 @dataclass(frozen=True)
 class Contract:
@@ -54,19 +56,14 @@ class Contract:
         return cls(
             venue,
             symbol,
-            SETTLEMENTS.to_frame() if settlements is None else conform(settlements, SETTLEMENTS),
-            PREMIUMS.to_frame() if premiums is None else conform(premiums, PREMIUMS),
+            _NO_SETTLEMENTS if settlements is None else conform(settlements, SETTLEMENTS),
+            _NO_PREMIUMS if premiums is None else conform(premiums, PREMIUMS),
             {name: conform(table, COVARIATES) for name, table in (covariates or {}).items()},
         )
 
     @property
     def simulated(self) -> bool:
         return is_simulated(self.symbol)
-
-    def with_covariates(self, covariates: Mapping[str, pl.DataFrame]) -> "Contract":
-        """Return the contract with these covariates, each replacing any of the same name."""
-        given = {name: conform(table, COVARIATES) for name, table in covariates.items()}
-        return replace(self, covariates={**self.covariates, **given})
 
     def until(self, moment: int) -> "Contract":
         """Return the rows that were known at `moment`, in epoch seconds.
@@ -92,6 +89,8 @@ class Contract:
 
 def combine(parts: list[Contract]) -> Contract:
     """Join the rows of one contract that came from several places."""
+    if len(parts) == 1:
+        return parts[0]
     names = sorted({name for part in parts for name in part.covariates})
     return Contract(
         parts[0].venue,
@@ -107,6 +106,8 @@ def combine(parts: list[Contract]) -> Contract:
 
 def conform(table: pl.DataFrame, schema: pl.Schema) -> pl.DataFrame:
     """Return `table` with exactly the columns of `schema`. Those that it lacks are null."""
+    if table.columns == schema.names() and table.dtypes == schema.dtypes():
+        return table
     return table.select(
         (pl.col(name) if name in table.columns else pl.lit(None)).cast(kind).alias(name)
         for name, kind in schema.items()

@@ -1,112 +1,163 @@
-"""From a contract's raw tables to the series that can be backtested."""
+"""Turning a contract's raw rows into the series that can be backtested."""
 
 from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
-import polars as pl
 
-from funding_bt.arrays import Bools, Floats, Ints
-from funding_bt.errors import counted
-from funding_bt.market.intervals import find_intervals
-from funding_bt.market.plausibility import check_premiums, check_rates
-from funding_bt.market.series import Covariate, Series, covariates_between
-from funding_bt.market.stamps import align_covariates, align_premiums, align_settlements
+from funding_bt.arrays import Bools
+from funding_bt.errors import InputError, counted
+from funding_bt.market.intervals import find_intervals, shorten_by_flat
+from funding_bt.market.premium_checks import check_premiums
+from funding_bt.market.rate_checks import check_not_filled, check_unit
+from funding_bt.market.series import History, Series
+from funding_bt.market.stamps import align
 from funding_bt.market.tables import Contract
-from funding_bt.mechanism.kernel import Bars
 from funding_bt.mechanism.terms import DatedRules
-from funding_bt.times import DAY, HOUR, format_duration
+from funding_bt.times import DAY, HOUR, format_duration, format_time, iso_time
 
 RELISTING_SILENCE = 90 * DAY
 DEAD_ZEROS = 24
+# A constant tail is noted if it lasts this long, or half as long and makes up most of the series.
+SUSPECT_TAIL = 28 * DAY
 
 
 def validate(contract: Contract, notes: list[str]) -> list[Series]:
-    """The contract's lives, oldest first. What is left out is reported in `notes`.
+    """Return a series for each of the contract's listing periods, oldest first.
+
+    Rows that are left out are reported in `notes`.
+    """
+    return listing_periods(align(contract, notes)[0], notes)
+
+
+def vet(contract: Contract, notes: list[str], *, unit_declared: bool) -> list[Series]:
+    """Validate a user's data, and also refuse it if it cannot be what it is offered as."""
+    history, table = align(contract, notes)
+    periods = listing_periods(history, notes)
+    for series in periods:
+        rows = table.slice(int(np.searchsorted(history.time, series.time[0])), len(series.time))
+        check_unit(series, rows, unit_declared=unit_declared)
+        check_not_filled(series, rows)
+        if series.bars:
+            check_premiums(series, contract.premiums["source"][0])
+    return periods
+
+
+def vet_against(contract: Contract, stored: History) -> None:
+    """Refuse rates or premiums that come alone and do not fit the other half, already stored."""
+    new = align(contract, [])[0]
+    if new.bars and not len(new.time):
+        both, source = replace(stored, bars=new.bars), contract.premiums["source"][0]
+    elif stored.bars and len(new.time) and not new.bars:
+        both, source = replace(new, bars=stored.bars), contract.settlements["source"][0]
+    else:
+        return
+    try:
+        for series in listing_periods(both, []):
+            if series.bars:
+                check_premiums(series, source)
+    except InputError as error:
+        raise InputError(
+            f"{error} The {'rates' if new.bars else 'premiums'} are those in the store: if they "
+            "are the wrong ones, take them out with `funding-bt data remove`."
+        ) from None
+
+
+def listing_periods(history: History, notes: list[str]) -> list[Series]:
+    """Split a contract's aligned rows into series, and find each settlement's interval.
 
     A ticker that returns after a delisting or 90 silent days may be another asset, so it starts
     a new series.
     """
-    return [series for series, _ in _listing_periods(contract, notes)]
-
-
-def vet(contract: Contract, notes: list[str], *, unit_declared: bool) -> list[Series]:
-    """`validate` for a user's own data, which must also be plausible."""
-    listing_periods = _listing_periods(contract, notes)
-    for series, table in listing_periods:
-        check_rates(series, table, unit_declared=unit_declared)
-        if series.bars:
-            check_premiums(series, contract.premiums["source"][0])
-    return [series for series, _ in listing_periods]
-
-
-def _listing_periods(contract: Contract, notes: list[str]) -> list[tuple[Series, pl.DataFrame]]:
-    venue, symbol = contract.venue, contract.symbol
-    table, time = align_settlements(contract, notes)
-    bars = [
-        Bars(width, close, _floats(rows["premium"]))
-        for width, rows, close in align_premiums(contract, notes)
-    ]
-    covariates = {
-        name: Covariate(known_at, _floats(rows["value"]))
-        for name, rows, known_at in align_covariates(contract, notes)
-    }
-    dated_rules = DatedRules(venue, symbol, time)
-    dead = ~dated_rules.holds("listed")
+    venue, time = history.venue, history.time
+    rules = DatedRules(venue, history.symbol, time)
+    dead = ~rules.holds("listed")
     if venue.zero_when_delisted:
-        dead |= _all_zero(time, _floats(table["rate"]), bars)
-    if dead.any():
-        idle = counted(int(dead.sum()), "settlement")
-        notes.append(f"{venue.name} {symbol}: models ignore {idle} made while it was delisted.")
+        dead |= _shows_delisting(history)
+    remarks = []
+    if idle := np.count_nonzero(dead):
+        remarks.append(f"models ignore {counted(idle, 'settlement')} made while it was delisted.")
 
-    breaks = np.flatnonzero((np.diff(time) > RELISTING_SILENCE) | np.diff(dead)) + 1
-    edges = sorted({0, *breaks.tolist(), *dated_rules.relistings(), len(time)})
-    listing_periods = []
-    for start, stop in pairwise(edges):
-        if not dead[start]:
-            rows, born = table[start:stop], int(time[start - 1]) if start else 0
-            series = _life(replace(dated_rules, time=time[start:stop]), rows, bars, born)
-            known = covariates_between(covariates, born, int(time[stop - 1]) + RELISTING_SILENCE)
-            delisted = bool(dead[stop : stop + 1].any())
-            listing_periods.append((replace(series, delisted=delisted, covariates=known), rows))
-    for held in bars:
-        if listing_periods and all(
-            (series.hours * HOUR % held.width).all() for series, _ in listing_periods
-        ):
-            notes.append(
-                f"{venue.name} {symbol}: {format_duration(held.width)} premium bars do not "
-                "divide its funding interval, so no model uses them."
+    breaks = (time[1:] - time[:-1] > RELISTING_SILENCE) | (dead[1:] != dead[:-1])
+    edges = sorted({0, *(breaks.nonzero()[0] + 1).tolist(), *rules.relistings(), len(time)})
+    periods = [
+        _series(history, start, stop, remarks, delisted=stop < len(time) and bool(dead[stop]))
+        for start, stop in pairwise(edges)
+        if not dead[start]
+    ]
+    for bars in history.bars:
+        if periods and all((series.hours * HOUR % bars.width).all() for series in periods):
+            remarks.append(
+                f"{format_duration(bars.width)} premium bars do not divide its funding interval, "
+                "so no model uses them."
             )
-    return listing_periods
+    notes += (f"{venue.name} {history.symbol}: {remark}" for remark in remarks)
+    return periods
 
 
-def _life(dated_rules: DatedRules, table: pl.DataFrame, bars: list[Bars], born: int) -> Series:
-    declared = _floats(table["hours"])
-    hours, follows = find_intervals(dated_rules, declared)
-    own = (held.between(born, int(dated_rules.time[-1]) + RELISTING_SILENCE) for held in bars)
-    return Series(
-        venue=dated_rules.venue,
-        symbol=dated_rules.symbol,
-        time=dated_rules.time,
-        rate=_floats(table["rate"]),
+def _series(
+    history: History, start: int, stop: int, remarks: list[str], *, delisted: bool
+) -> Series:
+    """Build the series of settlements `start` to `stop`, with the bars and covariates near them."""
+    time, rate, declared = (a[start:stop] for a in (history.time, history.rate, history.declared))
+    rules = DatedRules(history.venue, history.symbol, time)
+    spaced, follows = find_intervals(rules, declared)
+    hours = shorten_by_flat(rules, rate, declared, spaced)
+    if (thinned := hours != spaced).any():
+        follows &= ~thinned
+        first = thinned.argmax()
+        remarks.append(
+            f"from {format_time(time[first])} its rows are {spaced[first]}h apart but pay the "
+            f"interest of {hours[first]}h, so the settlements between them count as missing. Add "
+            "them, or if there were none, set its `interest` in --rules."
+        )
+    near = history.between(
+        int(history.time[start - 1]) if start else 0, int(time[-1]) + RELISTING_SILENCE
+    )
+    series = Series(
+        venue=history.venue,
+        symbol=history.symbol,
+        time=time,
+        rate=rate,
         hours=hours,
         follows=follows,
-        bars=tuple(held for held in own if len(held.close)),
-        hours_inferred=bool((np.isnan(dated_rules.values("hours")) & (declared != hours)).any()),
+        bars=near.bars,
+        hours_inferred=bool((np.isnan(rules.values("hours")) & (declared != hours)).any()),
+        delisted=delisted,
+        covariates=near.covariates,
     )
+    # A snapshot would have shown the delisting.
+    if not delisted and not history.venue.snapshots:
+        remarks += _constant_tail(series)
+    return series
 
 
-def _all_zero(time: Ints, rate: Floats, bars: list[Bars]) -> Bools:
-    """Rows that show a delisted coin: a zero rate with a zero premium, or a day of bare zeros."""
-    zero = np.flatnonzero(rate == 0)
-    dead, bare = np.zeros(len(rate), bool), rate == 0
-    for held in bars if len(zero) else ():
-        dead[zero] |= np.isin(time[zero], held.close[held.premium == 0])
-        bare[zero] &= ~np.isin(time[zero], held.close)
-    spell = np.cumsum(~bare)
-    return np.asarray(dead | (bare & (np.bincount(spell, bare)[spell] >= DEAD_ZEROS)))
+def _constant_tail(series: Series) -> list[str]:
+    """Describe a long last spell at one rate. Dead contracts have one, but so do some live ones."""
+    time, rate = series.time, series.rate
+    changed = (rate != rate[-1]).nonzero()[0]
+    first = changed[-1] + 1 if len(changed) else 0
+    rows = len(time) - first
+    if time[-1] - time[first] < (SUSPECT_TAIL // 2 if 2 * rows > len(time) else SUSPECT_TAIL):
+        return []
+    return [
+        f"its last {counted(rows, 'settlement')}, from {format_time(time[first])} to "
+        f"{format_time(time[-1])}, all pay {rate[-1]:g}, as a delisted contract does. They are "
+        "kept, as it may be alive. If it is not, end it in --rules: "
+        f'{series.venue.name} = [{{symbols = ["{series.symbol}"], '
+        f"from = {iso_time(time[first])}, listed = false}}]"
+    ]
 
 
-def _floats(column: pl.Series) -> Floats:
-    # numba compiles again for read-only arrays.
-    return column.to_numpy(writable=True)
+def _shows_delisting(history: History) -> Bools:
+    """Find the rows with a zero rate and a zero premium, or in a day of zeros with no premium."""
+    time, without_premium = history.time, history.rate == 0
+    zero, dead = np.flatnonzero(without_premium), np.zeros(len(time), bool)
+    if not len(zero):
+        return dead
+    for bars in history.bars:
+        dead[zero] |= np.isin(time[zero], bars.close[bars.premium == 0])
+        without_premium[zero] &= ~np.isin(time[zero], bars.close)
+    spell = np.cumsum(~without_premium)
+    lasting = np.bincount(spell, without_premium)[spell] >= DEAD_ZEROS
+    return np.asarray(dead | (without_premium & lasting))

@@ -4,7 +4,6 @@ A shared ticker is not enough: one venue's BB is a coin and another's is a stock
 evidence, and none against it. docs/venues.md lists what counts.
 """
 
-import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -12,7 +11,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from funding_bt.arrays import Bools, Floats, Ints
-from funding_bt.mechanism.symbols import asset_of, is_simulated
+from funding_bt.mechanism.symbols import asset_of, is_simulated, sized_assets
 from funding_bt.mechanism.venue import Authority, Venue
 from funding_bt.times import DAY
 
@@ -71,12 +70,8 @@ def identify(contracts: Sequence[tuple[Venue, str, int]]) -> list[Asset]:
     Pass each series' own `venue`, which carries its snapshots, and pass all the contracts at once:
     how one ticker reads can depend on the others. Only assets of one `name` can be the same.
     """
-    assets = [_stated(*contract) for contract in contracts]
-    millions = {asset.name for asset in assets if asset.size == _MILLION}
-    for number, (venue, symbol, _) in enumerate(contracts):
-        # The letter alone proves nothing, as MANA is not a million ANA.
-        if (name := _million_of(venue, symbol)) in millions and not assets[number].ruled:
-            assets[number] = replace(assets[number], name=str(name), size=_MILLION)
+    sized = sized_assets(symbol for _, symbol, _ in contracts)
+    assets = [_stated(venue, symbol, moment, *sized[symbol]) for venue, symbol, moment in contracts]
     sizes = defaultdict(set)
     for asset in assets:
         sizes[asset.venue, asset.name].add(asset.size)
@@ -134,26 +129,14 @@ def why_not_same(one: Asset, other: Asset, gap: float = np.nan) -> str | None:
     return None if confirmed else UNCONFIRMED
 
 
-def _stated(venue: Venue, symbol: str, moment: int) -> Asset:
+def _stated(venue: Venue, symbol: str, moment: int, ticker: str, size: int) -> Asset:
     name, kinds = None, {Authority.SNAPSHOT: venue.underlying}
     for rule, authority in venue.rules_for(symbol):
         if rule.start <= moment:
             name = rule.asset or name
             kinds[authority] = rule.underlying or kinds.get(authority)
     underlying = next(filter(None, map(kinds.get, reversed(Authority))), None)
-    asset = name.strip().upper() if name else asset_of(symbol)
-    size = _MILLION if asset == _million_of(venue, symbol) else _size(symbol)
+    asset = name.strip().upper() if name else ticker
+    if ticker == f"M{asset}":  # Gate's prefix for a million
+        size = _MILLION
     return Asset(venue.name, symbol, asset, size, underlying, ruled=bool(name))
-
-
-def _size(symbol: str) -> int:
-    """Return 1,000 for `1000PEPEUSDT`, `SHIB1000USDT` and `kPEPE`, and a million for `1MCAT`."""
-    before, _, after = symbol.rpartition(":")[2].partition(asset_of(symbol))
-    digits = re.fullmatch(r"10{3,}", before) or re.match(r"10{3,}", after)
-    return int(digits[0]) if digits else {"k": 1000, "1M": _MILLION}.get(before, 1)
-
-
-def _million_of(venue: Venue, symbol: str) -> str | None:
-    """Return the asset of which a ticker such as Gate's `MBABYDOGE` may stand for a million."""
-    prefix, ticker = venue.million_prefix, asset_of(symbol)
-    return ticker.removeprefix(prefix) if prefix and ticker.startswith(prefix) else None

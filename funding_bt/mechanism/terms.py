@@ -1,9 +1,10 @@
 """The terms on which each settlement of a contract is made, as far as they could be known."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
+from msgspec.structs import asdict
 
 from funding_bt.arrays import Bools, Floats, Ints, Rows
 from funding_bt.mechanism.transform import Transform
@@ -13,6 +14,9 @@ ZEROS_TO_DROP_INTEREST = 3
 LEAST_LEARNT_CAP = 0.001
 
 _CODES = {"old": 0.0, "scaled": 1.0, "equal": 0.0, "linear": 1.0}
+_NOT_TERMS = ("since", "symbols", "asset", "underlying")
+
+_Change = tuple[int, Authority, float]  # from when, on whose word, and to what value
 
 
 @dataclass(frozen=True)
@@ -23,44 +27,44 @@ class DatedRules:
     symbol: str
     time: Ints
 
-    @cached_property
-    def _rules(self) -> list[tuple[Rule, Authority, int]]:
-        """Each rule with the first row that it governs."""
-        rules = []
-        for rule, authority in self.venue.rules_for(self.symbol):
-            first = int(np.searchsorted(self.time, rule.start))
-            # A snapshot counts only if it precedes the origin, which is the row before.
-            late = authority == Authority.SNAPSHOT and rule.listed is None
-            rules.append((rule, authority, first + late))
-        return rules
-
     def values(
         self, key: str, default: float = np.nan, least: Authority = Authority.FILE
     ) -> Floats:
-        """One key of the rules at each time. `scaled`, `linear` and true are 1; the others 0."""
-        values = np.full(len(self.time), default, np.float64)
-        for rule, authority, first in self._rules:
-            value = getattr(rule, key)
-            if key == "floor" and value is None and rule.cap is not None:
-                value = -rule.cap
-            if value is not None and authority >= least:
-                values[first:] = _CODES.get(value, value)
+        """Return one key of the rules at each time, from rules of at least that authority.
+
+        `scaled`, `linear` and true are 1, and `old`, `equal` and false are 0.
+        """
+        values = np.empty(len(self.time))
+        values[:] = default
+        for start, authority, value in self._changes.get(key, ()):
+            if authority >= least:
+                # A snapshot counts only if it precedes the origin, which is the row before.
+                late = authority == Authority.SNAPSHOT and key != "listed"
+                values[self._first_row(start) + late :] = value
         return values
 
     def relistings(self) -> list[int]:
-        """The rows at which a rule lists the contract anew."""
-        return [first for rule, _, first in self._rules if rule.listed]
+        """Return the rows at which a rule lists the contract anew."""
+        changes = self._changes.get("listed", ())
+        return [self._first_row(start) for start, _, listed in changes if listed]
 
     def holds(self, key: str) -> Bools:
-        """A switch that is on unless a rule turns it off."""
+        """Return a switch that is on unless a rule turns it off."""
         return self.values(key, 1.0) > 0
 
     def overridden(self, key: str) -> Bools:
-        """Where the user or a snapshot sets `key`."""
+        """Return where the user or a snapshot sets `key`."""
         return ~np.isnan(self.values(key, least=Authority.SNAPSHOT))
 
+    @cached_property
+    def _changes(self) -> dict[str, list[_Change]]:
+        return _changes_by_key(self.venue.rules_for(self.symbol))
+
+    def _first_row(self, start: int) -> int:
+        return int(self.time.searchsorted(start)) if start else 0
+
     def terms(self, hours: Ints) -> "Terms":
-        """The stated terms for settlements that cover `hours`."""
+        """Return the stated terms for settlements that cover `hours`."""
         share = hours / 8
         scaled = self.values("formula") > 0
         kernel, hourly = self.values("kernel"), self.values("hourly_kernel")
@@ -78,7 +82,7 @@ class DatedRules:
         return Terms(transform, linear, self.holds("uses_premium"))
 
     def learnt_terms(self, hours: Ints, rate: Floats) -> "Terms":
-        """The stated terms, each corrected by the rates settled strictly before it.
+        """Return the stated terms, each corrected by the rates settled strictly before it.
 
         Venues publish only today's caps and interest. The interest becomes zero once exact zeros
         number three and outnumber the stated flat. The cap widens to the largest rate seen, and
@@ -110,7 +114,7 @@ class DatedRules:
 
 @dataclass(frozen=True)
 class Terms:
-    """For each settlement: G, whether the kernel is linear, and whether premiums explain it."""
+    """Each settlement's transform G, whether its kernel is linear, and if premiums explain it."""
 
     transform: Transform
     linear: Bools
@@ -120,6 +124,21 @@ class Terms:
         return Terms(self.transform.take(rows), self.linear[rows], self.uses_premium[rows])
 
 
+@lru_cache(maxsize=1024)
+def _changes_by_key(rules: tuple[tuple[Rule, Authority], ...]) -> dict[str, list[_Change]]:
+    """Regroup rules by the keys that they set. Most contracts of a venue share the result."""
+    changes: dict[str, list[_Change]] = {}
+    for rule, authority in rules:
+        stated = asdict(rule)
+        if rule.floor is None and rule.cap is not None:
+            stated["floor"] = -rule.cap
+        for key, value in stated.items():
+            if value is not None and key not in _NOT_TERMS:
+                change = (rule.start, authority, _CODES.get(value, value))
+                changes.setdefault(key, []).append(change)
+    return changes
+
+
 def _before(running: Floats | Ints | Bools) -> Floats:
-    """A running figure as it stood one settlement earlier."""
+    """Return a running figure as it stood one settlement earlier."""
     return np.concatenate(([0.0], running))[:-1]

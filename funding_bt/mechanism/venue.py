@@ -1,10 +1,10 @@
 """Venues and their dated rules, read from `venues/*.toml` or from a file of the user's own."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from enum import IntEnum
 from fnmatch import fnmatchcase
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -23,7 +23,7 @@ Interval = Literal[1, 2, 4, 8]
 Underlying = Literal["coin", "stock", "commodity", "index", "forex", "bond"]
 
 
-class Rule(Strict, frozen=True, omit_defaults=True):
+class Rule(Strict, frozen=True, omit_defaults=True, cache_hash=True):
     """Terms that hold for settlements at or after `from`. What is left out stays as it was.
 
     docs/venues.md explains each key.
@@ -94,8 +94,7 @@ class VenueFile(Strict, frozen=True):
     premium_with_rate: bool = False
     premium_known_at_stamp: bool = False
     zero_when_delisted: bool = False
-    million_prefix: str = ""
-    symbols: SymbolForm = SymbolForm(form="{base}{quote}", quote="USDT")
+    symbols: SymbolForm = SymbolForm()
     endpoints: Endpoints = Endpoints(rest="", budget=0, budget_seconds=0)
     rules: tuple[Rule, ...] = ()
 
@@ -126,16 +125,21 @@ class Venue(VenueFile, frozen=True, cache_hash=True):
         """Return this venue with a user's rules on top. Their symbols may be in any usual form."""
         return replace(self, overrides=_respelt(rules, self.symbols))
 
-    def rules_for(self, symbol: str) -> Iterator[tuple[Rule, Authority]]:
-        """Yield a contract's rules, weakest first.
+    def rules_for(self, symbol: str) -> tuple[tuple[Rule, Authority], ...]:
+        """Return a contract's rules, weakest first.
 
         Within one authority, a contract's rules beat the venue's, and later ones beat earlier.
         """
-        layers = (self.rules, self.snapshots, self.overrides)
-        for layer, authority in zip(layers, Authority, strict=True):
-            covering = (rule for rule in layer if rule.covers(symbol))
-            for rule in sorted(covering, key=lambda rule: (bool(rule.symbols), rule.start)):
-                yield rule, authority
+        return _rules_for(self, symbol)
+
+
+@lru_cache(maxsize=1 << 14)
+def _rules_for(venue: Venue, symbol: str) -> tuple[tuple[Rule, Authority], ...]:
+    layers = zip((venue.rules, venue.snapshots, venue.overrides), Authority, strict=True)
+    rules = [
+        (rule, authority) for layer, authority in layers for rule in layer if rule.covers(symbol)
+    ]
+    return tuple(sorted(rules, key=lambda each: (each[1], bool(each[0].symbols), each[0].start)))
 
 
 def is_venue_file(name: PathLike) -> bool:
@@ -203,7 +207,8 @@ def _read_custom(path: Path) -> Venue:
             f"{path}: {name} is a built-in venue, and the two would share their stored data. Set "
             f"another `name`, or give `--venue {name}` and change its terms with --rules."
         )
-    if not re.fullmatch(r"[^{}]*\{base\}[^{}]*(\{quote\}[^{}]*)?", venue.symbols.form):
+    forms = [venue.symbols.form or "{base}", *dict(venue.symbols.by_quote).values()]
+    if not all(re.fullmatch(r"[^{}]*\{base\}[^{}]*(\{quote\}[^{}]*)?", form) for form in forms):
         raise InputError(
             f"{path}: symbols.form must hold {{base}} and may then hold {{quote}}, "
             'as in "{base}-{quote}".'

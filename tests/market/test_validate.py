@@ -4,7 +4,7 @@ import pytest
 from builders import BP, HOUR, START, bars, read, settlements, wander
 
 from funding_bt import InputError
-from funding_bt.market.plausibility import annualised
+from funding_bt.market.rate_checks import annualised
 from funding_bt.mechanism.venue import Rule
 
 

@@ -3,21 +3,25 @@
 import json
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from io import BytesIO
 from pathlib import Path
 from typing import Any
 
 import polars as pl
 from filelock import FileLock
 
+from funding_bt import checksums
 from funding_bt.errors import InputError
+from funding_bt.market.store import parquet
 
 FORMAT_VERSION = 1
 STAMP = "store.json"
 TABLES = ("settlements", "premiums", "covariates")
+
+_STAMP_TEXT = json.dumps({"format_version": FORMAT_VERSION})
+_STAMP_CURE = f"write {_STAMP_TEXT} in {STAMP}."
 
 
 def file_name(venue: str, symbol: str) -> str:
@@ -44,7 +48,7 @@ def unescape(name: str) -> str:
 
 @dataclass(frozen=True)
 class Store:
-    """Nothing is created until something is written. Readers need no lock."""
+    """A store's folder. Nothing is created until something is written. Readers need no lock."""
 
     root: Path
 
@@ -54,17 +58,28 @@ class Store:
         has_tables = any((self.root / table).exists() for table in TABLES)
         version = self.read_json(self.root / STAMP).get("format_version")
         if has_tables and not isinstance(version, int):
-            raise InputError(f"{self.root} has no {STAMP}, so it is not a store. Check --store.")
+            raise InputError(
+                f"{self.root} has no {STAMP} with a format_version, so it is not a store. Check "
+                f"--store. If it is one, {_STAMP_CURE}"
+            )
         if isinstance(version, int) and version > FORMAT_VERSION:
             raise InputError(f"{self.root} was written by a newer funding-bt. Upgrade to open it.")
 
     def contracts(self) -> list[tuple[str, str]]:
-        """The venue and symbol of everything held."""
-        files = (file for table in TABLES for file in self.root.glob(f"{table}/*/*.parquet"))
-        return sorted({contract_of(file.parent.name) for file in files})
+        """Return the venue's name and the symbol of every contract that has rows."""
+        names: set[str] = set()
+        for table in TABLES:
+            unseen = set(_listed(f"{self.root}/{table}")) - names
+            names.update(name for name in unseen if self.file_names(table, name))
+        return sorted(map(contract_of, names))
+
+    def file_names(self, table: str, name: str) -> list[str]:
+        """Return the names of one contract's files in a table, in order of time."""
+        held = _listed(f"{self.root}/{table}/{name}")
+        return sorted(file for file in held if file.endswith(".parquet") and file[0] != ".")
 
     def files(self, table: str, name: str) -> list[Path]:
-        return sorted((self.root / table / name).glob("[!.]*.parquet"))
+        return [self.root.joinpath(table, name, file) for file in self.file_names(table, name)]
 
     def read_table(
         self, path: Path, schema: pl.Schema, optional: Sequence[str] = ()
@@ -73,14 +88,17 @@ class Store:
 
         The `optional` columns, which older files lack, are then null.
         """
-        with _reading(path):
-            # One read of the bytes sees one version of the file, whatever a writer does.
-            return _parse_table(path.read_bytes(), schema, optional)
+        with reading(path):
+            return parquet.parse_table(path.read_bytes(), schema, optional)
         return schema.to_frame()
 
     def read_json(self, path: Path) -> dict[str, Any]:
-        with _reading(path):
-            return dict(json.loads(path.read_bytes()))
+        """Read a JSON object, which is empty if the file is absent."""
+        with reading(path):
+            content = path.read_bytes()
+            value = dict(json.loads(content))
+            checksums.verify(content, value.pop(checksums.KEY, None))
+            return value
         return {}
 
     @contextmanager
@@ -88,7 +106,7 @@ class Store:
         """Hold the lock of the contract, or the venue, called `name`."""
         if not (self.root / STAMP).exists():
             with self._locked("store") as writer:
-                writer.json(self.root / STAMP, {"format_version": FORMAT_VERSION})
+                writer.replace(self.root / STAMP, _STAMP_TEXT.encode())
         with self._locked(name) as writer:
             yield writer
 
@@ -107,17 +125,18 @@ class Writer:
     scratch: Path
 
     def table(self, path: Path, table: pl.DataFrame) -> None:
+        """Write a table with its checksum, or delete the file if the table is empty."""
         if table.is_empty():
             path.unlink(missing_ok=True)
-            return
-        content = BytesIO()
-        table.write_parquet(content, compression_level=1, statistics=False)
-        self._put(path, content.getbuffer())
+        else:
+            self.replace(path, parquet.encode(table))
 
-    def json(self, path: Path, value: object) -> None:
-        self._put(path, json.dumps(value).encode())
+    def json(self, path: Path, value: Mapping[str, object]) -> None:
+        """Write a JSON object with its checksum."""
+        text = json.dumps({**value, checksums.KEY: checksums.BLANK})
+        self.replace(path, checksums.sealed(text.encode()))
 
-    def _put(self, path: Path, content: bytes | memoryview) -> None:
+    def replace(self, path: Path, content: bytes | bytearray) -> None:
         with self.scratch.open("wb") as file:
             file.write(content)
             file.flush()
@@ -126,30 +145,36 @@ class Writer:
         self.scratch.replace(path)
 
 
-def _parse_table(content: bytes, schema: pl.Schema, optional: Sequence[str]) -> pl.DataFrame:
-    # pyarrow opens a small file in half the time that polars takes.
-    from pyarrow import ArrowException, BufferReader
-    from pyarrow.parquet import ParquetFile
-
-    try:
-        held = ParquetFile(BufferReader(content)).read(schema.names(), use_threads=False)
-    except (OSError, ArrowException) as error:
-        raise ValueError(error) from None
-    table = pl.DataFrame(held)
-    if absent := [name for name in optional if name not in table]:
-        table = table.with_columns(**dict.fromkeys(absent))
-    return table if table.schema == schema else table.select(schema.names()).cast(schema)
-
-
 @contextmanager
-def _reading(path: Path) -> Iterator[None]:
-    """An absent file falls through to the caller's empty value. A damaged one is an error."""
+def reading(path: Path) -> Iterator[None]:
+    """Turn a failure to parse `path` into an error with the cure. An absent file is none."""
     try:
         yield
     except (FileNotFoundError, NotADirectoryError):
         pass
-    except (ValueError, TypeError, pl.exceptions.PolarsError) as error:
-        raise InputError(
-            f"{path} is damaged: {str(error).splitlines()[0]}. "
-            "Restore it, or move it away and fetch or import its rows again."
-        ) from None
+    except (ValueError, TypeError, AttributeError, pl.exceptions.PolarsError) as error:
+        cause = str(error).partition("\n")[0].rstrip(". ")
+        raise InputError(f"{path} is damaged: {cause}. Restore it, or {_cure(path)}") from None
+
+
+def _cure(path: Path) -> str:
+    if path.name == STAMP:
+        return _STAMP_CURE
+    if path.parent.name == "asked":
+        return "delete it: it only records what the venue was already asked for."
+    if path.parent.name == "contracts":
+        return "move it away and fetch again, which brings only today's snapshots."
+    if path.parent.name == "venues":
+        return "delete it and import a file of that venue again."
+    if path.parent.parent.parent.name == "replaced":
+        return "delete it: it only holds values that an import overruled."
+    # The record of requests would keep a fetch from asking for these rows again.
+    asked = f"asked/{path.parent.name}.json"
+    return f"move it away, with the store's {asked} if any, and fetch or import its rows again."
+
+
+def _listed(folder: str) -> list[str]:
+    try:
+        return os.listdir(folder)  # noqa: PTH208 - Path objects cost more than the call itself
+    except (FileNotFoundError, NotADirectoryError):
+        return []

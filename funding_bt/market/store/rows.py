@@ -1,9 +1,11 @@
 """Reading, merging and removing a contract's settlements, premiums and covariates."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import groupby
 from pathlib import Path
+from typing import Any
 from uuid import uuid4
 
 import numpy as np
@@ -11,6 +13,7 @@ import polars as pl
 
 from funding_bt.arrays import Ints
 from funding_bt.errors import InputError
+from funding_bt.market.series import Covariate, History
 from funding_bt.market.spans import Span
 from funding_bt.market.stamps import (
     COVARIATE_PRECISION,
@@ -19,9 +22,19 @@ from funding_bt.market.stamps import (
     align_settlements,
     same_within,
 )
-from funding_bt.market.store.folder import TABLES, Store, Writer, escape, file_name, unescape
+from funding_bt.market.store import custom_venues, parquet
+from funding_bt.market.store.folder import (
+    TABLES,
+    Store,
+    Writer,
+    escape,
+    file_name,
+    reading,
+    unescape,
+)
 from funding_bt.market.store.ledger import ledger_path
-from funding_bt.market.tables import PREMIUMS, SETTLEMENTS, TIMESTAMP, Contract, conform
+from funding_bt.market.tables import TIMESTAMP, Contract, conform
+from funding_bt.mechanism.kernel import Bars
 from funding_bt.mechanism.venue import Venue
 from funding_bt.times import format_time
 
@@ -65,39 +78,74 @@ class Merged:
         return self
 
 
-def load(store: Store, venue: Venue, symbol: str, premiums: bool = True) -> Contract:
-    """Read a contract's stored rows. With `premiums` false, read only its settlements."""
+def read(store: Store, venue: Venue, symbol: str, *, rates_only: bool = False) -> History:
+    """Read a contract's stored rows, which were aligned when they were merged."""
     name = file_name(venue.name, symbol)
-    rates = pl.Schema({key: SETTLEMENTS[key] for key in ("rate", "hours", "stamp")})
-    settled = [store.read_table(path, rates) for path in store.files("settlements", name)]
-    values = pl.Schema({"close_time": TIMESTAMP, "premium": PREMIUMS["premium"]})
-    bars = []
-    for path in store.files("premiums", name) if premiums else ():
-        close, premium = store.read_table(path, values)
-        width = pl.Series([int(path.name.partition("s-")[0])], dtype=PREMIUMS["width"])
-        columns = {"stamp": close, "width": width.new_from_index(0, len(close)), "premium": premium}
-        bars.append(pl.DataFrame(columns))
-    tables = (pl.concat(each) if each else None for each in (settled, bars))
-    known = pl.Schema({"known_at": TIMESTAMP, "value": pl.Float64()})
-    years: dict[str, list[pl.DataFrame]] = {}
-    for path in store.files("covariates", name) if premiums else ():
-        covariate = unescape(path.name.rpartition("-")[0])
-        years.setdefault(covariate, []).append(store.read_table(path, known))
-    covariates = {key: pl.concat(each).rename({"known_at": "stamp"}) for key, each in years.items()}
-    return Contract.of(venue, symbol, next(tables), next(tables), covariates)
+
+    def columns(paths: Iterable[Path], key: str, *values: str) -> list[Any]:
+        parts = []
+        for path in paths:
+            with reading(path):
+                time, floats = parquet.parse_arrays(path.read_bytes(), key, values)
+                parts.append([time, *floats])
+        if not parts:
+            return [np.empty(0, np.int64), *(np.empty(0) for _ in values)]
+        return parts[0] if len(parts) == 1 else list(map(np.concatenate, zip(*parts, strict=True)))
+
+    def by_prefix(table: str) -> Iterator[tuple[str, Iterable[Path]]]:
+        """Group a table's files by what comes before the year in their names."""
+        paths = [] if rates_only else store.files(table, name)
+        paths.sort(key=lambda path: path.name.rpartition("-"))
+        return groupby(paths, lambda path: path.name.rpartition("-")[0])
+
+    time, rate, declared = columns(store.files("settlements", name), "time", "rate", "hours")
+    bars = [
+        Bars(int(width.removesuffix("s")), *columns(paths, "close_time", "premium"))
+        for width, paths in by_prefix("premiums")
+    ]
+    covariates = {
+        unescape(escaped): Covariate(*columns(paths, "known_at", "value"))
+        for escaped, paths in by_prefix("covariates")
+    }
+    bars.sort(key=lambda each: each.width)
+    return History(
+        venue, symbol, time, rate, declared, tuple(bars), dict(sorted(covariates.items()))
+    )
+
+
+def load(store: Store, venue: Venue, symbol: str, premiums: bool = True) -> Contract:
+    """Read a contract's stored rows as tables. With `premiums` false, read only its rates."""
+    held = read(store, venue, symbol, rates_only=not premiums)
+
+    def table(time: Ints, **columns: Any) -> pl.DataFrame:
+        return pl.DataFrame({"stamp": time * 1000, **columns}, nan_to_null=True)
+
+    bars = [table(each.close, width=each.width, premium=each.premium) for each in held.bars]
+    return Contract.of(
+        venue,
+        symbol,
+        table(held.time, rate=held.rate, hours=held.declared),
+        pl.concat(bars) if bars else None,
+        {name: table(each.known_at, value=each.value) for name, each in held.covariates.items()},
+    )
 
 
 def merge(
     store: Store, contract: Contract, notes: list[str], *, replace: bool = False
 ) -> dict[str, Merged]:
-    """Add the rows that the store lacks. A conflicting value changes nothing unless `replace`."""
+    """Add the rows that the store lacks, and return what became of them in each table.
+
+    A value that conflicts with a stored one changes nothing, unless `replace` is true.
+    """
     name = file_name(contract.venue.name, contract.symbol)
     outcome = {table: Merged() for table in TABLES}
-    for table, part, rows in list(_partitions(contract, notes)):
-        relative = table == "covariates"
-        tolerance = (
-            COVARIATE_PRECISION * rows["value"].abs() if relative else same_within(contract.venue)
-        )
+    partitions = list(_partitions(contract, notes))
+    if partitions:
+        custom_venues.remember(store, contract.venue)
+    for table, part, rows in partitions:
+        tolerance: float | pl.Series = same_within(contract.venue)
+        if table == "covariates":
+            tolerance = COVARIATE_PRECISION * rows["value"].abs()
         path = store.root / table / name / f"{part}.parquet"
         with store.writing(name) as writer:
             outcome[table] += _merge_file(store, writer, path, rows, tolerance, replace)
@@ -105,29 +153,30 @@ def merge(
 
 
 def remove(
-    store: Store, venue: str, symbol: str, span: Span, origins: Sequence[str]
+    store: Store, venue: str, symbol: str, span: Span, from_sources: Sequence[str]
 ) -> dict[str, int]:
-    """Move the rows in `span` to `removed/`: all, or if `origins` names sources, only theirs.
+    """Move the rows in `span` to `removed/`, and return how many left each table.
 
-    In that case the rows that they had replaced come back.
+    With `from_sources`, only their rows go, and the values that they had replaced come back.
+    Matching rows that were replaced earlier go too, so that they can never come back.
     """
     name, removed = file_name(venue, symbol), dict.fromkeys(TABLES, 0)
     for table, schema in SCHEMAS.items():
         key = schema.names()[2]
         chosen = pl.col(key).dt.epoch("s").is_between(*span, closed="left")
-        if origins:
-            chosen &= pl.any_horizontal(map(_comes_from, origins))
+        if from_sources:
+            chosen &= pl.any_horizontal(map(_comes_from, from_sources))
         for path in store.files(table, name):
             with store.writing(name) as writer:
                 held = store.read_table(path, schema)
+                removed[table] += _discard_replaced(store, writer, path, schema, chosen)
                 gone = held.filter(chosen)
                 if gone.is_empty():
                     continue
-                writer.table(store.root / "removed" / f"{name}-{uuid4().hex[:8]}.parquet", gone)
+                writer.table(_removed(store, path), gone)
                 ledger_path(store, name).unlink(missing_ok=True)
                 earlier = store.read_table(_replaced(store, path), schema)
-                vacant = pl.col(key).is_in(gone[key].implode()) & ~chosen & bool(origins)
-                back = vacant & pl.struct(key, vacant.alias("vacant")).is_last_distinct()
+                back = pl.col(key).is_in(gone[key].implode()) & pl.col(key).is_last_distinct()
                 writer.table(
                     path, pl.concat([held.filter(~chosen), earlier.filter(back)]).sort(key)
                 )
@@ -136,8 +185,18 @@ def remove(
     return removed
 
 
+def identity(store: Store, venue: str, symbol: str) -> bytes:
+    """Return bytes that change whenever a contract's rows do, without reading the rows."""
+    name, parts = file_name(venue, symbol), []
+    for table in TABLES:
+        for path in store.files(table, name):
+            with reading(path):
+                parts += [f"{table}/{name}/{path.name}".encode(), parquet.identity(path)]
+    return b" ".join(parts)
+
+
 def sources(store: Store, venue: str, symbol: str) -> dict[str, int]:
-    """How many rows came from each source."""
+    """Return how many of a contract's rows came from each source."""
     schema, name = pl.Schema({"source": pl.String()}), file_name(venue, symbol)
     counts: Counter[str] = Counter()
     for path in (path for table in TABLES for path in store.files(table, name)):
@@ -146,13 +205,16 @@ def sources(store: Store, venue: str, symbol: str) -> dict[str, int]:
 
 
 def _comes_from(source: str) -> pl.Expr:
-    """Rows from `source`, or from any file inside it if it is a folder or a zip."""
+    """Select the rows from `source`, or from any file inside it if it is a folder or a zip."""
     inside = (pl.col("source").str.starts_with(source + mark) for mark in ("/", "\\", " ("))
     return pl.any_horizontal(pl.col("source") == source, *inside)
 
 
 def _partitions(contract: Contract, notes: list[str]) -> Iterator[tuple[str, str, pl.DataFrame]]:
-    """Settlements are one file. Premiums are one for each width and year, to keep updates small."""
+    """Yield the table, the name and the rows of each file that a contract's rows belong in.
+
+    Settlements are one file. Premiums and covariates have one a year, to keep updates small.
+    """
     who = {"venue": pl.lit(contract.venue.name), "symbol": pl.lit(contract.symbol)}
     rows, time = align_settlements(contract, notes)
     if len(time):
@@ -198,6 +260,10 @@ def _merge_file(
 ) -> Merged:
     key, value = new.columns[2:4]
     held = store.read_table(path, new.schema)
+    if _replaced(store, path).exists():
+        # A replaced row whose successor is gone was left by a removal in 0.2.0.
+        orphaned = ~pl.col(key).is_in(held[key].implode())
+        _discard_replaced(store, writer, path, new.schema, orphaned)
     if held.is_empty():
         writer.table(path, new)
         return Merged(added=len(new))
@@ -222,5 +288,22 @@ def _merge_file(
     return Merged(len(new) - present, present - conflicts, conflicts, example)
 
 
+def _discard_replaced(
+    store: Store, writer: Writer, path: Path, schema: pl.Schema, chosen: pl.Expr
+) -> int:
+    """Move the `chosen` ones of a file's replaced rows to `removed/`, and return their number."""
+    aside = _replaced(store, path)
+    earlier = store.read_table(aside, schema)
+    gone = earlier.filter(chosen)
+    if len(gone):
+        writer.table(_removed(store, path), gone)
+        writer.table(aside, earlier.filter(~chosen))
+    return len(gone)
+
+
 def _replaced(store: Store, path: Path) -> Path:
     return store.root / "replaced" / path.relative_to(store.root)
+
+
+def _removed(store: Store, path: Path) -> Path:
+    return store.root / "removed" / f"{path.parent.name}-{uuid4().hex[:8]}.parquet"
