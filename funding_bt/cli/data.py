@@ -1,23 +1,28 @@
 """`funding-bt data`."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
+import funding_bt
 from funding_bt.cli import options
 from funding_bt.cli.output import print_table
-from funding_bt.market.store.location import store_path
+
+if TYPE_CHECKING:
+    import polars as pl
+
+MOST_GAPS_SHOWN = 20
 
 
 @click.group(invoke_without_command=True)
 @options.contracts
-@click.option("--gaps", is_flag=True, help="List each gap instead.")
-@click.option("--sources", is_flag=True, help="List where the rows came from instead.")
+@click.option("--gaps", is_flag=True, help="List the holes in the data, longest first.")
+@click.option("--sources", is_flag=True, help="Count the rows from each file, archive or API.")
 @options.store
 @options.form
 @click.pass_context
 def data(context: click.Context, /, gaps: bool, sources: bool, form: str, **settings: Any) -> None:
-    """Show what the store holds, and its gaps.
+    """Show what the store holds, with each contract's span, intervals, gaps and age.
 
     \b
     Examples:
@@ -30,14 +35,32 @@ def data(context: click.Context, /, gaps: bool, sources: bool, form: str, **sett
         return
     if gaps and sources:
         raise click.UsageError("Give --gaps or --sources, not both.")
-    from funding_bt.data.inventory import list_data, list_gaps, list_sources
-
-    table = (list_gaps if gaps else list_sources if sources else list_data)(**given)
-    click.echo(f"Store: {store_path(given.get('store'))}", err=True)
-    if not table.is_empty() or form != "table":
-        print_table(table, form)
-    else:
+    lister = funding_bt.list_sources if sources else funding_bt.list_data
+    table = (funding_bt.list_gaps if gaps else lister)(**given)
+    click.echo(f"Store: {funding_bt.store_path(given.get('store'))}", err=True)
+    if table.is_empty() and form == "table":
         click.echo("No gaps." if gaps else "No data. Add some with `funding-bt fetch` or `import`.")
+    elif form in ("json", "csv"):
+        print_table(table, form)
+    elif gaps:
+        print_table(table.head(MOST_GAPS_SHOWN).drop("missing_hours"), form)
+        click.echo(f"\n{_gap_totals(table)}")
+    else:
+        print_table(
+            table if sources or table["covariates"].count() else table.drop("covariates"), form
+        )
+
+
+def _gap_totals(gaps: "pl.DataFrame") -> str:
+    """Count all the gaps, as the table shows only the longest."""
+    lines = [
+        f"Gaps in {name}: {len(part):,}. Rows missing: {part['missing'].sum():,}. "
+        f"Contracts affected: {part.n_unique(['venue', 'symbol']):,}."
+        for (name,), part in gaps.group_by("table", maintain_order=True)
+    ]
+    if len(gaps) > MOST_GAPS_SHOWN:
+        lines.append(f"The longest {MOST_GAPS_SHOWN} are shown. --format csv lists them all.")
+    return "\n".join(lines)
 
 
 @data.command()
@@ -46,7 +69,7 @@ def data(context: click.Context, /, gaps: bool, sources: bool, form: str, **sett
     "--source",
     metavar="PATH",
     type=options.PATH,
-    help="Only rows from this file, folder or source.",
+    help="Remove only rows from this file or folder, or a source that `data --sources` lists.",
 )
 @options.dates
 @options.store
@@ -63,8 +86,7 @@ def remove(outer: dict[str, Any], /, form: str, **settings: Any) -> None:
       funding-bt data remove --source wrong.csv
       funding-bt data remove --venue gate --symbol btc --start 2026-03-01 --end 2026-04-01
     """
-    from funding_bt.data.inventory import remove_data
-
     given = outer | options.given(settings)
-    print_table(remove_data(**given), form)
-    click.echo(f"Moved these rows to {store_path(given.get('store')) / 'removed'}", err=True)
+    print_table(funding_bt.remove_data(**given), form)
+    folder = funding_bt.store_path(given.get("store")) / "removed"
+    click.echo(f"Moved these rows to {folder}", err=True)

@@ -1,6 +1,7 @@
-"""What the store holds, its gaps, and taking rows out of it."""
+"""Describing what the store holds, and taking rows out of it."""
 
 from collections.abc import Callable, Iterator
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -8,171 +9,168 @@ import numpy as np
 import polars as pl
 
 from funding_bt import times
-from funding_bt.arguments import Names, PathLike, When, as_list, period
+from funding_bt.arguments import Names, PathLike, as_list
 from funding_bt.arrays import Ints
-from funding_bt.config import shipped
-from funding_bt.data.contracts import select, stored
+from funding_bt.data.contracts import select
 from funding_bt.errors import InputError, listing
 from funding_bt.market.intervals import missing_settlements
-from funding_bt.market.series import Series
-from funding_bt.market.spans import covered, union
-from funding_bt.market.store import rows, snapshots
+from funding_bt.market.series import History, Series
+from funding_bt.market.spans import Span, covered, union
+from funding_bt.market.store import custom_venues, rows, snapshots
 from funding_bt.market.store.folder import Store
 from funding_bt.market.store.location import store_path
+from funding_bt.market.validate import listing_periods
 from funding_bt.mechanism.kernel import Bars
-from funding_bt.mechanism.symbols import is_simulated
-from funding_bt.mechanism.venue import Venue, named_venues
-from funding_bt.parallel import Threads, usable_cores
+from funding_bt.mechanism.terms import DatedRules
+from funding_bt.mechanism.venue import Venue, load_venue
+from funding_bt.parallel import in_parallel
+from funding_bt.progress import tracked
 from funding_bt.times import HOUR, format_duration, iso_time
 
-_TEXT, _COUNT = pl.String(), pl.Int64()
+_TEXT, _COUNT, _NUMBER = pl.String(), pl.Int64(), pl.Float64()
 _SUMMARY = pl.Schema(
     dict.fromkeys(["venue", "symbol", "first", "last"], _TEXT)
     | {"settlements": _COUNT, "intervals": _TEXT, "gaps": _COUNT, "missing": _COUNT}
-    | {"bars": _TEXT, "premium_cover": pl.Float64(), "age_hours": pl.Float64(), "status": _TEXT}
+    | {"bars": _TEXT, "premium_cover": _NUMBER, "age_hours": _NUMBER, "status": _TEXT}
     | {"covariates": _TEXT}
 )
 _GAPS = pl.Schema(
-    dict.fromkeys(["venue", "symbol", "table", "after", "before"], _TEXT) | {"missing": _COUNT}
+    dict.fromkeys(["venue", "symbol", "table", "after", "before"], _TEXT)
+    | {"missing": _COUNT, "missing_hours": _NUMBER}
 )
 _SOURCES = pl.Schema(dict.fromkeys(["venue", "symbol", "source"], _TEXT) | {"rows": _COUNT})
 
-Rows = Iterator[dict[str, Any]]
+Row = dict[str, Any]
 
 
-def list_data(
-    venue: Names | None = None, *, symbols: Names | None = None, store: PathLike | None = None
-) -> pl.DataFrame:
-    """A row for each life of each stored contract: its span, intervals, gaps, premiums and age."""
-    opened, now = Store(store_path(store)), times.now()
-    offer = stored(opened, _venues(venue))
-    seen = {each.name: snapshots.history(opened, each.name) for each in _venues(venue)}
+class Inventory:
+    """The contracts of a store that match the given venues and symbols; by default all."""
 
-    def describe(venue: Venue, symbol: str) -> Rows:
-        listing_periods = offer[venue, symbol]([])
-        past = seen[venue.name].get(symbol)
-        for series in listing_periods:
-            ended = (
-                series is not listing_periods[-1]
-                or series.delisted
-                or (past and not past[-1][1].live)
-            )
-            status = "ended" if ended else "stale" if series.is_stale(now) else "current"
-            yield _summary(series, now) | {
-                "status": "simulated" if is_simulated(symbol) else status
-            }
-        if not listing_periods:
-            rates = rows.load(opened, venue, symbol, premiums=False).settlements
-            yield {"settlements": 0, "status": "no rates" if rates.is_empty() else "ended"}
+    def __init__(self, venue: Names | None, symbols: Names | None, store: PathLike | None) -> None:
+        self.store = Store(store_path(store))
+        held = self.store.contracts()
+        names = dict.fromkeys(name for name, _ in held)
+        venues = [
+            custom_venues.recall(self.store, name) if name in names else load_venue(name)
+            for name in as_list(venue) or names
+        ]
+        venues = list({each.name: each for each in venues}.values())
+        keys = [(each, symbol) for each in venues for name, symbol in held if name == each.name]
+        self.contracts = select(keys, as_list(symbols))
+        self._snapshots = {each.name: snapshots.history(self.store, each.name) for each in venues}
 
-    return _table(list(offer), symbols, describe, _SUMMARY)
+    def summary(self) -> pl.DataFrame:
+        """Return a row for each listing period of each contract."""
+        now = times.now()
 
+        def describe(venue: Venue, symbol: str) -> Iterator[Row]:
+            history, seen = self._read(venue, symbol), self._snapshots[venue.name].get(symbol)
+            periods = listing_periods(history, [])
+            for series in periods:
+                ended = series is not periods[-1] or series.delisted
+                ended = ended or bool(seen and not seen[-1][1].live)
+                status = "ended" if ended else "stale" if series.is_stale(now) else "current"
+                yield _summary(series, now) | {
+                    "status": "simulated" if series.simulated else status
+                }
+            if not periods:
+                status = "ended" if len(history.time) else "no rates"
+                yield {"settlements": 0, "status": status} | _inputs(history)
 
-def list_gaps(
-    venue: Names | None = None, *, symbols: Names | None = None, store: PathLike | None = None
-) -> pl.DataFrame:
-    """Each hole in the settlements or the bars, with the rows on either side of it."""
-    offer = stored(Store(store_path(store)), _venues(venue))
+        return self._table(describe, _SUMMARY)
 
-    def describe(venue: Venue, symbol: str) -> Rows:
-        for series in offer[venue, symbol]([]):
-            for i in np.flatnonzero(~series.follows[1:]):
-                yield _gap("settlements", series.time[i : i + 2], series.hours[i + 1] * HOUR)
-            for bars in series.bars:
-                table = f"{format_duration(bars.width)} premiums"
-                for i in np.flatnonzero(np.diff(bars.close) > bars.width):
-                    yield _gap(table, bars.close[i : i + 2], bars.width)
+    def gaps(self) -> pl.DataFrame:
+        """Return every hole in the settlements and the premium bars, the longest first."""
+        table = self._table(lambda venue, symbol: _gaps(self._read(venue, symbol)), _GAPS)
+        return table.sort("missing_hours", descending=True, maintain_order=True)
 
-    return _table(list(offer), symbols, describe, _GAPS)
+    def sources(self) -> pl.DataFrame:
+        """Return how many of each contract's rows came from each source."""
 
+        def describe(venue: Venue, symbol: str) -> Iterator[Row]:
+            for source, count in rows.sources(self.store, venue.name, symbol).items():
+                yield {"source": source, "rows": count}
 
-def list_sources(
-    venue: Names | None = None, *, symbols: Names | None = None, store: PathLike | None = None
-) -> pl.DataFrame:
-    """How many of each contract's rows came from each file, archive or API."""
-    opened = Store(store_path(store))
+        return self._table(describe, _SOURCES)
 
-    def describe(venue: Venue, symbol: str) -> Rows:
-        for source, count in rows.sources(opened, venue.name, symbol).items():
-            yield {"source": source, "rows": count}
+    def remove(self, source: PathLike | None, span: Span) -> pl.DataFrame:
+        """Remove the rows in `span`, or only those from `source`, and count them by contract."""
+        spellings = [str(source), str(Path(source).expanduser().resolve())] if source else []
+        table = []
+        for venue, symbol in tracked(self.contracts, "Removing rows", len(self.contracts)):
+            removed = rows.remove(self.store, venue.name, symbol, span, spellings)
+            if any(removed.values()):
+                table.append({"venue": venue.name, "symbol": symbol, **removed})
+        if not table:
+            sources = listing(self.sources()["source"].unique().sort(), 5)
+            raise InputError(f"No row in {self.store.root} matches. Its sources: {sources}.")
+        return pl.DataFrame(table)
 
-    return _table(list(stored(opened, _venues(venue))), symbols, describe, _SOURCES)
+    def _read(self, venue: Venue, symbol: str) -> History:
+        seen = self._snapshots[venue.name].get(symbol, ())
+        return rows.read(self.store, snapshots.informed(venue, seen), symbol)
 
+    def _table(
+        self, describe: Callable[[Venue, str], Iterator[Row]], schema: pl.Schema
+    ) -> pl.DataFrame:
+        def task(key: tuple[Venue, str]) -> list[Row]:
+            return [{"venue": key[0].name, "symbol": key[1]} | row for row in describe(*key)]
 
-def remove_data(
-    venue: Names | None = None,
-    *,
-    symbols: Names | None = None,
-    source: PathLike | None = None,
-    start: When | None = None,
-    end: When | None = None,
-    store: PathLike | None = None,
-) -> pl.DataFrame:
-    """Take out the rows that match everything given. `symbols` or `source` must be.
-
-    With `source`, values that its import replaced come back. Removed rows are kept in the store's
-    `removed` folder, from which they can be imported again.
-    """
-    if not source and not (venue and symbols):
-        raise InputError("Say what to remove: --source PATH, or --venue with --symbol.")
-    opened, span = Store(store_path(store)), period(start, end)
-    held = select(list(stored(opened, _venues(venue))), as_list(symbols))
-    spellings = [str(source), str(Path(source).expanduser().resolve())] if source else []
-    table = []
-    for owner, symbol in held:
-        removed = rows.remove(opened, owner.name, symbol, span, spellings)
-        if any(removed.values()):
-            table.append({"venue": owner.name, "symbol": symbol, **removed})
-    if not table:
-        sources = list_sources(venue, symbols=symbols, store=store)["source"].unique().sort()
-        raise InputError(f"No row in {opened.root} matches. Its sources: {listing(sources, 5)}.")
-    return pl.DataFrame(table)
+        described = in_parallel(task, self.contracts)
+        parts = tracked(described, "Reading the store", len(self.contracts))
+        return pl.DataFrame([row for part in parts for row in part], schema=schema)
 
 
-def _venues(names: Names | None) -> tuple[Venue, ...]:
-    return named_venues(names or list(shipped("venues")))
-
-
-def _table(
-    held: list[tuple[Venue, str]],
-    symbols: Names | None,
-    describe: Callable[[Venue, str], Rows],
-    schema: pl.Schema,
-) -> pl.DataFrame:
-    def task(key: tuple[Venue, str]) -> list[dict[str, Any]]:
-        return [{"venue": key[0].name, "symbol": key[1]} | row for row in describe(*key)]
-
-    described = Threads(usable_cores()).map(task, select(held, as_list(symbols)))
-    return pl.DataFrame([row for own in described for row in own], schema=schema)
-
-
-def _summary(series: Series, now: int) -> dict[str, Any]:
+def _summary(series: Series, now: int) -> Row:
     missing, _ = missing_settlements(series.time, series.hours, series.follows)
-    return {
+    return _inputs(series) | {
         "first": iso_time(series.time[0]),
         "last": iso_time(series.time[-1]),
         "settlements": len(series.time),
         "intervals": ",".join(f"{hours}h" for hours in np.unique(series.hours)[::-1]),
         "gaps": series.gaps,
         "missing": len(missing),
-        "bars": ",".join(format_duration(bars.width) for bars in series.bars) or None,
         "premium_cover": _cover(series.bars, int(series.time[0]), int(series.time[-1])),
-        "covariates": ",".join(series.covariates) or None,
         "age_hours": (now - int(series.time[-1])) / HOUR,
     }
 
 
-def _cover(held: tuple[Bars, ...], first: int, last: int) -> float:
-    """The share of the time from `first` to `last` that bars of any width cover."""
+def _inputs(data: History | Series) -> Row:
+    return {
+        "bars": ",".join(format_duration(bars.width) for bars in data.bars) or None,
+        "covariates": ",".join(data.covariates) or None,
+    }
+
+
+def _cover(all_bars: tuple[Bars, ...], first: int, last: int) -> float:
+    """Return the share of the time from `first` to `last` that bars of any width cover."""
     spans = union(
         (max(start, first), min(end, last))
-        for bars in held
+        for bars in all_bars
         for start, end in covered(bars.close - bars.width, bars.close)
     )
     return sum(end - start for start, end in spans) / max(last - first, 1)
 
 
-def _gap(table: str, edges: Ints, step: int) -> dict[str, Any]:
+def _gaps(history: History) -> Iterator[Row]:
+    """Yield a contract's holes. A silence long enough to split its series is one too."""
+    periods = listing_periods(history, [])
+    for series in periods:
+        for row in np.flatnonzero(~series.follows[1:]):
+            yield _gap("settlements", series.time[row : row + 2], series.hours[row + 1] * HOUR)
+    for earlier, later in pairwise(periods):
+        edges = np.array([earlier.time[-1], later.time[0]])
+        midway = DatedRules(history.venue, history.symbol, edges.sum(keepdims=True) // 2)
+        missed = edges[1] - edges[0] > later.hours[0] * HOUR
+        if missed and not earlier.delisted and midway.holds("listed")[0]:
+            yield _gap("settlements", edges, later.hours[0] * HOUR)
+    for bars in history.bars:
+        table = f"{format_duration(bars.width)} premiums"
+        for row in np.flatnonzero(np.diff(bars.close) > bars.width):
+            yield _gap(table, bars.close[row : row + 2], bars.width)
+
+
+def _gap(table: str, edges: Ints, step: int) -> Row:
     after, before = edges
     missing = int((before - after - 1) // step)
     return {
@@ -180,4 +178,33 @@ def _gap(table: str, edges: Ints, step: int) -> dict[str, Any]:
         "after": iso_time(after),
         "before": iso_time(before),
         "missing": missing,
+        "missing_hours": missing * step / HOUR,
     }
+
+
+def list_data(venue: Any = None, *, symbols: Any = None, store: Any = None) -> pl.DataFrame:
+    return Inventory(venue, symbols, store).summary()
+
+
+def list_gaps(venue: Any = None, *, symbols: Any = None, store: Any = None) -> pl.DataFrame:
+    return Inventory(venue, symbols, store).gaps()
+
+
+def list_sources(venue: Any = None, *, symbols: Any = None, store: Any = None) -> pl.DataFrame:
+    return Inventory(venue, symbols, store).sources()
+
+
+def remove_data(
+    venue: Any = None,
+    *,
+    symbols: Any = None,
+    source: Any = None,
+    start: Any = None,
+    end: Any = None,
+    store: Any = None,
+) -> pl.DataFrame:
+    from funding_bt.arguments import period
+
+    if not source and not (venue and symbols):
+        raise InputError("Say what to remove: give --source, or --venue with --symbol.")
+    return Inventory(venue, symbols, store).remove(source, period(start, end))

@@ -23,7 +23,7 @@ _LASTING_HOURS, _MOST_LASTING_MEDIAN = 14 * 24, 0.0025  # wild contracts reach a
 # A quiet spell in percent has a median of 10 to 40 bp, and real rates are mostly under 5 bp.
 _LARGE, _VERY_LARGE = 0.0005, 0.001
 _MOST_POSITIVE_MEDIAN = 0.0022  # the highest of 30 real settlements in a row is 0.002
-_FEWEST_TO_JUDGE_DIGITS, _FEWEST_TO_JUDGE_SIZE = 10, 20
+_FEWEST_TO_JUDGE_DIGITS, _FEWEST_TO_JUDGE_SIZE = 6, 20
 
 _FILL_BITS = 14  # a real contract looks filled by chance less than once in 2**14
 
@@ -75,7 +75,8 @@ def _signs_of_unit(series: Series, g: Transform, group: Ints) -> Iterator[tuple[
         return np.asarray(np.abs(rate - value) < 1e-4 * np.abs(value))
 
     total, paid = np.bincount(group), count(rate != 0)
-    flats = count(np.abs(rate - g.flat) <= g.tolerance)
+    on_flat = np.abs(rate - g.flat) <= g.tolerance
+    flats = count(on_flat)
     yearly, for_a_year = annualised(g.flat, series.hours), "Give the rate for one interval."
     in_percent = matches(100 * g.flat)
     # Many of Hyperliquid's builder markets pay half the usual rate.
@@ -108,7 +109,8 @@ def _signs_of_unit(series: Series, g: Transform, group: Ints) -> Iterator[tuple[
     )
 
     # What is left is a quiet spell in percent: large, and never at the interest rate.
-    suspect = mostly_large & (flats == 0) & (paid >= _FEWEST_TO_JUDGE_DIGITS)
+    # An interest of zero is the same in every unit, so it clears nothing.
+    suspect = mostly_large & (count(on_flat & (rate != 0)) == 0) & (paid >= _FEWEST_TO_JUDGE_DIGITS)
     problem = f"which is the interest rate in percent, and it never pays the true one. {_UNIT_CURE}"
     yield shown(in_percent, suspect), problem
 
@@ -127,7 +129,8 @@ def _signs_of_unit(series: Series, g: Transform, group: Ints) -> Iterator[tuple[
     swings &= count(size > _VERY_LARGE) > paid / 2
     high = count(rate > _MOST_POSITIVE_MEDIAN) > paid / 2
     problem = f"and its rates stay that large without once being the interest rate. {_UNIT_CURE}"
-    yield shown(large, suspect & (paid >= _FEWEST_TO_JUDGE_SIZE) & (swings | high)), problem
+    suspect &= (flats == 0) & (paid >= _FEWEST_TO_JUDGE_SIZE)
+    yield shown(large, suspect & (swings | high)), problem
 
 
 def _has_more_places(rate: Floats, places: int) -> Bools:

@@ -10,6 +10,7 @@ import numpy as np
 import xxhash
 
 from funding_bt.arrays import Bools, Floats, Ints
+from funding_bt.market.intervals import recently_announced
 from funding_bt.mechanism.kernel import Bars, integrate
 from funding_bt.mechanism.symbols import is_simulated
 from funding_bt.mechanism.terms import DatedRules, Terms
@@ -59,6 +60,9 @@ class Series:
     `time` is in epoch seconds, ascending and on the hour. `rate` is as paid, for `hours` hours.
     `follows` is false for the first settlement and for the first after each gap. `bars` holds the
     premiums, finest width first. `delisted` is true if rows that show a delisting come next.
+
+    A row's interval is inferred with the next row's help. `first_seen` maps the time of each row
+    that this changed to its `hours` and `follows` as they looked while it was the newest.
     """
 
     venue: Venue
@@ -71,6 +75,7 @@ class Series:
     hours_inferred: bool = True
     delisted: bool = False
     covariates: Mapping[str, Covariate] = field(default_factory=dict)
+    first_seen: Mapping[int, tuple[int, bool]] = field(default_factory=dict)
 
     @property
     def simulated(self) -> bool:
@@ -117,6 +122,14 @@ class Series:
             bars=bars,
             covariates=covariates,
         )
+
+    def newest_interval(self, moment: int) -> tuple[int, bool]:
+        """Return `hours` and `follows` of the newest row at `moment`, as they looked then."""
+        time = self.time[: self.time.searchsorted(moment, side="right")]
+        final = int(self.hours[len(time) - 1]), bool(self.follows[len(time) - 1])
+        if recently_announced(self.venue, time, moment) == final[0]:
+            return final
+        return self.first_seen.get(int(time[-1]), final)
 
     @cached_property
     def integrals(self) -> Floats:

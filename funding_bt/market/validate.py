@@ -7,7 +7,7 @@ import numpy as np
 
 from funding_bt.arrays import Bools
 from funding_bt.errors import InputError, counted
-from funding_bt.market.intervals import find_intervals, shorten_by_flat
+from funding_bt.market.intervals import AT_FIRST, FINAL, judge_intervals, shorten_by_flat
 from funding_bt.market.premium_checks import check_premiums
 from funding_bt.market.rate_checks import check_not_filled, check_unit
 from funding_bt.market.series import History, Series
@@ -101,7 +101,9 @@ def _series(
     """Build the series of settlements `start` to `stop`, with the bars and covariates near them."""
     time, rate, declared = (a[start:stop] for a in (history.time, history.rate, history.declared))
     rules = DatedRules(history.venue, history.symbol, time)
-    spaced, follows = find_intervals(rules, declared)
+    judged, linked = judge_intervals(rules, declared)
+    spaced, follows = judged[FINAL], linked[FINAL]
+    revised = (judged[AT_FIRST] != spaced) | (linked[AT_FIRST] != follows)
     hours = shorten_by_flat(rules, rate, declared, spaced)
     if (thinned := hours != spaced).any():
         follows &= ~thinned
@@ -125,6 +127,10 @@ def _series(
         hours_inferred=bool((np.isnan(rules.values("hours")) & (declared != hours)).any()),
         delisted=delisted,
         covariates=near.covariates,
+        first_seen={
+            int(time[row]): (int(judged[AT_FIRST, row]), bool(linked[AT_FIRST, row]))
+            for row in (revised & ~thinned).nonzero()[0]
+        },
     )
     # A snapshot would have shown the delisting.
     if not delisted and not history.venue.snapshots:

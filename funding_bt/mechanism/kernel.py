@@ -25,6 +25,7 @@ class Bars(NamedTuple):
         return _unpickled, (self.width, starts, self.close[starts], self.premium)
 
     def between(self, after: int, until: int) -> "Bars":
+        """Return the bars that close after `after`, up to and including `until`."""
         first, stop = np.searchsorted(self.close, (after, until), side="right")
         return Bars(self.width, self.close[first:stop], self.premium[first:stop])
 
@@ -37,7 +38,10 @@ def _unpickled(width: int, starts: Ints, first_closes: Ints, premium: Floats) ->
 
 
 class Weights(NamedTuple):
-    """One kernel a row, over `bars` bars. The one `age` before the last weighs last − age·step."""
+    """The averaging weights of each settlement, over its interval's `bars` bars.
+
+    The last bar weighs `last`, and each earlier one `step` less than the one after it.
+    """
 
     bars: Ints
     last: Floats
@@ -46,7 +50,7 @@ class Weights(NamedTuple):
 
 @compiled
 def kernel_weights(linear: Bools, hours: Ints, width: int, sample_seconds: int) -> Weights:
-    """Weights that sum to one. A bar takes the sum of the native samples' weights that it spans."""
+    """Return weights that sum to one. A bar weighs as much as the venue's samples within it."""
     size, samples = len(hours), max(1.0, width / sample_seconds)
     weights = Weights(np.empty(size, np.int64), np.empty(size), np.empty(size))
     bars, last, step = 0, 0.0, 0.0
@@ -62,12 +66,12 @@ def kernel_weights(linear: Bools, hours: Ints, width: int, sample_seconds: int) 
 def observed_integral(
     bars: Bars, weights: Weights, settlement: Ints, until: Ints
 ) -> tuple[Floats, Floats]:
-    """Σ w·p and Σ w over the bars of each settlement's interval that closed by `until`."""
+    """Return Σ weight·premium and Σ weight over each settlement's bars that closed by `until`."""
     return _weighted_sums(bars, weights, settlement, count_until(bars.close, until))
 
 
 def integrate(bars: Bars, time: Ints, hours: Ints, linear: Bools, sample_seconds: int) -> Floats:
-    """Each settlement's integral from its own interval's bars; NaN where too few exist."""
+    """Return each settlement's weighted average premium, or NaN where too few bars exist."""
     integrals = np.full(len(time), np.nan)
     rows = np.flatnonzero(hours * HOUR % bars.width == 0)
     weights = kernel_weights(linear[rows], hours[rows], bars.width, sample_seconds)

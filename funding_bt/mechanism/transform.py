@@ -1,4 +1,8 @@
-"""G, which turns the premium integral A into the rate that is paid, and its inverse."""
+"""The transform G, which turns an interval's average premium A into its rate, and its inverse.
+
+A is also called the premium integral. A "flat" is a range of A over which G is constant: the dead
+zone, where the interest rate is paid, and the ranges beyond the floor and the cap.
+"""
 
 from typing import NamedTuple
 
@@ -7,9 +11,11 @@ import numpy as np
 from funding_bt.arrays import Bools, Floats, Ints, Rows
 from funding_bt.compiling import compiled, inlined
 
+TIE_MARGIN = 1e-4  # of a rounding unit, to absorb float error
+
 
 class Transform(NamedTuple):
-    """G(A) = clip(slope · (A + clip(interest − A, ±dead_zone)), floor, cap), one G a row.
+    """G(A) = clip(slope · (A + clip(interest − A, ±dead_zone)), floor, cap), for each row.
 
     `rounding` is the unit to which the venue rounds its rates.
     """
@@ -28,14 +34,15 @@ class Transform(NamedTuple):
 
     @property
     def tolerance(self) -> Floats:
-        """Rates this close are the same. The excess over a half absorbs float error."""
-        return 0.5001 * self.rounding
+        """How close two rates must be to count as the same: half a rounding unit."""
+        return (0.5 + TIE_MARGIN) * self.rounding
 
     def apply(self, integral: Floats) -> Floats:
+        """Return the rate that each integral pays, before rounding."""
         return _apply(self, integral)
 
     def invert(self, rate: Floats) -> tuple[Floats, Floats]:
-        """The least and greatest A that pay `rate`.
+        """Return the least and greatest A that pay `rate`.
 
         They are equal on a slope and differ on a flat. A rate within half a rounding unit of a
         flat is on it. Beyond a cap, which no A pays, both are infinite.
@@ -43,17 +50,18 @@ class Transform(NamedTuple):
         return _invert(self, rate, self.tolerance)
 
     def take(self, rows: Rows) -> "Transform":
+        """Return the transform of some rows."""
         return Transform(*(column[rows] for column in self))
 
     def of_sums(self, settlements: Ints) -> "Transform":
-        """The G for a law of summed rates, to which nothing more is done: the identity."""
+        """Return the identity, as a forecast of a sum of rates needs no further transform."""
         one, unbounded = np.ones(len(settlements)), np.full(len(settlements), np.inf)
         # Samples are stored in single precision, which limits what counts as a tie.
-        rounding = np.asarray(settlements * np.maximum(self.rounding, 1e-9), np.float64)
+        rounding = np.maximum(self.rounding, 1e-9)
         return Transform(one, settlements * self.flat, 0 * one, -unbounded, unbounded, rounding)
 
     def caps_only(self, rows: Bools) -> "Transform":
-        """On `rows`, the G for a law of the rate itself: the identity, cut by the caps."""
+        """Return a transform that only clips on `rows`, where the rate itself is forecast."""
         if rows.all():
             slope, dead_zone = np.ones(len(rows)), np.zeros(len(rows))
             return self._replace(slope=slope, interest=self.flat, dead_zone=dead_zone)
@@ -66,8 +74,9 @@ class Transform(NamedTuple):
 
 @inlined
 def pay(integral: float, terms: tuple[float, float, float, float, float]) -> float:
-    """G for one value, from the slope, interest, dead zone, floor and cap."""
+    """Return G of one value, given the slope, interest, dead zone, floor and cap."""
     slope, interest, dead_zone, floor, cap = terms
+    # Models also call this on SIMD vectors, so it may use only min, max and arithmetic.
     # Clipping the interest, not adding a clipped difference, keeps the flat exact.
     unscaled = min(max(interest, integral - dead_zone), integral + dead_zone)
     return min(max(slope * unscaled, floor), cap)

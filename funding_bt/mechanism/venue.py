@@ -105,6 +105,8 @@ class Venue(VenueFile, frozen=True, cache_hash=True):
     overrides: tuple[Rule, ...] = ()
     snapshots: tuple[Rule, ...] = ()
     announced_interval: tuple[int, int] = (0, 0)  # the newest snapshot's first sighting and hours
+    # When each snapshot was first seen, ascending, and its interval in hours or 0.
+    announced_intervals: tuple[tuple[int, int], ...] = ()
     underlying: str | None = None  # the kind of asset, as the newest snapshot states it
 
     @property
@@ -120,6 +122,11 @@ class Venue(VenueFile, frozen=True, cache_hash=True):
     def next_settlement(self, after: int, hours: int) -> int:
         """Return the first time past `after` on the venue's schedule for an interval of `hours`."""
         return after + hours * HOUR - (after - self.offset_hours * HOUR) % (hours * HOUR)
+
+    def announced_by(self, moment: int) -> tuple[int, int]:
+        """Return when the newest snapshot known at `moment` was first seen, and its interval."""
+        announced = self.announced_intervals or (self.announced_interval,)
+        return max((each for each in announced if each[0] <= moment), default=(0, 0))
 
     def overridden(self, rules: Sequence[Rule]) -> "Venue":
         """Return this venue with a user's rules on top. Their symbols may be in any usual form."""

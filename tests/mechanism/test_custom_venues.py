@@ -1,0 +1,92 @@
+"""A venue of the user's own, given as a TOML file."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+from builders import HOUR, START, read, settlements, wander
+
+import funding_bt
+from funding_bt import InputError
+from funding_bt.market.simulator import Simulation, simulate
+from funding_bt.market.validate import vet
+from funding_bt.mechanism.venue import fetchable_venues, load_venue, named_venues
+
+MANUAL = (Path(__file__).parents[2] / "docs" / "venues.md").read_text()
+EXAMPLES = dict(re.findall(r"```toml\n# (\w+\.toml)\n(.*?)```", MANUAL, re.DOTALL))
+
+
+def saved(name, text=None):
+    Path(name).write_text(EXAMPLES[name] if text is None else text)
+    return name
+
+
+def rates(hours, symbol):
+    noise = wander(np.random.default_rng(0), len(hours), deviation=0.3)
+    return settlements(hours, np.minimum(1 + noise, 1).round(2), symbol)
+
+
+def test_an_empty_file_gives_the_usual_terms_and_its_own_name():
+    (series,) = read(rates(4 * np.arange(9), "ABC-PERP"), venue=saved("My-Dex.toml", ""))
+    assert (series.venue.name, series.symbol) == ("my_dex", "ABC-PERP")
+    assert series.terms.transform.flat == pytest.approx(0.00005)
+
+
+@pytest.mark.parametrize("name", ["bitmex.toml", "bitget.toml", "dydx.toml"])
+def test_the_manuals_examples_settle_a_simulated_market(name):
+    venue = load_venue(saved(name))
+    (series,) = vet(simulate(venue, "SIM-BTC", Simulation(days=3)), [], unit_declared=False)
+    assert series.gaps == 0
+    assert set(series.time // HOUR % series.hours) == {venue.offset_hours}
+
+
+def test_a_venue_that_settles_off_midnight_is_backtested_imported_and_listed(cli):
+    venue, rows = saved("bitmex.toml"), rates(np.delete(4 + 8 * np.arange(60), 50), "XBTUSD")
+    direct = funding_bt.backtest(venue, data=rows, models="ewma")
+    funding_bt.import_data(rows, venue)
+    assert funding_bt.backtest(venue, models="ewma").forecasts.equals(direct.forecasts)
+    assert direct.forecasts.select("venue", "symbol").unique().rows() == [("bitmex", "XBTUSD")]
+
+    last = START + (4 + 8 * 59) * HOUR
+    assert load_venue(venue).next_settlement(last, 8) == last + 8 * HOUR
+    live = cli("forecast --venue bitmex.toml --model ewma --at 2026-07-20T21:00 --format csv")
+    assert "2026-07-21T04:00:00Z" in live.stdout
+
+    Path(venue).unlink()
+    assert funding_bt.list_data().select("venue", "intervals", "missing").rows() == [
+        ("bitmex", "8h", 1)
+    ]
+    assert funding_bt.remove_data("bitmex", symbols="xbt")["settlements"].item() == 59
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "message"),
+    [
+        ("a.toml", "decimal = 6", "Did you mean 'decimals'"),
+        ("a.toml", "snapshots = []", "Unknown key 'snapshots'"),
+        ("a.toml", "intervals = [3]", "under intervals"),
+        ("a.toml", "intervals = []", "under intervals"),
+        ("a.toml", "[[rules]]\ncap = 5", "cap"),
+        ("a.toml", "intervals = [8]\n[[rules]]\nhours = 1", "Add that to `intervals`"),
+        ("a.toml", '[symbols]\nform = "{coin}"', "symbols.form"),
+        ("a.toml", 'name = "../x"', "cannot name a venue"),
+        ("a.toml", "= 1", "is not UTF-8 TOML"),
+        ("binance.toml", "", "is a built-in venue"),
+    ],
+)
+def test_a_bad_file_is_refused_with_its_name(name, text, message):
+    with pytest.raises(InputError, match=message) as caught:
+        load_venue(saved(name, text))
+    assert name in str(caught.value)
+
+
+def test_other_mistakes_name_their_cure():
+    with pytest.raises(InputError, match=r"give the path of its \.toml file"):
+        load_venue("bitmex")
+    with pytest.raises(InputError, match="Check the path"):
+        load_venue("absent.toml")
+    with pytest.raises(InputError, match="both named 'a'"):
+        named_venues([saved("a.toml", ""), saved("b.toml", 'name = "a"\ndecimals = 6')])
+    with pytest.raises(InputError, match=r"Cannot fetch from a: .* `funding-bt import`"):
+        fetchable_venues(["gate", "a.toml"])
