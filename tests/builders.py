@@ -97,7 +97,17 @@ def points(model, errors, symbol="A", venue="gate", step=8 * HOUR, horizon=0.0):
     made = np.flatnonzero(~np.isnan(loc))
     loc, target = loc[made], START + step * (made + 1)
     task_key, g = TaskKey(venue, symbol, 0.0, horizon, False), transform(len(made))
-    return ForecastBlock(task_key, model, target - step, target, 0 * loc, loc, Point(loc), g)
+    return ForecastBlock(
+        task_key,
+        model,
+        target - step,
+        target,
+        0 * loc,
+        loc,
+        Point(loc),
+        g,
+        hours=np.full(len(made), int(horizon) or step // HOUR),
+    )
 
 
 def sources(*blocks):

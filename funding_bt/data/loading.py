@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
-from funding_bt.data.contracts import Loader, Offer, select, stored
+from funding_bt.data.contracts import Loader, Offer, select, stored, stored_identity
 from funding_bt.data.request import DataRequest
 from funding_bt.errors import InputError, counted, listing
 from funding_bt.market.series import Series
@@ -15,7 +15,7 @@ from funding_bt.market.store.location import store_path
 from funding_bt.market.tables import Contract, combine
 from funding_bt.market.validate import validate, vet
 from funding_bt.mechanism.venue import Venue
-from funding_bt.notes import announce
+from funding_bt.notes import announcing
 from funding_bt.parallel import Executor
 from funding_bt.progress import tracked
 from funding_bt.readers.interpret import Piece
@@ -26,9 +26,13 @@ from funding_bt.scratch import Ref, ScratchStore
 
 @dataclass
 class Selection:
-    """The contracts that a request chose, not yet loaded, and what a fetch had to say."""
+    """The contracts that a request chose, not yet loaded, and what a fetch had to say.
+
+    `identity` is a hash of the contracts' files, if they all come from the store.
+    """
 
     loaders: list[Loader] = field(default_factory=list)
+    identity: str | None = None
     fetch_notes: list[str] = field(default_factory=list)
     fetch_failures: list[str] = field(default_factory=list)
 
@@ -36,15 +40,12 @@ class Selection:
 def load_series(request: DataRequest, executor: Executor) -> tuple[list[Series], list[str]]:
     """Load every series into memory, log the notes, and return any fetch's failures too."""
     market: list[Series] = []
-    notes: list[str] = []
-    try:
+    with announcing([]) as notes:
         selection = select_contracts(request, executor, ScratchStore(), notes)
         loaded = executor.map(load_contract, selection.loaders)
         for series, remarks in tracked(loaded, "Loading contracts", len(selection.loaders)):
             market += series
             notes += remarks
-    finally:
-        announce(notes)
     return market, selection.fetch_failures
 
 
@@ -78,9 +79,12 @@ def select_contracts(
         cure = " Add to the store with --fetch or `funding-bt import`, or try --sample."
     notes += _idle_rules(settings.venues(), offer)
     try:
-        selection.loaders = [offer[key] for key in select(list(offer), settings.symbols)]
+        chosen = select(list(offer), settings.symbols)
     except InputError as error:
         raise InputError(f"{error}{cure}") from None
+    selection.loaders = [offer[key] for key in chosen]
+    if not (request.data or request.covariates or settings.simulation):
+        selection.identity = stored_identity(Store(store_path(settings.store)), chosen)
     return selection
 
 

@@ -10,20 +10,20 @@ from msgspec import structs
 
 from funding_bt import times
 from funding_bt.data.loading import Selection
-from funding_bt.engine.contracts import Market, load_contracts
+from funding_bt.engine.contracts import load_contracts
 from funding_bt.engine.history import check_history
 from funding_bt.engine.job import Job
 from funding_bt.engine.live import outlook_of
 from funding_bt.engine.records import build_manifest, recipe, stale_contracts, undelivered
 from funding_bt.engine.request import Request
 from funding_bt.engine.runner import run_job
-from funding_bt.engine.workspace import Workspace, open_workspace
+from funding_bt.engine.workspace import open_workspace
 from funding_bt.errors import InputError
 from funding_bt.evaluation.published import NO_REPLICATION
 from funding_bt.evaluation.run_set import ScoredRun
 from funding_bt.evaluation.thresholds import check_names
 from funding_bt.files import check_suffix
-from funding_bt.notes import announce
+from funding_bt.notes import announce, announcing
 from funding_bt.runs.folder import OUTLOOK, part_files, read_manifest
 from funding_bt.runs.manifest import Manifest
 from funding_bt.runs.parts import FilePart, MemoryPart, Part
@@ -45,15 +45,25 @@ def run_backtest(
     with open_workspace(request, destination) as workspace:
         staging = workspace.staging
         job = Job(request.models, settings.schedule(), settings.specs(), staging)
-        selection, market, notes = _load(request, job, workspace)
-        if destination and not force and (last := _last_run(destination, recipe(request, market))):
-            failures = undelivered(settings, last.record.series)
-            manifest = _with_todays_news(request, last.record, failures, selection)
-            return ScoredRun(manifest, last.parts, last.path, last.outlook), True
+        reusable = None if force else destination
+        with announcing(
+            [NO_REPLICATION] if settings.published and settings.sample else []
+        ) as notes:
+            selection = workspace.select_contracts(notes)
+            # The store's checksums can show that nothing changed, before any row is read.
+            store_recipe = recipe(request, selection.identity)
+            if last := _last_run(reusable, "store_recipe", store_recipe):
+                notes[:] = last.record.notes
+                return _reused(request, last, selection), True
+            market = load_contracts(selection.loaders, job, workspace.executor, notes)
+            check_history(market, settings, notes)
+        if last := _last_run(reusable, "recipe", recipe(request, market.identity)):
+            return _reused(request, last, selection), True
 
         results = run_job(market, job, workspace.executor)
         manifest = build_manifest(request, market, results, notes)
         manifest = _with_todays_news(request, manifest, manifest.failures, selection)
+        manifest.store_recipe = store_recipe
         outlook = None
         if request.data.current and settings.schedule().end > times.now():
             outlook = outlook_of(market, request, workspace.executor, job.scratch)
@@ -71,24 +81,18 @@ def run_backtest(
     return ScoredRun(manifest, parts, path, outlook, {(): results.score_sums}), False
 
 
-def _load(request: Request, job: Job, workspace: Workspace) -> tuple[Selection, Market, list[str]]:
-    settings = request.settings
-    notes = [NO_REPLICATION] if settings.published and settings.sample else []
-    try:
-        selection = workspace.select_contracts(notes)
-        market = load_contracts(selection.loaders, job, workspace.executor, notes)
-        check_history(market, settings, notes)
-    finally:
-        announce(notes)
-    return selection, market, notes
-
-
-def _last_run(destination: Destination, wanted: str | None) -> StoredRun | None:
-    """Return the last run in `destination`, if it has the `wanted` recipe and is undamaged."""
+def _last_run(destination: Destination | None, key: str, wanted: str | None) -> StoredRun | None:
+    """Return the last run in `destination`, if it is undamaged and has that recipe under `key`."""
     with suppress(InputError, FileNotFoundError):
-        if wanted and read_manifest(destination.current()).recipe == wanted:
+        if destination and wanted and getattr(read_manifest(destination.current()), key) == wanted:
             return read_run(destination.current())
     return None
+
+
+def _reused(request: Request, last: StoredRun, selection: Selection) -> ScoredRun:
+    failures = undelivered(request.settings, last.record.series)
+    manifest = _with_todays_news(request, last.record, failures, selection)
+    return ScoredRun(manifest, last.parts, last.path, last.outlook)
 
 
 def _with_todays_news(

@@ -67,6 +67,11 @@ class Market:
             "".join(each.fingerprint for each in self.records).encode()
         ).hexdigest()
 
+    @property
+    def identity(self) -> str:
+        """Text that changes with anything in the market that bears on a forecast."""
+        return self.fingerprint + "".join(contract.rules for contract in self.contracts)
+
 
 def load_contracts(
     loaders: Sequence[Loader], job: Job, executor: Executor, notes: list[str]
@@ -102,7 +107,7 @@ def _load(job: Job, loader: Loader) -> tuple[tuple[LoadedContract, Ints] | None,
         return None, notes
     # Described first, so that the terms and integrals that this computes are stored too.
     records = [describe(series, relisted=series is not listings[-1]) for series in listings]
-    rules = hashlib.sha256(msgspec.json.encode(listings[-1].venue))
+    rules = hashlib.sha256(msgspec.json.encode(listings[-1].venue.snapshots))
     for series in listings:
         rules.update(series.follows.data)
     contract, origins = plan_contract(listings, job)

@@ -27,17 +27,16 @@ from funding_bt.version import __version__, code_fingerprint
 _CIRCUMSTANCES = ("jobs", "cluster", "out", "runs", "fetch", "archive", "base_url")
 
 
-def recipe(request: Request, market: Market) -> str | None:
-    """Hash the data, settings and code that make a run.
+def recipe(request: Request, data: str | None) -> str | None:
+    """Hash the settings, rules and code that make a run, together with a hash of its data.
 
-    Returns None for a run with a user's model, which may depend on anything.
+    Returns None without that hash, and for a run with a user's model, which may depend on anything.
     """
-    if any(isinstance(model, CustomModel) for model in request.models.values()):
+    if data is None or any(isinstance(model, CustomModel) for model in request.models.values()):
         return None
     settings = asdict(request.settings) | dict.fromkeys(_CIRCUMSTANCES)
     code = [code_fingerprint(), np.__version__, version("numba")]
-    rules = [contract.rules for contract in market.contracts]
-    ingredients = [settings, code, market.fingerprint, rules]
+    ingredients = [settings, request.settings.venues(), code, data]
     return hashlib.sha256(msgspec.json.encode(ingredients)).hexdigest()
 
 
@@ -69,7 +68,7 @@ def build_manifest(
         settings=_as_json(replace(request.settings, base_url=None)),
         models=_as_json({name: options_of(model) for name, model in request.models.items()}),
         fingerprint=market.fingerprint,
-        recipe=recipe(request, market),
+        recipe=recipe(request, market.identity),
         forecasts=forecasts,
         failures=undelivered(request.settings, records),
         notes=notes + remarks,

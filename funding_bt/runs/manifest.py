@@ -85,6 +85,7 @@ class Manifest(Struct, kw_only=True):
     models: dict[str, dict[str, Any]]
     fingerprint: str
     recipe: str | None = None
+    store_recipe: str | None = None
     forecasts: int
     failures: list[str]
     notes: list[str]

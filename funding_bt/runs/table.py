@@ -60,7 +60,8 @@ _FLOATS = [name for name, kind in FORECASTS.items() if kind == pl.Float64]
 class ForecastBlock:
     """One model's forecasts for one task, with all that scoring needs.
 
-    Times are epoch seconds. `regime` indexes `REGIMES`, and is None in a run of format 1.
+    Times are epoch seconds. `hours` is the time that each target's payment covers. `regime` indexes
+    `REGIMES`, and is None in a run of format 1.
     """
 
     task_key: TaskKey
@@ -71,6 +72,7 @@ class ForecastBlock:
     mean: Floats
     distribution: Distribution
     g: Transform
+    hours: Ints = field(default_factory=lambda: np.zeros(0, np.int64), kw_only=True)
     regime: Regimes | None = field(default=None, kw_only=True)
 
     def __len__(self) -> int:
@@ -81,7 +83,6 @@ class ForecastBlock:
 class TableBlock(ForecastBlock):
     """A block with the table's other columns too, as the engine makes it."""
 
-    hours: Ints
     from_premium: Bools
     p_interest: Floats
 
@@ -193,7 +194,13 @@ def read_blocks(table: pl.LazyFrame, found: Sequence[BlockRows]) -> list[Forecas
     needed = {name for names in parameters.values() for name in names}
     regime = pl.col("regime").cast(pl.Enum(REGIMES)).to_physical().cast(pl.Int8).fill_null(-1)
     held = table.select(
-        pl.col("origin", "target").dt.epoch("s"), "actual", "mean", *G_COLUMNS, *needed, regime
+        pl.col("origin", "target").dt.epoch("s"),
+        pl.col("hours").cast(pl.Int64),
+        "actual",
+        "mean",
+        *G_COLUMNS,
+        *needed,
+        regime,
     )
     numbers = held.collect()
     arrays = {each.name: each.to_numpy(writable=True) for each in numbers if each.name != "samples"}
@@ -210,6 +217,7 @@ def read_blocks(table: pl.LazyFrame, found: Sequence[BlockRows]) -> list[Forecas
                 {name: values(name, rows) for name in parameters[family]}
             ),
             g=Transform(*(values(name, rows) for name in G_COLUMNS)),
+            hours=values("hours", rows),
             regime=values("regime", rows) if arrays["regime"][0] >= 0 else None,
         )
         for task_key, model, family, rows in found

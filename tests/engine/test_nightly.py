@@ -13,7 +13,7 @@ import yaml
 from builders import BP, HOUR, rough_market
 from fakes.server import DAY, Response
 
-from funding_bt import InputError, backtest, leaderboard, open_run, times
+from funding_bt import InputError, backtest, import_data, leaderboard, open_run, times
 from funding_bt.engine import records as manifests
 
 NIGHTLY = (Path(__file__).parents[2] / "docs/nightly.md").read_text()
@@ -51,6 +51,23 @@ def test_a_run_is_skipped_only_if_data_settings_and_code_are_unchanged(monkeypat
     assert [skipped(), skipped()] == [False, True]
     mine = {"mine": lambda past: 0}
     assert [skipped(models=mine), skipped(models=mine)] == [False, False]
+
+
+def test_an_unchanged_store_is_recognised_without_loading_it(monkeypatch):
+    frames = rough_market(1, premiums=False)
+    import_data([frame[:-1] for frame in frames], "binance")
+    first = backtest("binance", models="ou", out="run")
+    with monkeypatch.context() as patch:
+        patch.setattr("funding_bt.engine.backtest.load_contracts", None)
+        again = backtest("binance", models="ou", out="run")
+    assert again.unchanged
+    assert again.leaderboard().equals(first.leaderboard())
+    assert not backtest(
+        "binance", models="ou", out="run", rules={"binance": [{"cap": 0.01}]}
+    ).unchanged
+    backtest("binance", models="ou", out="run")
+    import_data(frames[1], "binance")
+    assert not backtest("binance", models="ou", out="run").unchanged
 
 
 def test_moves_against_the_previous_run(cli):
