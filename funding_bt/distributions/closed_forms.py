@@ -10,12 +10,13 @@ point masses.
 """
 
 import math
+from typing import Any
 
 import numpy as np
 
 from funding_bt.arrays import Floats, Ints
 from funding_bt.compiling import compiled, inlined, subroutine
-from funding_bt.mechanism.transform import Transform, pay
+from funding_bt.mechanism.transform import TIE_MARGIN, Transform, pay
 
 MOST_DF = 100
 
@@ -160,9 +161,8 @@ def _knots(g: Transform, i: int) -> tuple[float, float, float]:
 
 
 @inlined
-def _certain(loc: Floats, g: Transform, i: int) -> float:
-    """Return the rate paid if A is exactly `loc`."""
-    return pay(loc[i], (g.slope[i], g.interest[i], g.dead_zone[i], g.floor[i], g.cap[i]))
+def _paid(integral: float, g: Transform, i: int) -> float:
+    return pay(integral, (g.slope[i], g.interest[i], g.dead_zone[i], g.floor[i], g.cap[i]))
 
 
 @compiled
@@ -187,6 +187,36 @@ def standard_quantile(level: float, df: int) -> float:
     return middle
 
 
+def round_outwards(rate: Any, level: Any, unit: Any) -> Any:
+    """Round a quantile to the venue's unit. One that lies halfway goes away from the median."""
+    per_one = np.rint(1 / unit)
+    return np.rint(rate * per_one + np.copysign(TIE_MARGIN, level - 0.5)) / per_one + 0.0
+
+
+_round_outwards = inlined(round_outwards)
+
+
+@compiled
+def paid_quantiles(
+    loc: Floats, scale: Floats, df: Floats, g: Transform, level: float, standard: Floats
+) -> Floats:
+    """Return G(A)'s quantiles, from the `standard` ones by df, with masses rounded as paid."""
+    rates = np.empty(len(loc))
+    for i in range(len(loc)):
+        rate = _paid(loc[i] + standard[np.uint64(df[i])] * scale[i], g, i)
+        flat, unit = g.slope[i] * g.interest[i], g.rounding[i]
+        on_flat = (rate == flat) & (g.dead_zone[i] > 0)
+        if on_flat | (rate == g.floor[i]) | (rate == g.cap[i]) | (scale[i] == 0):
+            rate = _round_outwards(rate, level, unit)
+        elif abs(rate - flat) <= unit and g.dead_zone[i] > 0:
+            # A flat that is paid rounded stands for the rates between it and its rounding too.
+            tie = _round_outwards(flat, 1.0 if rate > flat else 0.0, unit)
+            if (rate - flat) * (tie - rate) >= 0:
+                rate = tie + np.copysign(TIE_MARGIN * unit, rate - flat)
+        rates[i] = rate
+    return rates
+
+
 @compiled
 def mean_and_flat_mass(
     loc: Floats, scale: Floats, df: Floats, g: Transform
@@ -195,7 +225,7 @@ def mean_and_flat_mass(
     mean, mass = np.empty(len(loc)), np.empty(len(loc))
     for i in range(len(loc)):
         if not scale[i] > 0:
-            mean[i] = _certain(loc, g, i)
+            mean[i] = _paid(loc[i], g, i)
             mass[i] = mean[i] == g.slope[i] * g.interest[i]
             continue
         if g.dead_zone[i] == 0 and g.floor[i] == -np.inf and g.cap[i] == np.inf:  # as for a sum
@@ -220,7 +250,7 @@ def crps(loc: Floats, scale: Floats, df: Floats, g: Transform, outcome: Floats) 
     scores = np.empty(len(loc))
     for i in range(len(loc)):
         if not scale[i] > 0:
-            scores[i] = abs(outcome[i] - _certain(loc, g, i))
+            scores[i] = abs(outcome[i] - _paid(loc[i], g, i))
             continue
         floor, flat, cap = _knots(g, i)
         seen, unit, area = outcome[i] / g.slope[i], 1 / scale[i], 0.0
@@ -264,28 +294,40 @@ def score_knots(
 ) -> tuple[Floats, Floats, Floats]:
     """Return the CRPS, F(y−) and F(y) of distributions given by their quantiles, the `knots`.
 
-    They are linear between the knots' normal scores `z`. The outer segments run on for ever, and
-    a level segment is a point mass.
+    `knots` has a row for each normal score in `z`, and the distributions are linear between them.
+    The outer segments run on for ever, and a level segment is a point mass.
     """
-    size, last = knots.shape[0], len(z) - 2
+    size, last = len(outcome), len(z) - 2
     scores, pit_low, pit_high = np.empty(size), np.empty(size), np.empty(size)
     for i in range(size):
-        seen, area, low, high = outcome[i], 0.0, 0.0, 0.0
-        for k in range(last + 1):
-            start, end = z[k] if k else -np.inf, z[k + 1] if k < last else np.inf
-            slope = (knots[i, k + 1] - knots[i, k]) / (z[k + 1] - z[k])
-            before, _ = _cdf_and_moment(start, 0)
-            if slope > 0:
-                turn = z[k] + (seen - knots[i, k]) / slope
-                area += slope * _segment_crps(start, end, turn, 0)
-                share = _cdf_and_moment(min(max(turn, start), end), 0)[0] - before
-                low, high = low + share, high + share
+        scores[i] = pit_low[i] = pit_high[i] = 0.0
+    for k in range(last + 1):
+        start, end = z[k] if k else -np.inf, z[k + 1] if k < last else np.inf
+        before, _ = _cdf_and_moment(start, 0)
+        mass, per_rise = _cdf_and_moment(end, 0)[0] - before, 1 / (z[k + 1] - z[k])
+        if_passed, if_short = _segment_crps(start, end, end, 0), _segment_crps(start, end, start, 0)
+        for i in range(size):
+            slope, excess = (knots[k + 1, i] - knots[k, i]) * per_rise, outcome[i] - knots[k, i]
+            if not slope > 0:
+                pit_low[i] += mass * (excess > tolerance[i])
+                pit_high[i] += mass * (excess >= -tolerance[i])
+                scores[i] += max(-excess, 0.0) if k == 0 else max(excess, 0.0) if k == last else 0.0
                 continue
-            mass, excess = _cdf_and_moment(end, 0)[0] - before, seen - knots[i, k]
-            low += mass * (excess > tolerance[i])
-            high += mass * (excess >= -tolerance[i])
-            area += max(-excess, 0.0) if k == 0 else max(excess, 0.0) if k == last else 0.0
-        scores[i], pit_low[i], pit_high[i] = max(area, 0.0), min(low, 1.0), min(high, 1.0)
+            turn = z[k] + excess / slope
+            area, share = (if_passed, mass) if turn >= end else (if_short, 0.0)
+            if start < turn < end:
+                area, share = (
+                    _segment_crps(start, end, turn, 0),
+                    _cdf_and_moment(turn, 0)[0] - before,
+                )
+            scores[i] += slope * area
+            pit_low[i] += share
+            pit_high[i] += share
+    for i in range(size):  # an outcome on a knot gets exactly the knot's level
+        pit_low[i], pit_high[i] = (
+            np.rint(pit_low[i] * 1e12) / 1e12,
+            np.rint(pit_high[i] * 1e12) / 1e12,
+        )
     return scores, pit_low, pit_high
 
 

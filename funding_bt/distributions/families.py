@@ -6,7 +6,7 @@ same thing with a G that only applies the caps. NaN means "undefined for this ta
 """
 
 from collections.abc import Mapping, Sequence
-from functools import cache, lru_cache
+from functools import lru_cache
 from statistics import NormalDist
 from typing import Any, ClassVar, Literal, NamedTuple, Self
 
@@ -15,7 +15,7 @@ from numpy.typing import ArrayLike
 
 from funding_bt.arrays import Bools, Floats, Ints, Rows
 from funding_bt.distributions import closed_forms
-from funding_bt.distributions.closed_forms import MOST_DF
+from funding_bt.distributions.closed_forms import MOST_DF, round_outwards
 from funding_bt.errors import InputError
 from funding_bt.mechanism.transform import Transform
 
@@ -82,7 +82,11 @@ class Distribution:
         raise NotImplementedError
 
     def quantile(self, g: Transform, level: float) -> Floats:
-        """Return the quantile of G(A) at any level strictly between 0 and 1."""
+        """Return the quantile of G(A) at any level strictly between 0 and 1.
+
+        One that falls on a point mass is rounded as the venue rounds what it pays. So an outcome
+        lies between two quantiles exactly when its PIT interval meets their levels.
+        """
         raise NotImplementedError
 
     def quantile_columns(self, g: Transform) -> dict[str, Floats]:
@@ -181,7 +185,10 @@ class Normal(Distribution):
         return closed_forms.mean_and_flat_mass(self.loc, self.scale, self._degrees(), g)
 
     def quantile(self, g: Transform, level: float) -> Floats:
-        return g.apply(self.loc + _NORMAL.inv_cdf(level) * self.scale)
+        standard = standard_quantiles(level)
+        return closed_forms.paid_quantiles(
+            self.loc, self.scale, self._degrees(), g, level, standard
+        )
 
     def score(self, g: Transform, outcome: Floats) -> Scores:
         """Score the outcomes. The log score is NaN where the distribution rules one out."""
@@ -240,9 +247,6 @@ class StudentT(Normal):
     def is_valid(self) -> Bools:
         return super().is_valid() & np.isin(self.df, range(2, MOST_DF + 1))
 
-    def quantile(self, g: Transform, level: float) -> Floats:
-        return g.apply(self.loc + standard_quantiles(level)[self.df.astype(np.intp)] * self.scale)
-
 
 class Samples(Distribution):
     """The empirical distribution of some equally likely values.
@@ -300,9 +304,12 @@ class Samples(Distribution):
         return self.samples.cumsum(axis=1)[rows, sizes - 1] / sizes, _undefined(len(rows))
 
     def quantile(self, g: Transform, level: float) -> Floats:
-        """Return the least sample that has at least `level` of the samples at or below it."""
-        place = np.ceil((level * self.sizes()).round(9)).astype(np.intp) - 1
-        return np.asarray(self.samples[np.arange(len(place)), place.clip(0)])
+        """Return the sample at this level, or of two that share it, the one further out."""
+        sizes = self.sizes()
+        below = (level * sizes).round(9)
+        place = (np.floor(below) if level > 0.5 else np.ceil(below) - 1).clip(0, sizes - 1)
+        sample = self.samples[np.arange(len(place)), place.astype(np.intp)]
+        return np.asarray(round_outwards(sample, level, g.rounding))
 
     def score(self, g: Transform, outcome: Floats) -> Scores:
         crps, low, high = closed_forms.score_samples(
@@ -357,6 +364,15 @@ class Quantiles(Distribution):
         columns = _knot_columns(knots)
         return Quantiles.from_columns({name: settlements * columns[name] for name in columns})
 
+    def as_stored(self, g: Transform) -> Self:
+        """Round the quantiles within the venue's unit of a neighbour: they are one rate."""
+        knots = np.array(self._knots())
+        close = np.zeros((len(knots) + 1, len(self.loc)), bool)
+        close[1:-1] = np.diff(knots, axis=0) < g.rounding
+        knot, row = np.nonzero(close[1:] | close[:-1])
+        knots[knot, row] = round_outwards(knots[knot, row], np.take(_LEVELS, knot), g.rounding[row])
+        return self.from_columns(dict(zip(self.COLUMNS, (self.loc, *knots), strict=True)))
+
     def mean_and_flat_mass(self, g: Transform) -> tuple[Floats, Floats]:
         return self.loc, _undefined(len(self.loc))
 
@@ -366,7 +382,7 @@ class Quantiles(Distribution):
         return interpolate(np.column_stack(self._knots()), _LEVELS, (level,))[:, 0]
 
     def score(self, g: Transform, outcome: Floats) -> Scores:
-        knots = np.column_stack(self._knots())
+        knots = np.array(self._knots())
         crps, low, high = closed_forms.score_knots(knots, _KNOTS, outcome, g.tolerance)
         return Scores(crps, _undefined(len(outcome)), low, high)
 
@@ -376,7 +392,7 @@ FAMILIES: dict[str, type[Distribution]] = {
 }
 
 
-@cache
+@lru_cache(maxsize=4096)
 def standard_quantiles(level: float) -> Floats:
     """Return a quantile of the standard t for each degree of freedom. Index 0 is the normal's."""
     return np.array([closed_forms.standard_quantile(level, df) for df in range(MOST_DF + 1)])
@@ -388,7 +404,7 @@ def interpolate(values: Floats, levels: tuple[float, ...], wanted: tuple[float, 
     They are linear in the normal score, between the levels and beyond them.
     """
     segment, along = _segments(levels, wanted)
-    left, right = values[..., segment], values[..., segment + 1]
+    left, right = values.take(segment, axis=-1), values.take(segment + 1, axis=-1)
     return np.where(along == 1, right, left + along * (right - left))
 
 

@@ -164,7 +164,7 @@ def test_samples_are_scored_as_their_empirical_distribution_with_ties():
     scores = distribution.score(g, one(1))
     assert scores.crps[0] / BP == pytest.approx(0.08, abs=1e-6)
     assert (scores.pit_low[0], scores.pit_high[0]) == (0.2, 0.8)
-    assert [distribution.quantile(g, level)[0] / BP for level in (0.2, 0.21, 0.9)] == pytest.approx(
+    assert [distribution.quantile(g, level)[0] / BP for level in (0.2, 0.21, 0.8)] == pytest.approx(
         [0, 1, 2]
     )
 
