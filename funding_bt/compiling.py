@@ -1,5 +1,6 @@
 """Compiling hot loops with numba, with a disk cache that is never stale."""
 
+import gc
 import hashlib
 import re
 from collections.abc import Callable
@@ -24,12 +25,20 @@ _PACKAGE = Path(__file__).parent
 _IMPORT = re.compile(rb"^from funding_bt([\w.]*) import (\([^)]*|.*)", re.MULTILINE)
 
 
-def compiled(function: Function) -> Function:
+def compiled(function: Function, *, allocates: bool = True) -> Function:
     """Compile a function on first use, cache it on disk, and release the GIL while it runs."""
-    dispatcher = numba.njit(**_OPTIONS)(function)
+    dispatcher = numba.njit(_nrt=allocates, **_OPTIONS)(function)
     with suppress(RuntimeError):  # neither the package's folder nor the user's can be written
         dispatcher._cache = _Cache(function)
     return cast(Function, dispatcher)
+
+
+def in_place(function: Function) -> Function:
+    """Do as `compiled` does for a function that only fills arrays that it is given.
+
+    It needs no reference counts, so it compiles faster.
+    """
+    return compiled(function, allocates=False)
 
 
 def subroutine(function: Function) -> Function:
@@ -81,18 +90,24 @@ def _read_module(path: Path) -> tuple[bytes, list[Path]]:
     return hashlib.sha256(text).digest(), [module for module in imported if module.is_file()]
 
 
-class _Announcer(event.Listener):  # type: ignore[misc]
-    """Says once why a first run is slow."""
+class _WhileCompiling(event.Listener):  # type: ignore[misc]
+    """Says once why a first run is slow, and pauses garbage collection, which slows it more."""
 
-    said = False
+    said, depth, was_collecting = False, 0, True  # numba compiles under one lock
 
     def on_start(self, _: object) -> None:
         if not self.said:
             self.said = True
             log.info("Compiling numerical loops. Later runs reuse them.")
+        if not self.depth:
+            self.was_collecting = gc.isenabled()
+            gc.disable()
+        self.depth += 1
 
     def on_end(self, _: object) -> None:
-        pass
+        self.depth -= 1
+        if not self.depth and self.was_collecting:
+            gc.enable()
 
 
-event.register("numba:compile", _Announcer())
+event.register("numba:compile", _WhileCompiling())

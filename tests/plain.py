@@ -66,7 +66,23 @@ class Window:
         table = np.array([[x[t - k] for k in range(lags + 1)] for t in whole]).reshape(-1, lags + 1)
         return table[:, 0], table[:, 1:]
 
+    def paths(self, pay, settlements, count):
+        """The sums of `pay` on many paths of the latest fit, from an origin with no stale bar."""
+        (weights, variance, guard), x = self.fit, self.deviations()
+        low, high = (self.low, self.high) if guard else (-np.inf, np.inf)
+        random, total = np.random.default_rng(max(x)), np.zeros(count)
+        lags = np.outer([x[max(x) - k] for k in range(len(weights))], np.ones(count))
+        for _ in range(settlements):
+            integral = 0.0
+            for weight in self.steps.values():
+                shock = min(np.sqrt(variance), high - low) * random.standard_normal(count)
+                lags = np.vstack([np.clip(weights @ lags, low, high) + shock, lags[:-1]])
+                integral += weight * (self.mean + lags[0])
+            total += pay(integral)
+        return total
+
     def distribution(self, weights, variance, guard):
+        self.fit = (np.array(weights), variance, guard)
         x, lags = self.deviations(), len(weights)
         latest, end = max(x), max(self.steps)
         path = {t: x[t] for t in range(latest - lags + 1, latest + 1) if t in x}

@@ -11,7 +11,7 @@ from statistics import NormalDist
 from typing import Any, ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from funding_bt.arrays import Bools, Floats, Ints, Rows
 from funding_bt.distributions import closed_forms
@@ -398,7 +398,9 @@ def standard_quantiles(level: float) -> Floats:
     return np.array([closed_forms.standard_quantile(level, df) for df in range(MOST_DF + 1)])
 
 
-def interpolate(values: Floats, levels: tuple[float, ...], wanted: tuple[float, ...]) -> Floats:
+def interpolate(
+    values: NDArray[np.floating], levels: tuple[float, ...], wanted: tuple[float, ...]
+) -> Floats:
     """Read quantiles at the `wanted` levels from those at `levels`, along the last axis.
 
     They are linear in the normal score, between the levels and beyond them.

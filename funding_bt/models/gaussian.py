@@ -8,15 +8,15 @@ from typing import ClassVar, Literal
 import numpy as np
 
 from funding_bt.arrays import Bools, Floats, Ints, Rows, within
-from funding_bt.distributions.families import Normal, Samples
+from funding_bt.distributions.families import Normal, Quantiles
 from funding_bt.market.series import Series
 from funding_bt.models._kernels import recursion
 from funding_bt.models._kernels.recursion import Recursions
 from funding_bt.models._kernels.steps import ForecastWeights
 from funding_bt.models._kernels.windows import MeanRange, PairSums, Windows, cut_windows
+from funding_bt.models.horizons import summarise_paths
 from funding_bt.models.inputs import InputSeries, choose_inputs, forecast_weights
 from funding_bt.models.interface import Forecast, Model, Pool, Skip, Targets
-from funding_bt.models.shocks import PATHS, draw_shocks
 
 Details = defaultdict[str, Counter[str]]
 
@@ -53,7 +53,8 @@ class GaussianModel(Model, frozen=True):
     input: Literal["auto", "rates"] = "auto"
     kernel: Literal["venue", "linear", "equal"] = "venue"
 
-    hourly: ClassVar[bool] = False
+    hourly: ClassVar[bool] = False  # whether finer bars are averaged by the hour
+    geometric: ClassVar[bool] = True  # whether each lag's coefficient is a fixed share of the last
 
     def recursions(
         self, view: WindowedInput, pool: Pool, details: Details
@@ -81,12 +82,8 @@ class GaussianModel(Model, frozen=True):
         if self.kernel != "venue":
             forced = replace(targets.terms, linear=np.full(size, self.kernel == "linear"))
             targets = replace(targets, terms=forced)
-        summed = targets.horizon is not None
-        paths, loc, scale = (
-            np.full((size * summed, PATHS), np.nan),
-            np.empty(size),
-            np.full(size, np.nan),
-        )
+        family = Normal if targets.horizon is None else Quantiles
+        parameters = np.full((len(family.COLUMNS), size), np.nan)
         from_premium = np.zeros(size, bool)
         details: Details = defaultdict(Counter)
         for view in self.views(series, targets.origin, targets.hours, targets.terms.uses_premium):
@@ -97,23 +94,14 @@ class GaussianModel(Model, frozen=True):
             from_premium[view.rows] = inputs.bars is not None
             for rows, fits in self.recursions(view, pool, details):
                 weights, place = ahead.take(rows), within(view.rows, rows, size)
-                if summed:
-                    paths[place] = _summed_paths(inputs, fits, weights, asked.take(rows))
+                if targets.horizon is None:
+                    excess, parameters[1, place] = self.moments(inputs, fits, weights)
+                    parameters[0, place] = weights.known + weights.weight * fits.mean + excess
                 else:
-                    excess, scale[place] = self.moments(inputs, fits, weights)
-                    loc[place] = weights.known + weights.weight * fits.mean + excess
-        skip = np.isnan(paths[:, 0] if summed else scale) * int(Skip.TOO_FEW_OBSERVATIONS)
-        distribution = (
-            Samples.from_columns({"samples": np.sort(paths)}) if summed else Normal(loc, scale)
-        )
+                    parameters[:, place] = summarise_paths(
+                        inputs, fits, weights, asked.take(rows), self.geometric
+                    )
+        skip = np.isnan(parameters[1]) * int(Skip.TOO_FEW_OBSERVATIONS)
+        distribution = family.from_columns(dict(zip(family.COLUMNS, parameters, strict=True)))
         recorded = {name: dict(counts) for name, counts in details.items()}
         return Forecast(distribution, from_premium, from_premium, skip, recorded)
-
-
-def _summed_paths(
-    inputs: InputSeries, fits: Recursions, ahead: ForecastWeights, targets: Targets
-) -> Floats:
-    settlements = targets.settlements
-    shocks = draw_shocks(targets.origin, ahead.stale + ahead.steps + (settlements - 1) * ahead.bars)
-    g = targets.terms.transform.caps_only(np.full(len(targets), inputs.bars is None))
-    return recursion.summed_paths(inputs.value, inputs.step, fits, ahead, g, settlements, shocks)

@@ -69,6 +69,8 @@ class Attention(Proxy, frozen=True):
 
     market_lags: Annotated[int, Meta(ge=0, le=DEFAULT_LAGS)] = 0
 
+    geometric: ClassVar[bool] = False
+
     @property
     def pools(self) -> bool:
         return self.market_lags > 0

@@ -71,7 +71,7 @@ def test_a_sum_with_a_gap_in_it_is_not_scored():
 
 
 @pytest.mark.parametrize("model", ["ou", "recurrent", "attention:guard=false", "adaptive"])
-def test_paths_over_one_settlement_agree_with_the_exact_law(model):
+def test_paths_over_one_settlement_agree_with_the_exact_distribution(model):
     exact, paths = (
         backtest("gate", simulation={"level_bp": -9}, models=model, horizons=horizon).forecasts
         for horizon in (None, "8h")
@@ -85,16 +85,15 @@ def test_ous_sum_matches_the_moments_of_an_ar1():
     x = -20 + wander(np.random.default_rng(2), 400, phi=0.7)
     run = backtest("gate", data=settlements(np.arange(400) * 8, x, "A"), models="ou", horizons="7d")
     ratios = []
-    for i, samples in enumerate(run.forecasts["samples"], start=21):
+    for i, (got, low, high) in enumerate(run.forecasts.select("mean", "q10", "q90").rows(), 21):
         window = x[i - 20 : i + 1]
         d = window - window.mean()
         phi = np.clip(d[1:] @ d[:-1] / (d[:-1] @ d[:-1]), 0.001, 0.999)
         reach = np.cumsum(phi ** np.arange(21))
         deviation = np.sqrt(np.sum((d[1:] - phi * d[:-1]) ** 2) / 19 * np.sum(reach**2))
         mean = 21 * window.mean() + d[-1] * phi * reach[-1]
-        ratios.append(
-            ((samples.mean() / BP - mean) / deviation, samples.std(ddof=0) / BP / deviation)
-        )
+        width = 2 * stats.norm.ppf(0.9) * deviation
+        ratios.append(((got / BP - mean) / deviation, (high - low) / BP / width))
     assert np.mean(ratios, axis=0) == pytest.approx([0, 1], abs=0.015)
 
 
@@ -104,7 +103,7 @@ def test_ous_sums_are_calibrated_on_a_true_ou():
     assert stats.kstest(run.scores()["pit"][::16], "uniform").pvalue > 0.01
 
 
-def test_overlap_is_stated_and_samples_survive_the_folder(cli):
+def test_overlap_is_stated_and_sums_survive_the_folder(cli):
     result = cli("backtest --venue gate --sample --horizon 24h --out run")
     assert "270 targets scored; they overlap, and amount to 90" in result.stdout
     in_memory = backtest("gate", sample=True, horizons="24h")

@@ -147,7 +147,8 @@ def test_rolling_statistics_equal_direct_ones_on_any_spacing(seed):
         assert tuple(level.take(i)) == pytest.approx((x.mean(), x.min(), x.max()))
         assert decayed[i] == pytest.approx(np.average(x[::-1], weights=0.7 ** np.arange(len(x))))
         v = np.array([values[t - lags : t + 1] for t in whole]).reshape(-1, lags + 1)
-        np.testing.assert_allclose(products[i], (v - x.mean()).T @ (v - x.mean()), atol=1e-10)
+        direct = (v - x.mean()).T @ (v - x.mean())
+        np.testing.assert_allclose(np.tril(products[i]), np.tril(direct), atol=1e-10)
         at = dict(zip(time[inside], x - x.mean(), strict=True))
         a, b = np.array([(at[t], at[t - lags]) for t in at if t - lags in at]).reshape(-1, 2).T
         expected = (a @ a, a @ b, b @ b, len(a))

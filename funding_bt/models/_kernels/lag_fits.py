@@ -4,11 +4,19 @@ Both give the weights of lags 1 to T, then of any of the market's, and the resid
 is NaN where no degree of freedom is left.
 """
 
+from itertools import starmap
+
 import numpy as np
 
-from funding_bt.arrays import Bools, Floats, Ints
-from funding_bt.compiling import compiled, inlined, subroutine
-from funding_bt.models._kernels.lag_products import Regression, fill, lag_products, workspace
+from funding_bt.arrays import Bools, Floats
+from funding_bt.compiling import in_place, inlined, subroutine
+from funding_bt.models._kernels.lag_products import (
+    Regression,
+    Workspace,
+    fill,
+    lag_products,
+    workspace,
+)
 from funding_bt.models._kernels.simd import (
     VECTOR_SIZE,
     broadcast,
@@ -28,24 +36,36 @@ _DOUBTFUL_CONDITION = 1e8
 _DOUBTFUL_AT_ONCE = 256
 
 
-@inlined
-def _variance(residual: float, total: float, rows: int, parameters: int) -> float:
+def _residual_variance(residual: float, total: float, rows: int, parameters: float) -> float:
     if rows < FEWEST_ROWS or rows <= parameters:
         return np.nan
     return residual / (rows - parameters) if residual > EXACT_FIT * abs(total) else 0.0
 
 
-@compiled
-def fit_recurrent(task: Regression) -> tuple[Floats, Floats]:
-    """Fit weights β·α^(k−1): the best α of `DECAYS`, and β by least squares.
+_variance = inlined(_residual_variance)
 
-    With h = Σ α^(k−1)·x[t−k], both h·y and h·h are polynomials in α.
-    """
-    space, size, lags = workspace(task), len(task.start), task.lags
-    products, width, zero = space.products, space.width, broadcast(0.0)
-    weights, variance = np.empty((size, lags)), np.empty(size)
-    terms, out = zero_vectors(2 * lags), zero_vectors(width)
-    cross, square = zero_vectors(len(DECAYS)), zero_vectors(len(DECAYS))
+
+def fit_recurrent(task: Regression) -> tuple[Floats, Floats]:
+    """Fit weights β·α^(k−1): the best α of `DECAYS`, and β by least squares."""
+    weights, variance = np.empty((len(task.start), task.lags)), np.empty(len(task.start))
+    cross, square = zero_vectors(2 * len(DECAYS)).reshape(2, -1, VECTOR_SIZE)
+    terms = zero_vectors(2 * task.lags)
+    _search_decays(task, workspace(task), terms, cross, square, weights, variance)
+    return weights, variance
+
+
+@in_place
+def _search_decays(
+    task: Regression,
+    space: Workspace,
+    terms: Floats,
+    cross: Floats,
+    square: Floats,
+    weights: Floats,
+    variance: Floats,
+) -> None:
+    """With h = Σ α^(k−1)·x[t−k], both h·y and h·h are polynomials in α."""
+    (size, lags), products, width, zero = weights.shape, space.products, space.width, broadcast(0.0)
     for first in range(0, size, VECTOR_SIZE):
         fill(task, first, space)
         for place in range(2 * lags - 1):
@@ -54,34 +74,34 @@ def fit_recurrent(task: Regression) -> tuple[Floats, Floats]:
                 total += load(products, (place - q) * width + q)
             middle = zero if place % 2 else load(products, place // 2 * (width + 1))
             store(terms, place, total + total + middle)
-        _evaluate(products[lags * width : lags * (width + 1)], cross)
-        _evaluate(terms[:-1], square)
+        _evaluate(products, lags * width, lags, cross)
+        _evaluate(terms, 0 * lags, 2 * lags - 1, square)
         decay, weight, explained = broadcast(DECAYS[0]), zero, zero
         for d in range(len(DECAYS)):
             gain = if_greater(load(square, d), zero, load(cross, d) / load(square, d), zero)
             # The margin settles ties, as with one lag, for the smallest α rather than by rounding.
-            fit, bar = gain * load(cross, d), explained * broadcast(1 + EXACT_FIT)
-            decay = if_greater(fit, bar, broadcast(DECAYS[d]), decay)
-            weight = if_greater(fit, bar, gain, weight)
-            explained = if_greater(fit, bar, fit, explained)
+            fit = gain * load(cross, d)
+            bar = fit * broadcast(1 - EXACT_FIT)
+            decay = if_greater(bar, explained, broadcast(DECAYS[d]), decay)
+            weight = if_greater(bar, explained, gain, weight)
+            explained = if_greater(bar, explained, fit, explained)
         for k in range(lags):
             store(terms, k, weight)
             weight *= decay
-        store(out, 0, explained)
+        store(terms, lags, explained)
         for slot in range(min(VECTOR_SIZE, size - first)):
+            i, whole = np.uint64(first + slot), products[width * width - 1, slot]
             for k in range(lags):
-                weights[first + slot, k] = terms[k, slot]
-            whole = products[width * width - 1, slot]
-            variance[first + slot] = _variance(whole - out[0, slot], whole, space.rows[slot], 2)
-    return weights, variance
+                weights[i, k] = terms[k, slot]
+            variance[i] = _variance(whole - terms[lags, slot], whole, space.rows[slot], 2.0)
 
 
 @subroutine
-def _evaluate(terms: Floats, out: Floats) -> None:
+def _evaluate(terms: Floats, first: int, count: int, out: Floats) -> None:
     """Evaluate a polynomial, highest power first, at `DECAYS`: eight at once to hide latency."""
     for at in range(0, len(DECAYS), 8):
         a = b = c = d = e = f = g = h = broadcast(0.0)
-        for k in range(len(terms)):
+        for k in range(first, first + count):
             term = load(terms, k)
             a, b = a * broadcast(DECAYS[at]) + term, b * broadcast(DECAYS[at + 1]) + term
             c, d = c * broadcast(DECAYS[at + 2]) + term, d * broadcast(DECAYS[at + 3]) + term
@@ -94,7 +114,11 @@ def _evaluate(terms: Floats, out: Floats) -> None:
 
 def fit_attention(task: Regression) -> tuple[Floats, Floats]:
     """Fit free weights, of minimum norm where the rows do not determine them."""
-    weights, variance, doubtful = _cholesky_fit(task)
+    space, size = workspace(task), len(task.start)
+    weights, variance = np.empty((size, space.width - 1)), np.empty(size)
+    doubtful = np.empty(size, np.bool_)
+    inverses, probe = zero_vectors(2 * space.width + 4).reshape(2, -1, VECTOR_SIZE)
+    _cholesky_fit(task, space, inverses, probe, weights, variance, doubtful)
     hard = np.flatnonzero(doubtful)
     for first in range(0, len(hard), _DOUBTFUL_AT_ONCE):
         some = hard[first : first + _DOUBTFUL_AT_ONCE]
@@ -106,32 +130,29 @@ def fit_attention(task: Regression) -> tuple[Floats, Floats]:
         weights[some] = np.einsum("nkj,nj->nk", basis, solved)[:, ::-1]
         total = products[:, -1, -1].copy()
         residual = total - (along * solved).sum(axis=1)
-        variance[some] = _variances(residual, total, rows, present.sum(axis=1))
+        fits = zip(residual, total, rows, present.sum(axis=1), strict=True)
+        variance[some] = list(starmap(_residual_variance, fits))
     return weights, variance
 
 
-@compiled
-def _variances(residual: Floats, total: Floats, rows: Ints, rank: Ints) -> Floats:
-    variance = np.empty(len(rows))
-    for i in range(len(rows)):
-        variance[i] = _variance(residual[i], total[i], rows[i], rank[i])
-    return variance
-
-
-@compiled
-def _cholesky_fit(task: Regression) -> tuple[Floats, Floats, Bools]:
+@in_place
+def _cholesky_fit(
+    task: Regression,
+    space: Workspace,
+    inverses: Floats,
+    probe: Floats,
+    weights: Floats,
+    variance: Floats,
+    doubtful: Bools,
+) -> None:
     """Solve the normal equations, and flag those too near singular to trust.
 
     With the outcome last, the factor's last row is the forward solution. Pivots can hide a
     singular matrix, so a second back-substitution, with signs chosen to make it grow, estimates
     the condition number (Cline and others, 1979).
     """
-    space, size = workspace(task), len(task.start)
-    factor, width = space.products, space.width
-    count, last = width - 1, (width - 1) * width
-    weights, variance = np.empty((size, count)), np.empty(size)
-    doubtful, out = np.empty(size, np.bool_), zero_vectors(width + 1)
-    inverses, probe, zero = zero_vectors(width), zero_vectors(width), broadcast(0.0)
+    (size, count), factor, width, zero = weights.shape, space.products, space.width, broadcast(0.0)
+    last = count * width
     for first in range(0, size, VECTOR_SIZE):
         fill(task, first, space)
         total, largest, growth = load(factor, last + count), zero, zero
@@ -154,16 +175,15 @@ def _cholesky_fit(task: Regression) -> tuple[Floats, Floats, Bools]:
             growth += step * step
             store(factor, last + j, rest * load(inverses, j))
             store(probe, j, step)
-        store(out, 0, residual)
-        store(out, 1, total)
-        store(out, 2, growth * largest)
+        store(probe, 0, residual)
+        store(probe, 1, total)
+        store(probe, 2, growth * largest)
         for slot in range(min(VECTOR_SIZE, size - first)):
-            i = first + slot
+            i = np.uint64(first + slot)
             for k in range(count):
                 weights[i, k] = factor[np.uint64(last + count - 1 - k), slot]
-            variance[i] = _variance(out[0, slot], out[1, slot], space.rows[slot], count)
-            doubtful[i] = not out[2, slot] < _DOUBTFUL_CONDITION
-    return weights, variance, doubtful
+            variance[i] = _variance(probe[0, slot], probe[1, slot], space.rows[slot], 1.0 * count)
+            doubtful[i] = not probe[2, slot] < _DOUBTFUL_CONDITION
 
 
 @inlined

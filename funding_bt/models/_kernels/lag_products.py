@@ -5,12 +5,12 @@ centre. It counts only if all its x lie in the window with no gap. Every sum com
 own points, so nothing drifts.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from funding_bt.arrays import Floats, Ints
-from funding_bt.compiling import compiled, subroutine
+from funding_bt.compiling import in_place, inlined, subroutine
 from funding_bt.models._kernels.simd import (
     VECTOR_SIZE,
     broadcast,
@@ -20,7 +20,8 @@ from funding_bt.models._kernels.simd import (
     zero_vectors,
 )
 
-SPARE = 3  # rows past the end, which loops that take four at a time may touch
+_DOTS_A_PASS = 12  # enough sums at once to hide the latency of each
+_SPARE_ROWS = 3  # past the last, which a loop that takes four at a time may touch
 
 
 class Regression(NamedTuple):
@@ -46,7 +47,11 @@ class Regression(NamedTuple):
 
 
 class Workspace(NamedTuple):
-    """`products[p * width + q]` is Σ v[p]·v[q] for q ≤ p, over `rows` rows, in each window."""
+    """`products[p * width + q]` is Σ v[p]·v[q] for q ≤ p, over `rows` rows, in each window.
+
+    `x` and `market` hold the windows, and `counted` is 1 on the rows that count. `edges` lists the
+    points after which that changes, with their number last.
+    """
 
     products: Floats
     width: int
@@ -58,58 +63,56 @@ class Workspace(NamedTuple):
     edges: Ints
 
 
-@compiled
 def workspace(task: Regression) -> Workspace:
     """Allocate room for the longest of the windows."""
-    longest, width = task.lags, task.market_lags + task.lags + 1
-    for i in range(len(task.start)):
-        longest = max(longest, task.stop[i] - task.start[i])
-    length = longest + 1 + SPARE
-    return Workspace(
-        zero_vectors((width + SPARE) * width),
-        width,
-        np.zeros(VECTOR_SIZE, np.int64),
-        zero_vectors(length),
-        zero_vectors(length),
-        zero_vectors(length),
-        zero_vectors(length),
-        np.empty(length, np.int64),
-    )
+    width = task.market_lags + task.lags + 1
+    length = int((task.stop - task.start).max(initial=task.lags)) + _DOTS_A_PASS
+    room = zero_vectors(4 * length + (width + _SPARE_ROWS) * width)
+    x, market, counted, masked = room[: 4 * length].reshape(4, length, VECTOR_SIZE)
+    rows, edges = np.zeros(VECTOR_SIZE, np.int64), np.empty(length, np.int64)
+    return Workspace(room[4 * length :], width, rows, x, market, counted, masked, edges)
 
 
-@subroutine
+@in_place
 def fill(task: Regression, first: int, space: Workspace) -> None:
     """Sum the products of the windows from `first` on. Slots past the last window repeat it."""
     lags, extra, width = task.lags, task.market_lags, space.width
-    none, along = int(np.int64(0)), int(np.int64(1))  # numba would compile anew for each literal
-    length = _slide(task, first, space) or _gather(task, first, space)
-    for p in range(extra):
-        _mask(space, space.market, extra - p, lags, length)
-        _dots(space, space.market, extra, p + 1, lags, length, p * width, along)
-        _dots(space, space.x, lags, lags + 1, lags, length, extra * width + p, width)
-    _mask(space, space.x, none, lags, length)
-    _dots(space, space.x, lags, lags + 1, lags, length, (width - 1) * width + extra, along)
-    _shift_back(space, lags, length)
+    slid = _slide(task, first, space)
+    length, factors = (slid, space.x) if slid else (_gather(task, first, space), space.masked)
+    # The market's lags, then the outcome, against each of x's lags; and the market against itself.
+    for p in range(extra + 1):
+        is_market = p < extra
+        source, lag = (space.market, extra - p) if is_market else (space.x, 0)
+        for t in range(lags, 0 if slid else length):
+            store(space.masked, t, load(space.counted, t) * load(source, t - lag))
+        place, stride = (
+            (extra * width + p, width) if is_market else ((width - 1) * width + extra, 1)
+        )
+        _dots(space.products, place, stride, factors, space.x, lags, lags + 1, lags, length)
+        if is_market:
+            along = int(np.int64(1))  # numba would compile anew for a literal
+            _dots(space.products, p * width, along, factors, source, extra, p + 1, lags, length)
+    _shift_back(space, lags)
 
 
 @subroutine
 def _slide(task: Regression, first: int, space: Workspace) -> int:
     """Do as `_gather` does, faster, if the windows are one step apart with no gap. Else give 0."""
-    start, stop = task.start, task.stop
-    length = int(stop[first] - start[first])
-    usual = first + VECTOR_SIZE <= len(start) and not task.market_lags and length > task.lags
+    start, stop, lags = task.start, task.stop, task.lags
+    length = stop[first] - start[first]
+    usual = first + VECTOR_SIZE <= len(start) and not task.market_lags and length > lags
     for slot in range(VECTOR_SIZE if usual else 0):
         usual &= start[first + slot] == start[first] + slot == stop[first + slot] - length
+        space.rows[slot] = length - lags
     if not usual or task.run_length[stop[first + VECTOR_SIZE - 1] - 1] < length + VECTOR_SIZE - 2:
         return 0
-    centre = load(task.centre, first)
+    centre, begin = load(task.centre, first), start[first]
     for t in range(length):
-        store(space.x, t, load(task.values, start[first] + t) - centre)
-        store(space.counted, t, broadcast(t >= task.lags))
-    store(space.counted, length, broadcast(0.0))
-    for slot in range(VECTOR_SIZE):
-        space.rows[slot] = length - task.lags
-    return length
+        store(space.x, t, load(task.values, begin + t) - centre)
+    for t, counts in ((lags - 1, 0.0), (lags, 1.0), (length - 1, 1.0), (length, 0.0)):
+        store(space.counted, t, broadcast(counts))
+    space.edges[0], space.edges[1], space.edges[-1] = lags - 1, length - 1, 2
+    return int(length)
 
 
 @subroutine
@@ -134,54 +137,61 @@ def _gather(task: Regression, first: int, space: Workspace) -> int:
         for t in range(begin, length if market_lags else 0):
             space.market[t, slot] = market[offset + t] - market_centre[i]
         counted[length, slot], space.rows[slot] = 0.0, rows
+    count = 0
+    for t in range(lags - 1, length):
+        space.edges[count] = t
+        count += differ(load(counted, t), load(counted, t + 1))
+    # Edges are taken two at a time, so a point that is no edge stands in for any that is lacking.
+    space.edges[count] = space.edges[count + 1] = length + 1
+    store(counted, length + 1, load(counted, length + 2))
+    space.edges[-1] = count
     return length
 
 
 @subroutine
-def _mask(space: Workspace, source: Floats, lag: int, lags: int, length: int) -> None:
-    for t in range(lags, length):
-        store(space.masked, t, load(space.counted, t) * load(source, t - lag))
-
-
-@subroutine
 def _dots(
-    space: Workspace,
+    out: Floats,
+    place: int,
+    stride: int,
+    factors: Floats,
     source: Floats,
     oldest: int,
     count: int,
-    lags: int,
-    length: int,
-    place: int,
-    stride: int,
+    start: int,
+    stop: int,
 ) -> None:
-    """Store Σ masked[t]·source[t − lag] for `count` lags from `oldest` down, from `place` on."""
-    masked, products = space.masked, space.products
-    for k in range(0, count, 4):
-        a = b = c = d = broadcast(0.0)
-        for t in range(lags, length):
-            factor, at = load(masked, t), t - oldest + k
-            a += factor * load(source, at)
-            b += factor * load(source, at + 1)
-            c += factor * load(source, at + 2)
-            d += factor * load(source, at + 3)
-        for j in range(min(4, count - k)):
-            total = a if j == 0 else b if j == 1 else c if j == 2 else d
-            store(products, place + (k + j) * stride, total)
+    """Store Σ factors[t]·source[t − lag] for `count` lags from `oldest` down, from `place` on."""
+    zero = broadcast(0.0)
+    for k in range(0, count, _DOTS_A_PASS):
+        a = b = c = (zero, zero, zero, zero)
+        for t in range(start, stop):
+            factor, at = load(factors, t), t - oldest + k
+            a = _add_four(a, factor, source, at)
+            b = _add_four(b, factor, source, at + 4)
+            c = _add_four(c, factor, source, at + 8)
+        totals = a + b + c
+        for j in range(min(_DOTS_A_PASS, count - k)):
+            store(out, place + (k + j) * stride, totals[j])
+
+
+@inlined
+def _add_four(sums: Any, factor: Any, source: Floats, at: int) -> Any:
+    return (
+        sums[0] + factor * load(source, at),
+        sums[1] + factor * load(source, at + 1),
+        sums[2] + factor * load(source, at + 2),
+        sums[3] + factor * load(source, at + 3),
+    )
 
 
 @subroutine
-def _shift_back(space: Workspace, lags: int, length: int) -> None:
+def _shift_back(space: Workspace, lags: int) -> None:
     """Derive each row of x's products from the next, which sums the same rows one step later.
 
     They differ only at the edges of the runs of rows that count.
     """
     products, width, x, counted = space.products, space.width, space.x, space.counted
-    edges, count, extra = space.edges, 0, width - lags - 1
-    for t in range(lags - 1, length):
-        edges[count] = t
-        count += differ(load(counted, t), load(counted, t + 1))
-    edges[count] = edges[count + 1] = length + 1
-    store(counted, length + 1, load(counted, length + 2))  # so that this stand-in is no edge
+    edges, count, extra = space.edges, space.edges[-1], width - lags - 1
     for p in range(lags - 1, -1, -1):
         row = (extra + p) * width + extra
         source = row + width + 1
@@ -195,18 +205,13 @@ def _shift_back(space: Workspace, lags: int, length: int) -> None:
             source = row
 
 
-@compiled
 def lag_products(task: Regression) -> tuple[Floats, Ints]:
-    """Return each window's Σ v·vᵀ as a whole matrix, and its number of rows."""
+    """Return each window's Σ v·vᵀ, filled in its lower triangle, and its number of rows."""
     space, size = workspace(task), len(task.start)
-    width = space.width
-    products, rows = np.empty((size, width, width)), np.empty(size, np.int64)
+    width, room = space.width, -(-size // VECTOR_SIZE) * VECTOR_SIZE
+    products, rows = np.empty((room, width * width)), np.empty(room, np.int64)
     for first in range(0, size, VECTOR_SIZE):
         fill(task, first, space)
-        for slot in range(min(VECTOR_SIZE, size - first)):
-            rows[first + slot] = space.rows[slot]
-            for p in range(width):
-                for q in range(width):
-                    product = space.products[max(p, q) * width + min(p, q), slot]
-                    products[first + slot, p, q] = product
-    return products, rows
+        products[first : first + VECTOR_SIZE] = space.products[: width * width].T
+        rows[first : first + VECTOR_SIZE] = space.rows
+    return products[:size].reshape(size, width, width), rows[:size]

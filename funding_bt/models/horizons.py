@@ -1,0 +1,87 @@
+"""The distribution of a sum over a horizon, from paths of a fitted recursion.
+
+Few paths are enough because their shocks are stratified twice. At each step they fall one in each
+of as many equally likely ranges as there are paths. Along each path they are shifted to a total
+that is one of as many evenly spaced quantiles. The shocks depend on the origin and the path's
+length alone, so a forecast is the same in any run that makes it.
+"""
+
+from functools import lru_cache
+from statistics import NormalDist
+
+import numpy as np
+
+from funding_bt.arrays import Floats, Ints, as_rows, value_counts
+from funding_bt.distributions.families import QUANTILES, interpolate
+from funding_bt.models._kernels.paths import Shocks, Singles, summed_paths
+from funding_bt.models._kernels.recursion import Recursions
+from funding_bt.models._kernels.simd import SINGLES_VECTOR_SIZE, zero_vectors
+from funding_bt.models._kernels.steps import ForecastWeights
+from funding_bt.models.inputs import InputSeries
+from funding_bt.models.interface import Targets
+
+SEED = 168
+# The paths halve, from the most to the fewest, as the work for one path doubles.
+MOST_PATHS, FEWEST_PATHS = 128, 32
+WORK_AN_HOUR = 100_000  # in multiplications, for each hour between origins
+WORK_A_STEP = 8  # besides one for each free coefficient
+
+_STARTS = 509  # a prime, so that regularly spaced origins use them all
+
+
+def summarise_paths(
+    inputs: InputSeries, fits: Recursions, ahead: ForecastWeights, targets: Targets, geometric: bool
+) -> Floats:
+    """Return the mean and the `QUANTILES` of each target's sum, as eight rows."""
+    lags, settlements = fits.coefficients.shape[1], targets.settlements
+    g = targets.terms.transform.caps_only(np.full(len(targets), inputs.bars is None))
+    lengths = ahead.stale + ahead.steps + (settlements - 1) * ahead.bars
+    affordable = (
+        WORK_AN_HOUR * targets.hours / (lengths * (WORK_A_STEP + (0 if geometric else lags)))
+    )
+    counts = 1 << np.log2(affordable.clip(FEWEST_PATHS, MOST_PATHS)).astype(np.int64)
+    summary, history = (
+        np.empty((1 + len(QUANTILES), len(targets))),
+        zero_vectors(2 * lags, np.float32),
+    )
+    for paths in value_counts(counts):
+        rows = as_rows(counts == paths)
+        shocks = draw_shocks(targets.origin[rows], int(lengths[rows].max()), paths)
+        excess = np.zeros((len(shocks.first), paths), np.float32)
+        steady = summed_paths(
+            inputs.value, inputs.step, fits.take(rows), geometric, ahead.take(rows), g.take(rows),
+            settlements[rows], shocks, history, excess,
+        )  # fmt: skip
+        excess.sort()
+        summary[0, rows] = steady + excess.mean(axis=1)
+        quantiles = interpolate(excess, _midpoints(paths), tuple(QUANTILES.values()))
+        summary[1:, rows] = steady + quantiles.T
+    return summary
+
+
+def draw_shocks(origins: Ints, longest: int, paths: int) -> Shocks:
+    """Return the shocks for some origins' paths, which take up to `longest` steps."""
+    return Shocks(
+        *_shock_table(1 << (longest + _STARTS).bit_length(), paths), origins // 60 % _STARTS
+    )
+
+
+@lru_cache(maxsize=8)
+def _shock_table(steps: int, paths: int) -> tuple[Singles, Singles, Singles]:
+    """Draw the shocks, totals and strata of `Shocks`. A longer table begins with each shorter."""
+    ndtri = np.vectorize(NormalDist().inv_cdf)  # scipy's would cost more to import
+    order, place = np.random.default_rng(SEED).random((steps, 2, paths)).transpose(1, 0, 2)
+    shocks = ndtri((order.argsort(axis=1) + place) / paths)
+    totals = shocks.cumsum(axis=0) - shocks
+
+    def by_vector(table: Floats) -> Singles:
+        vectors = table.reshape(len(table), -1, SINGLES_VECTOR_SIZE).transpose(1, 0, 2)
+        aligned = zero_vectors(table.size // SINGLES_VECTOR_SIZE, np.float32).reshape(vectors.shape)
+        aligned[:] = vectors
+        return aligned
+
+    return by_vector(shocks), by_vector(totals), by_vector(ndtri([_midpoints(paths)]))[:, 0]
+
+
+def _midpoints(paths: int) -> tuple[float, ...]:
+    return tuple((path + 0.5) / paths for path in range(paths))
