@@ -180,31 +180,3 @@ def _gap(table: str, edges: Ints, step: int) -> Row:
         "missing": missing,
         "missing_hours": missing * step / HOUR,
     }
-
-
-def list_data(venue: Any = None, *, symbols: Any = None, store: Any = None) -> pl.DataFrame:
-    return Inventory(venue, symbols, store).summary()
-
-
-def list_gaps(venue: Any = None, *, symbols: Any = None, store: Any = None) -> pl.DataFrame:
-    return Inventory(venue, symbols, store).gaps()
-
-
-def list_sources(venue: Any = None, *, symbols: Any = None, store: Any = None) -> pl.DataFrame:
-    return Inventory(venue, symbols, store).sources()
-
-
-def remove_data(
-    venue: Any = None,
-    *,
-    symbols: Any = None,
-    source: Any = None,
-    start: Any = None,
-    end: Any = None,
-    store: Any = None,
-) -> pl.DataFrame:
-    from funding_bt.arguments import period
-
-    if not source and not (venue and symbols):
-        raise InputError("Say what to remove: give --source, or --venue with --symbol.")
-    return Inventory(venue, symbols, store).remove(source, period(start, end))

@@ -1,1 +1,1 @@
-"""Settlement and premium tables, their validation, and the simulator."""
+"""Market data: its tables, their validation, the store and the simulator."""

@@ -65,7 +65,7 @@ def _signs_of_unit(series: Series, g: Transform, group: Ints) -> Iterator[tuple[
     if size.max() < 0.99 * min(_LARGE, hundredfold_flat, g.cap.min()):
         return
 
-    def count(rows: Bools | Ints) -> Floats:
+    def count(rows: Bools | Ints) -> Ints:
         return np.bincount(group, rows)
 
     def shown(rows: Bools, guilty_groups: Bools) -> Bools:
@@ -111,9 +111,6 @@ def _signs_of_unit(series: Series, g: Transform, group: Ints) -> Iterator[tuple[
     # What is left is a quiet spell in percent: large, and never at the interest rate.
     # An interest of zero is the same in every unit, so it clears nothing.
     suspect = mostly_large & (count(on_flat & (rate != 0)) == 0) & (paid >= _FEWEST_TO_JUDGE_DIGITS)
-    problem = f"which is the interest rate in percent, and it never pays the true one. {_UNIT_CURE}"
-    yield shown(in_percent, suspect), problem
-
     places = min(series.venue.decimals, 8) - 2
     two_short = (count(_has_more_places(rate, places)) == 0) & (
         count(_has_more_places(rate, places - 1)) > paid / 2
@@ -123,13 +120,16 @@ def _signs_of_unit(series: Series, g: Transform, group: Ints) -> Iterator[tuple[
     )
     yield shown(large, suspect & two_short), problem
 
+    suspect &= (flats == 0) & (paid >= _FEWEST_TO_JUDGE_SIZE)
+    problem = f"which is the interest rate in percent, and it never pays the true one. {_UNIT_CURE}"
+    yield shown(in_percent, suspect), problem
+
     # To go from a large positive rate to a negative one, a premium must cross the dead zone.
     crossings = count(np.append(False, rate[1:] * rate[:-1] < 0) & (g.dead_zone > 0))
     swings = (crossings >= 3) & (count(rate > _LARGE) >= paid / 8)
     swings &= count(size > _VERY_LARGE) > paid / 2
     high = count(rate > _MOST_POSITIVE_MEDIAN) > paid / 2
     problem = f"and its rates stay that large without once being the interest rate. {_UNIT_CURE}"
-    suspect &= (flats == 0) & (paid >= _FEWEST_TO_JUDGE_SIZE)
     yield shown(large, suspect & (swings | high)), problem
 
 

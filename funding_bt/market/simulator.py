@@ -1,4 +1,4 @@
-"""A seeded market: premiums on a venue's own grid, settled through its real rule."""
+"""A seeded, simulated market: premiums on a venue's grid, settled through its real rule."""
 
 import zlib
 from typing import Annotated, Literal
@@ -43,12 +43,13 @@ class Simulation(Strict, frozen=True):
             raise InputError("A simulation starts at midnight UTC, between 2015 and 2089.")
 
     def symbols(self) -> list[str]:
+        """Return the names of the simulated contracts."""
         numbered = (f"C{number:04d}" for number in range(4, self.contracts + 1))
         return [SIMULATED_PREFIX + name for name in (*_NAMED_ASSETS[: self.contracts], *numbered)]
 
 
 def simulate(venue: Venue, symbol: str, simulation: Simulation) -> Contract:
-    """One contract. Its path depends on the seed, the venue and the symbol, and on no other."""
+    """Simulate one contract. Its path does not depend on which other contracts are simulated."""
     width = venue.bar_seconds
     if simulation.contracts * simulation.days * DAY // width > MOST_BARS:
         raise InputError(
@@ -83,29 +84,29 @@ def _gaussian_ou(simulation: Simulation, venue: Venue, symbol: str, bars: int) -
 
 
 def _market(simulation: Simulation, venue: Venue, symbol: str, bars: int) -> Floats:
-    """A slow level under fast swings, jumps and heavy-tailed noise, in clusters of volatility."""
+    """Return premiums in bp: a slow level, fast swings, jumps, and noise of varying volatility."""
     an_hour = HOUR // venue.bar_seconds
 
     def shared(name: str, half_life_hours: float) -> Floats:
-        """An hourly factor that is the same on every venue, half market and half asset."""
+        """Return an hourly factor, half the market's and half the asset's, alike on all venues."""
         market, asset = (
             _stream(simulation, owner, name).standard_normal(bars // an_hour)
             for owner in ("market", symbol)
         )
         return np.repeat(revert((market + asset) / np.sqrt(2), half_life_hours), an_hour)
 
-    def own(name: str) -> np.random.Generator:
+    def draws(name: str) -> np.random.Generator:
         return _stream(simulation, venue.name, symbol, name)
 
     volatility = np.exp(0.3 * shared("volatility", 24) - 0.3**2)
     half_life = simulation.half_life_hours * an_hour
-    shocks = volatility * own("fast").standard_normal(bars)
-    jumps = np.flatnonzero(own("jump times").random(bars) < 1 / (240 * an_hour))
+    shocks = volatility * draws("fast").standard_normal(bars)
+    jumps = np.flatnonzero(draws("jump times").random(bars) < 1 / (240 * an_hour))
     shock_size = np.sqrt(1 - 0.25 ** (1 / half_life))
-    shocks[jumps] += 3 * own("jump sizes").standard_normal(len(jumps)) / shock_size
+    shocks[jumps] += 3 * draws("jump sizes").standard_normal(len(jumps)) / shock_size
     # A bar wider than a minute is an average, in which the noise partly cancels.
     noise_bp = 1.4 * np.sqrt(MINUTE / venue.bar_seconds)
-    noise = volatility * own("noise").standard_t(5, bars) * np.sqrt(3 / 5)
+    noise = volatility * draws("noise").standard_t(5, bars) * np.sqrt(3 / 5)
     return np.asarray(
         simulation.level_bp
         + 0.4 * shared("slow", 72)
@@ -119,7 +120,7 @@ def _stream(simulation: Simulation, *names: str) -> np.random.Generator:
 
 
 def revert(shocks: Floats, half_life: float) -> Floats:
-    """A stationary AR(1) path that has unit variance if the shocks do. `half_life` is in steps."""
+    """Return a stationary AR(1) path with the variance of `shocks`. `half_life` is in steps."""
     return _autoregress(shocks, 0.5 ** (1 / half_life))
 
 

@@ -10,6 +10,7 @@ Span = tuple[int, int]
 
 
 def union(spans: Iterable[Span]) -> list[Span]:
+    """Return the spans sorted, with those that touch or overlap joined."""
     merged: list[Span] = []
     for start, end in sorted(span for span in spans if span[0] < span[1]):
         if merged and start <= merged[-1][1]:
@@ -20,7 +21,7 @@ def union(spans: Iterable[Span]) -> list[Span]:
 
 
 def without(whole: Span, spans: Iterable[Span]) -> list[Span]:
-    """What is left of `whole`."""
+    """Return the parts of `whole` that none of `spans` covers."""
     left, (start, end) = [], whole
     for taken, resumes in union(spans):
         left.append((start, min(taken, end)))
@@ -29,7 +30,7 @@ def without(whole: Span, spans: Iterable[Span]) -> list[Span]:
 
 
 def covered(starts: Ints, ends: Ints) -> list[Span]:
-    """The union of many ascending spans."""
+    """Return the union of many spans, given as ascending arrays."""
     if not len(starts):
         return []
     breaks = np.flatnonzero(starts[1:] > ends[:-1])

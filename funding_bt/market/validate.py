@@ -75,7 +75,7 @@ def listing_periods(history: History, notes: list[str]) -> list[Series]:
     if venue.zero_when_delisted:
         dead |= _shows_delisting(history)
     remarks = []
-    if idle := np.count_nonzero(dead):
+    if idle := int(dead.sum()):
         remarks.append(f"models ignore {counted(idle, 'settlement')} made while it was delisted.")
 
     breaks = (time[1:] - time[:-1] > RELISTING_SILENCE) | (dead[1:] != dead[:-1])
@@ -99,7 +99,8 @@ def _series(
     history: History, start: int, stop: int, remarks: list[str], *, delisted: bool
 ) -> Series:
     """Build the series of settlements `start` to `stop`, with the bars and covariates near them."""
-    time, rate, declared = (a[start:stop] for a in (history.time, history.rate, history.declared))
+    rows = slice(start, stop)
+    time, rate, declared = history.time[rows], history.rate[rows], history.declared[rows]
     rules = DatedRules(history.venue, history.symbol, time)
     judged, linked = judge_intervals(rules, declared)
     spaced, follows = judged[FINAL], linked[FINAL]

@@ -1,1 +1,1 @@
-"""How a venue turns premiums into a rate, and what that does to a predictive law."""
+"""How a venue turns premiums into a funding rate, and how it names its contracts."""

@@ -20,9 +20,7 @@ class Bars(NamedTuple):
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Pickle only the breaks in the closes, which halves a run's scratch files."""
-        after = np.flatnonzero(np.diff(self.close) != self.width) + 1
-        starts = np.append(0, after)[: len(self.close)]
-        return _unpickled, (self.width, starts, self.close[starts], self.premium)
+        return _unpickled, (self.width, *to_runs(self.close, self.width), self.premium)
 
     def between(self, after: int, until: int) -> "Bars":
         """Return the bars that close after `after`, up to and including `until`."""
@@ -30,11 +28,21 @@ class Bars(NamedTuple):
         return Bars(self.width, self.close[first:stop], self.premium[first:stop])
 
 
-def _unpickled(width: int, starts: Ints, first_closes: Ints, premium: Floats) -> Bars:
-    close = np.arange(0, len(premium) * width, width)
-    offsets = first_closes - starts * width
-    close += offsets if len(starts) == 1 else np.repeat(offsets, np.diff(starts, append=len(close)))
-    return Bars(width, close, premium)
+def to_runs(times: Ints, step: int) -> tuple[Ints, Ints]:
+    """Return the first row and the first time of each run of `times` that are `step` apart."""
+    rows = np.append(0, np.flatnonzero(np.diff(times) != step) + 1)[: len(times)]
+    return rows, times[rows]
+
+
+def from_runs(rows: Ints, starts: Ints, step: int, size: int) -> Ints:
+    """Return the `size` times that `to_runs` was given."""
+    times, offsets = np.arange(0, size * step, step), starts - rows * step
+    times += offsets if len(rows) == 1 else np.repeat(offsets, np.diff(rows, append=size))
+    return times
+
+
+def _unpickled(width: int, rows: Ints, starts: Ints, premium: Floats) -> Bars:
+    return Bars(width, from_runs(rows, starts, width, len(premium)), premium)
 
 
 class Weights(NamedTuple):

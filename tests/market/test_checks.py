@@ -53,7 +53,7 @@ def test_an_hourly_contract_at_the_interest_rate_passes(flat, seed):
     [
         ("binance", quiet(30), "two decimals short"),
         ("gate", quiet(30).round(2), "two decimals short"),
-        ("binance", np.r_[quiet(29), 1], "never pays the true one"),
+        ("binance", np.r_[quiet(29) / 1.03, 1], "never pays the true one"),
         ("okx", quiet(30) / 1.03, "without once being the interest rate"),
         ("okx", 0.3 + np.abs(quiet(30)) / 3, "without once being the interest rate"),
     ],

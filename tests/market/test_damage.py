@@ -121,3 +121,16 @@ def test_a_store_of_0_2_0_can_be_changed():
     remove_data(source="overruling", store="old")
     assert rows.sources(store, "binance", "SIM-ETH") == {"simulated": 27}
     assert stored_identity(store, [(BINANCE, "SIM-ETH")]) != before
+
+
+@pytest.mark.parametrize("holes", [0, 3, 900, 1500])
+def test_bars_read_back_exactly_however_many_holes_they_have(tmp_path, holes):
+    random, store = np.random.default_rng(holes), Store(tmp_path)
+    close = np.delete(1_782_864_000 + 60 * np.arange(9000), random.choice(9000, holes))
+    table = pl.DataFrame({"stamp": close * 1000, "width": 60, "premium": random.random(len(close))})
+    rows.merge(store, Contract.of(BINANCE, "BTCUSDT", None, table), [])
+    (bars,) = rows.read(store, BINANCE, "BTCUSDT").bars
+    assert bars.close.tolist() == close.tolist()
+    assert bars.premium.tolist() == table["premium"].to_list()
+    (path,) = tmp_path.glob("premiums/*/*")
+    assert b"xxh3:" in path.read_bytes()[-2000:]

@@ -1,1 +1,1 @@
-"""The store: Parquet files that only ever gain rows, unless told otherwise."""
+"""The store: a folder of Parquet files that keeps fetched and imported data between runs."""

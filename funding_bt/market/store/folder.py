@@ -147,7 +147,7 @@ class Writer:
 
 @contextmanager
 def reading(path: Path) -> Iterator[None]:
-    """Turn a failure to parse `path` into an error with the cure. An absent file is none."""
+    """Turn a failure to parse `path` into an error with the cure. Pass over a missing file."""
     try:
         yield
     except (FileNotFoundError, NotADirectoryError):

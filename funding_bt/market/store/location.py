@@ -1,4 +1,4 @@
-"""Which store is meant. Kept apart so that asking imports nothing heavy."""
+"""Finding the store's folder. This is a module apart so that it imports nothing heavy."""
 
 import os
 from pathlib import Path
@@ -11,7 +11,7 @@ VARIABLE = "FUNDING_BT_STORE"
 
 
 def store_path(named: str | os.PathLike[str] | None = None) -> Path:
-    """`named`, else the variable, else the user's data folder."""
+    """Return the folder `named`, else that in the environment variable, else the default."""
     if named == "":
         raise InputError("The store's path is empty. Is a variable unset?")
     chosen = named or os.environ.get(VARIABLE) or user_data_path("funding-bt", appauthor=False)
@@ -19,4 +19,5 @@ def store_path(named: str | os.PathLike[str] | None = None) -> Path:
 
 
 def has_default_store() -> bool:
+    """Return whether the user has set up a store that commands use without --store."""
     return VARIABLE in os.environ or store_path().exists()

@@ -4,9 +4,11 @@ The parsers take a file's bytes, as one read sees one version of it whatever a w
 raise `ValueError` if it is damaged.
 """
 
+import json
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from io import BytesIO
 from pathlib import Path
 from typing import Any
@@ -17,21 +19,31 @@ import xxhash
 
 from funding_bt import checksums
 from funding_bt.arrays import Floats, Ints
+from funding_bt.mechanism.kernel import from_runs, to_runs
 
+_RUNS, _MOST_RUNS = "close_time_runs", 1000
 _FOOTER_BYTES = 4096  # the checksum lies within this distance of the end
 _CHECKSUM = re.compile(checksums.BLANK.replace("0", "[0-9a-f]").encode())
 
 
 def encode(table: pl.DataFrame) -> bytearray:
     """Return the bytes of a Parquet file that holds `table`."""
-    content, footer = BytesIO(), {checksums.KEY: checksums.BLANK}
+    content, footer = BytesIO(), {}
+    if "width_seconds" in table:
+        # Decoding the times of bars takes longer than decoding their values, and this spares it.
+        width = table["width_seconds"][0]
+        rows, starts = to_runs(table["close_time"].dt.epoch("s").to_numpy(), width)
+        if len(rows) <= _MOST_RUNS:
+            footer[_RUNS] = json.dumps([rows.tolist(), starts.tolist(), width])
+    footer[checksums.KEY] = checksums.BLANK
     table.write_parquet(content, compression_level=1, statistics=False, metadata=footer)
     return checksums.sealed(content.getbuffer())
 
 
 def parse_table(content: bytes, schema: pl.Schema, optional: Sequence[str] = ()) -> pl.DataFrame:
     """Return the columns of `schema`. Those in `optional` are null if the file lacks them."""
-    table = pl.DataFrame(_parse(content, schema.names()))
+    with _opened(content) as file:
+        table = pl.DataFrame(file.read(schema.names(), use_threads=False))
     if absent := [name for name in optional if name not in table]:
         table = table.with_columns(**dict.fromkeys(absent))
     return table if table.schema == schema else table.select(schema.names()).cast(schema)
@@ -42,13 +54,20 @@ def parse_arrays(content: bytes, key: str, values: Sequence[str]) -> tuple[Ints,
 
     This skips polars, which costs more for each small file than the reading does.
     """
-    table = _parse(content, [key, *values])
-    kinds = [str(kind) for kind in table.schema.types]
-    if kinds != ["timestamp[ms, tz=UTC]", *["double"] * len(values)] or table[0].null_count:
-        raise ValueError(f"it does not have the columns {key}, {', '.join(values)}")
-    time = _view(table[0], np.int64) // 1000
-    if not (time[1:] > time[:-1]).all():
-        raise ValueError("its times are out of order")
+    with _opened(content) as file:
+        footer = file.metadata.metadata or {}
+        runs = footer.get(_RUNS.encode()) if checksums.KEY.encode() in footer else None
+        table = file.read(values if runs else [key, *values], use_threads=False)
+    if runs:
+        rows, starts, step = json.loads(runs)
+        time = from_runs(np.array(rows), np.array(starts), step, len(table))
+    else:
+        kinds = [str(kind) for kind in table.schema.types]
+        if kinds != ["timestamp[ms, tz=UTC]", *["double"] * len(values)] or table[0].null_count:
+            raise ValueError(f"it does not have the columns {key}, {', '.join(values)}")
+        time = _view(table[0], np.int64) // 1000
+        if not (time[1:] > time[:-1]).all():
+            raise ValueError("its times are out of order")
     return time, [_floats(table[name]) for name in values]
 
 
@@ -60,14 +79,15 @@ def identity(path: Path) -> bytes:
     return stated.encode() if stated else xxhash.xxh3_64_digest(path.read_bytes())
 
 
-def _parse(content: bytes, columns: Sequence[str]) -> Any:
+@contextmanager
+def _opened(content: bytes) -> Iterator[Any]:
     # pyarrow opens a small file several times faster than polars.
     from pyarrow import ArrowException, BufferReader
     from pyarrow.parquet import ParquetFile
 
     checksums.verify(content, _stated_checksum(content))
     try:
-        return ParquetFile(BufferReader(content)).read(columns, use_threads=False)
+        yield ParquetFile(BufferReader(content))
     except (OSError, ArrowException) as error:
         raise ValueError(error) from None
 
@@ -80,7 +100,9 @@ def _stated_checksum(content: bytes) -> str | None:
 
 def _view(column: Any, kind: type) -> Any:
     """Return an Arrow column's values, without the import of pandas that `to_numpy` makes."""
-    chunks = [np.frombuffer(each.buffers()[1], kind, len(each)) for each in column.chunks]
+    chunks: list[Any] = [
+        np.frombuffer(each.buffers()[1], kind, len(each)) for each in column.chunks
+    ]
     return chunks[0] if len(chunks) == 1 else np.concatenate([np.empty(0, kind), *chunks])
 
 
@@ -90,4 +112,4 @@ def _floats(column: Any) -> Floats:
     if column.null_count:
         return pl.Series(column).to_numpy(writable=True)
     # numba would compile its loops a second time for read-only arrays.
-    return np.require(_view(column, np.float64), requirements="W")
+    return np.asarray(np.require(_view(column, np.float64), requirements="W"))
