@@ -7,7 +7,6 @@ from typing import Protocol
 import numpy as np
 
 from funding_bt.arrays import Floats, Ints, Rows, as_rows, count_until, value_counts
-from funding_bt.compiling import compiled
 from funding_bt.errors import InputError
 from funding_bt.market.intervals import missing_settlements
 from funding_bt.market.series import Series
@@ -104,8 +103,7 @@ class WalkForward:
         if spec.horizon is None:
             return Plan(targets, series.rate[1:][rows], skipped)
         first, stop = count_until(series.time, previous), count_until(series.time, target)
-        # No venue has more decimals, so rounding removes only the float error of adding.
-        return Plan(targets, _sums(series.rate, first, stop).round(12), skipped)
+        return Plan(targets, _sums(series.rate, first, stop), skipped)
 
     def candidates(self, series: Series, spec: ForecastSpec) -> tuple[Rows, Ints]:
         """Return the rows of the settlements that a forecast follows, and the `Skip` of each."""
@@ -163,11 +161,10 @@ def count_skips(skip: Ints) -> Counter[Skip]:
     return Counter({Skip(code): count for code, count in value_counts(skip[skip > 0]).items()})
 
 
-@compiled
-def _sums(values: Floats, start: Ints, stop: Ints) -> Floats:
-    """Add each range up one by one, so that a sum is the same to the bit whatever came before."""
-    sums = np.zeros(len(start))
-    for i in range(len(start)):
-        for point in range(start[i], stop[i]):
-            sums[i] += values[point]
-    return sums
+def _sums(rates: Floats, start: Ints, stop: Ints) -> Floats:
+    """Sum each range of rates, to the 12 decimals that any venue has.
+
+    A running total in integers is exact, so a sum is the same to the bit whatever came before it.
+    """
+    total = np.append(0, np.cumsum(np.rint(rates * 1e15).astype(np.int64)))
+    return np.asarray(((total[stop] - total[start]) / 1e15).round(12))
