@@ -13,11 +13,12 @@ from funding_bt.arguments import When
 from funding_bt.data.loading import load_series
 from funding_bt.distributions.families import QUANTILES
 from funding_bt.engine.contracts import Market, is_listed
+from funding_bt.engine.decisions import NextSettlement
 from funding_bt.engine.job import Job
 from funding_bt.engine.records import stale_message
 from funding_bt.engine.request import Request, resolve_request
 from funding_bt.engine.runner import Results, SeriesKey, forecast_series, run_job
-from funding_bt.engine.schedule import ForecastSpec, NextSettlement
+from funding_bt.engine.schedule import ForecastSpec
 from funding_bt.engine.settings import Settings
 from funding_bt.errors import InputError, listing
 from funding_bt.market.series import Series
@@ -36,12 +37,16 @@ _COLUMNS = (
 
 @dataclass(frozen=True)
 class LiveMarket:
-    """The listed contracts as they were known at `moment`, and what could not be had."""
+    """The listed contracts as they were known at `moment`, and what could not be had.
+
+    `loaded` also holds the series that had ended by then.
+    """
 
     request: Request
     moment: int
     series: list[Series]
     failures: list[str]
+    loaded: list[Series]
 
 
 @dataclass(frozen=True)
@@ -72,7 +77,7 @@ def load_live(options: Mapping[str, Any], at: When | None) -> LiveMarket:
         raise InputError(f"No contract is live at {format_time(moment)}. {cause}. Change --at.")
     absent = _absent(request.settings, listed)
     announce(absent, logging.ERROR)
-    return LiveMarket(request, moment, listed, failures + absent)
+    return LiveMarket(request, moment, listed, failures + absent, loaded)
 
 
 def forecast_live(market: LiveMarket) -> LiveForecasts:

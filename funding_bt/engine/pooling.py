@@ -42,7 +42,7 @@ def pool_venues(
         return pools, records
     moments = {venue: job.scratch.put(each) for venue, each in origins.items()}
     summaries = defaultdict(list)
-    summarised = executor.map(partial(_summarise, models, moments, job.scratch), batches)
+    summarised = executor.map(partial(_summarise, models, moments, job), batches)
     summarised = tracked(summarised, "Summarising contracts", len(batches))
     for batch, by_model in zip(batches, summarised, strict=True):
         for name, made in by_model.items():
@@ -58,10 +58,10 @@ def pool_venues(
 def _summarise(
     models: Mapping[str, Model],
     moments: Mapping[str, Ref[Ints]],
-    scratch: ScratchStore,
+    job: Job,
     batch: Batch,
 ) -> dict[str, Summaries]:
-    origins, market = moments[batch.venue].get(), list(batch.series)
+    origins, market = moments[batch.venue].get(), [*map(job.schedule.for_pooling, batch.series)]
 
     def summaries_of(model: Model) -> Summaries:
         made = []
@@ -70,7 +70,7 @@ def _summarise(
                 made.append(model.summarise(series, origins))
             except (Exception, SystemExit) as error:
                 return f"in summarising {series.symbol}, {explain(error)}"
-        return _put(scratch, made)
+        return _put(job.scratch, made)
 
     return {name: summaries_of(model) for name, model in models.items()}
 

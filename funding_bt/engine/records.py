@@ -86,7 +86,7 @@ def undelivered(settings: Settings, records: Sequence[SeriesRecord]) -> list[str
         models[name].add(model)
     errors = _model_errors(records)
     failures = list(errors.values())
-    # `running` is added unasked, and has nothing to say where there are no bars.
+    # Others are added unasked, and `running` has nothing to say where there are no bars.
     asked = settings.model_names() if settings.models or settings.grid else DEFAULT_MODELS
     for venue in settings.venues():
         if not (held := sorted(symbols[venue.name])):

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import groupby
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -50,13 +50,15 @@ class Results:
     """What a job made, in the order of the market's series.
 
     A job in memory fills `parts`. One with staging fills `files`, with each part's checksum, and
-    `score_sums`. `origins_without_bars` counts, by lead, the origins at which a lead told nothing.
+    `score_sums`. One with `keep` fills only `kept`. `origins_without_bars` counts, by lead, the
+    origins at which a lead told nothing.
     """
 
     models: dict[SeriesKey, dict[str, ModelRecord]] = field(default_factory=dict)
     origins_without_bars: Counter[tuple[SeriesKey, str]] = field(default_factory=Counter)
     pools: list[PoolRecord] = field(default_factory=list)
     parts: list[list[TableBlock]] = field(default_factory=list)
+    kept: list[Any] = field(default_factory=list)
     files: dict[str, str] = field(default_factory=dict)
     score_sums: list[ScoreSums] = field(default_factory=list)
 
@@ -79,6 +81,7 @@ class Results:
                 self.record(key, model, record)
         self.origins_without_bars.update(other.origins_without_bars)
         self.parts += other.parts
+        self.kept += other.kept
         self.files |= other.files
         self.score_sums += other.score_sums
 
@@ -118,7 +121,10 @@ def _run_batch(job: Job, pools: Pools, numbered: tuple[int, Batch]) -> Results:
             forecast = predict(series, plan.targets, model, pool)
             block, record = to_block(series, plan, regime, name, model.span, forecast)
             results.record(SeriesKey.of(series), name, record)
-            blocks += [block] if len(block) else []
+            if job.keep is not None:
+                results.kept.append(job.keep(series, plan, block))
+            elif len(block):
+                blocks.append(block)
     for series, plan in plans:
         if (lead := plan.targets.lead) is not None:
             unseen = int(np.isnan(running_average(series, plan.targets)).sum())
@@ -137,8 +143,5 @@ def _run_batch(job: Job, pools: Pools, numbered: tuple[int, Batch]) -> Results:
 def _plans(batch: Batch, job: Job) -> Iterator[tuple[Series, Plan]]:
     for series in batch.series:
         for spec in job.specs if batch.spec is None else [batch.spec]:
-            plan, number = job.schedule.plan(series, spec), batch.slice_number
-            size = -(-len(plan.targets) // batch.slices)
-            rows = slice(number * size, (number + 1) * size)
-            skipped = plan.skipped if number == 0 else Counter()
-            yield series, Plan(plan.targets.take(rows), plan.actual[rows], skipped)
+            for shown, plan in job.schedule.plans(series, spec):
+                yield shown, plan.part(batch.slice_number, batch.slices)

@@ -1,6 +1,7 @@
 """Schedules: from which origins a series is forecast, and for which targets."""
 
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Protocol
 
@@ -10,7 +11,6 @@ from funding_bt.arrays import Floats, Ints, Rows, as_rows, count_until, value_co
 from funding_bt.errors import InputError
 from funding_bt.market.intervals import missing_settlements
 from funding_bt.market.series import Series
-from funding_bt.mechanism.terms import DatedRules
 from funding_bt.models.interface import Skip, Targets
 from funding_bt.times import DAY, HOUR, MINUTE, format_duration
 
@@ -46,22 +46,35 @@ class ForecastSpec:
 class Plan:
     """The targets that models are asked about, and their outcomes, which models never see.
 
-    `skipped` counts the targets that no model is asked about.
+    `skipped` counts the targets that no model is asked about. In a book's plan, `decisions` holds
+    the time of the decision that each target serves.
     """
 
     targets: Targets
     actual: Floats
     skipped: Counter[Skip] = field(default_factory=Counter)
+    decisions: Ints | None = None
+
+    def part(self, number: int, parts: int) -> "Plan":
+        """Return one of `parts` equal runs of the targets. The first takes the skips."""
+        size = -(-len(self.targets) // parts)
+        rows = slice(number * size, (number + 1) * size)
+        skipped = self.skipped if number == 0 else Counter()
+        decisions = None if self.decisions is None else self.decisions[rows]
+        return Plan(self.targets.take(rows), self.actual[rows], skipped, decisions)
 
 
 class Schedule(Protocol):
     """Decides when a series is forecast."""
 
     def origins(self, series: Series, spec: ForecastSpec) -> Ints:
-        """Return the origins of `plan` alone, which costs less."""
+        """Return the origins of `plans` alone, which costs less."""
 
-    def plan(self, series: Series, spec: ForecastSpec) -> Plan:
-        """Return the targets, with their outcomes where those are known."""
+    def plans(self, series: Series, spec: ForecastSpec) -> Iterator[tuple[Series, Plan]]:
+        """Yield one or more plans, each with as much of the series as models are to be given."""
+
+    def for_pooling(self, series: Series) -> Series:
+        """Return the series as the forecasts of other contracts may see it."""
 
 
 @dataclass(frozen=True)
@@ -86,7 +99,14 @@ class WalkForward:
         origin, _ = spec.origins_and_targets(series.time[:-1][rows], series.time[1:][rows])
         return origin[as_rows(skip == Skip.NONE)]
 
+    def plans(self, series: Series, spec: ForecastSpec) -> Iterator[tuple[Series, Plan]]:
+        yield series, self.plan(series, spec)
+
+    def for_pooling(self, series: Series) -> Series:
+        return series
+
     def plan(self, series: Series, spec: ForecastSpec) -> Plan:
+        """Return the targets, with their outcomes."""
         rows, skip = self.candidates(series, spec)
         skipped = count_skips(skip)
         if series.gaps:
@@ -129,31 +149,6 @@ class WalkForward:
         if self.every is None:
             return rows
         return first + np.flatnonzero((origin[rows] + (spec.lead or 0)) % self.every == 0)
-
-
-class NextSettlement:
-    """A live forecast's schedule: one origin, at the series' latest settlement or closed bar.
-
-    The next interval comes from the venue's rules, else from a snapshot taken since the last
-    settlement, and else stays as it was.
-    """
-
-    def origins(self, series: Series, spec: ForecastSpec) -> Ints:
-        return np.array([max([series.time[-1], *(bars.close[-1] for bars in series.bars)])])
-
-    def plan(self, series: Series, spec: ForecastSpec) -> Plan:
-        origin, last = int(self.origins(series, spec)[0]), int(series.time[-1])
-        rules = DatedRules(series.venue, series.symbol, np.array([origin + HOUR]))
-        seen, announced = series.venue.announced_interval
-        hours = int(rules.values("hours", 0)[0]) or (seen >= last) * announced
-        hours = hours or int(series.hours[-1])
-        time = series.venue.next_settlement(origin, hours)
-        terms = series.extended(time, hours).terms.take(slice(-1, None))
-        lead = None if origin == last else time - origin
-        targets = Targets(
-            np.array([origin]), np.array([time]), np.array([hours]), terms, lead, spec.horizon
-        )
-        return Plan(targets, np.full(1, np.nan))
 
 
 def count_skips(skip: Ints) -> Counter[Skip]:

@@ -41,7 +41,8 @@ class Settings(DataSettings, frozen=True):
     def model_names(self) -> list[str]:
         """Return the texts that name the models in results."""
         listed = [*self.models, *expand(self.grid, self.window)]
-        return list(dict.fromkeys(listed or (*DEFAULT_MODELS, *["running"] * bool(self.leads))))
+        added = ["trailing"] * bool(self.horizons) + ["running"] * bool(self.leads)
+        return list(dict.fromkeys(listed or (*DEFAULT_MODELS, *added)))
 
     def specs(self) -> tuple[ForecastSpec, ...]:
         """Return what is to be forecast: every lead with every horizon."""

@@ -7,6 +7,7 @@ import polars as pl
 
 from funding_bt import checksums
 from funding_bt.arguments import PathLike
+from funding_bt.errors import InputError
 from funding_bt.parallel import in_parallel
 from funding_bt.progress import tracked
 from funding_bt.runs.folder import FORECASTS, OUTLOOK, damaged, part_files, read_manifest
@@ -33,6 +34,11 @@ def read_run(path: PathLike) -> StoredRun:
     # Resolved once, so that a later run moving `latest` cannot swap the parts.
     real = folder.resolve()
     manifest, parts = read_manifest(folder), list(map(FilePart.at, part_files(real)))
+    if manifest.kind == "pnl":
+        raise InputError(
+            f"{folder} was written by `funding-bt pnl`, and holds a ledger but no forecasts. "
+            "Give a backtest's folder."
+        )
     verify_files(real, manifest)
     if (held := sum(in_parallel(FilePart.count, parts))) != manifest.forecasts:
         cause = f"it should hold {manifest.forecasts:,} forecasts and holds {held:,}"

@@ -45,7 +45,8 @@ def forecasts_until(frames, cut, model, question):
 
 
 @pytest.mark.parametrize(
-    "model", [*DEFAULT_MODELS, "running", "attention:market_lags=2", "ou:persistence=hourly"]
+    "model",
+    [*DEFAULT_MODELS, "running", "trailing", "attention:market_lags=2", "ou:persistence=hourly"],
 )
 @pytest.mark.parametrize("market", [{"premiums": False}, {}, {"width": 600}], ids=str)
 @pytest.mark.parametrize(
