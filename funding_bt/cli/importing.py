@@ -4,34 +4,35 @@ from typing import Any
 
 import click
 
+import funding_bt
 from funding_bt.cli import options
 from funding_bt.cli.output import print_table
 
 
 @click.command("import")
-@click.argument("data", nargs=-1, required=True, metavar="PATH...", type=options.PATH)
+@click.argument("data", nargs=-1, metavar="PATH...", type=options.PATH)
 @options.contracts
+@options.covariates
 @options.reading
 @click.option(
     "--on-conflict",
     type=click.Choice(["keep", "replace"]),
     default="keep",
     show_default=True,
-    help="What to do with a stored value that the file disagrees with.",
+    help="Whether to keep or replace a stored value that a file disagrees with.",
 )
 @options.store
 @options.form
-def import_(venue: tuple[str, ...], form: str, **settings: Any) -> None:
+def import_(data: tuple[Any, ...], venue: tuple[str, ...], form: str, **settings: Any) -> None:
     """Add your own files or folders to the store.
 
     \b
     Examples:
       funding-bt import user_data/data/gate/futures --venue gate
       funding-bt import export.xlsx --venue binance --symbol btc --timezone UTC+8
+      funding-bt import --venue bybit --covariate oi=open-interest.csv
     """
-    from funding_bt.data.importing import import_data
-
-    transfer = import_data(venue=venue, **options.given(settings))
+    transfer = funding_bt.import_data(data, venue, **options.given(settings))
     for line in transfer.understood:
         click.echo(f"Read {line}", err=form != "table")
     print_table(transfer.table, form)

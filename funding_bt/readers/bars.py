@@ -1,34 +1,23 @@
-"""Premium bars in a user's table: their width, when they close, and whether they are prices."""
-
-from pathlib import PurePath
+"""Bars in a user's table: how wide they are, and when their values became known."""
 
 import numpy as np
 import polars as pl
 
+from funding_bt.arrays import Ints
 from funding_bt.errors import InputError
-from funding_bt.market.stamps import EARLY_MS, SAMPLE_LEAD_MS
-from funding_bt.market.tables import place
+from funding_bt.market.stamps import SAMPLE_LEAD_MS
+from funding_bt.market.tables import EARLY_MS, place
 from funding_bt.mechanism.terms import DatedRules
 from funding_bt.mechanism.venue import Venue
 from funding_bt.times import HOUR, MINUTE, format_duration
 
-_LARGEST_TYPICAL_PREMIUM = 0.05
 _WIDTH_UNIT_MS = 5000  # venues sample every five seconds at most
 _SAME_SPACINGS_FOR_A_WIDTH = 12
-
-
-def looks_like_prices(close: pl.Series, volume: pl.Series | None, source: str) -> bool:
-    """A cheap coin's price is as small as a premium, but it is never negative, and it trades."""
-    if np.median(np.abs(close.to_numpy())) > _LARGEST_TYPICAL_PREMIUM:
-        return True
-    if (close <= 0).any():
-        return False
-    called_premium = "premium" in PurePath(source).name.lower() or "premiumIndex" in source
-    return not called_premium or (volume is not None and bool((volume > 0).any()))
+_MINUTE_MS = 1000 * MINUTE
 
 
 def published_premiums(venue: Venue, symbol: str, settlements: pl.DataFrame) -> pl.DataFrame:
-    """The premiums that come with settled rates, as bars that close at their settlement."""
+    """Return the premiums that come with settled rates, as bars that close at their settlement."""
     rows = settlements.filter(pl.col("premium").is_finite()).sort("stamp")
     stamp = rows["stamp"].to_physical().to_numpy()
     time = (stamp + EARLY_MS) // (1000 * HOUR) * HOUR
@@ -37,38 +26,57 @@ def published_premiums(venue: Venue, symbol: str, settlements: pl.DataFrame) -> 
     return bars.filter(stamp - time * 1000 <= 1000 * venue.late_seconds)
 
 
-def closing_stamps(rows: pl.DataFrame, venue: Venue, *, samples: bool) -> tuple[pl.DataFrame, str]:
-    """One contract's bars with their `width` and `stamp` at the close, and how that was found.
+def closed_bars(rows: pl.DataFrame, venue: Venue, *, samples: bool) -> tuple[pl.DataFrame, str]:
+    """Return one contract's bars with a `width`, stamped at their close, and which end was given.
 
-    A stamp is taken as the bar's open, as a bar read that way can never be seen too early. The
-    exceptions are a `close_time`, and `samples` on the grid of a venue that stamps them as known.
+    A stamp is taken as the bar's open, as a bar read that way can never be seen too early. There
+    are two exceptions: a `close_time` column, and samples on the grid of a venue that stamps them
+    when they are known. Rows are samples if `samples` says so, or if they are stamped within the
+    minute, as no bar is. Times are epoch ms.
     """
-    stamp = rows["stamp"].dt.epoch("ms")
+    stamp: Ints = rows.get_column("stamp").to_numpy()
     if "close_time" in rows.columns:
-        close = rows["close_time"].dt.epoch("ms")
-        stated = ((close - stamp) / _WIDTH_UNIT_MS).round().cast(pl.Int64) * _WIDTH_UNIT_MS
+        close: Ints = rows.get_column("close_time").to_numpy()
+        stated = _in_width_units(close - stamp)
         if (stated > 0).all():
-            return rows.with_columns(stamp=stamp + stated, width=stated // 1000), "open"
-        return rows.with_columns(stamp=close, width=_width_from_spacing(rows, close)), "close"
+            return _stamped(rows, stamp + stated, stated // 1000), "open"
+        return _stamped(rows, close, _width_from_spacing(rows, close)), "close"
     width = _width_from_spacing(rows, stamp)
-    if not (samples and venue.premium_known_at_stamp and width == venue.bar_seconds):
-        return rows.with_columns(stamp=stamp + 1000 * width, width=width), "open"
-    if venue.premium_with_rate:
-        return published_premiums(venue, "", rows), "close"
-    minute = (stamp + SAMPLE_LEAD_MS) // (1000 * MINUTE) * (1000 * MINUTE)
-    if (minute != stamp).any():
-        # Of a minute's samples the last stands. Two with the same stamp must still agree.
-        latest = pl.col("stamp") == pl.col("stamp").max().over("minute")
-        rows = rows.with_columns(minute=minute).filter(latest).with_columns(stamp="minute")
-    return rows.with_columns(width=width), "close"
+    if venue.premium_known_at_stamp and width == venue.bar_seconds:
+        if samples and venue.premium_with_rate:
+            return published_premiums(venue, "", rows), "close"
+        within_minute = np.mean((stamp + EARLY_MS - 1) % _MINUTE_MS >= 2 * EARLY_MS - 1) > 0.5
+        if not venue.premium_with_rate and (samples or within_minute):
+            return _last_sample_of_each_minute(_stamped(rows, stamp, width)), "close"
+    return _stamped(rows, stamp + 1000 * width, width), "open"
 
 
-def _width_from_spacing(rows: pl.DataFrame, stamp: pl.Series) -> int:
-    steps = stamp.diff()[1:]
+def _stamped(rows: pl.DataFrame, stamp: Ints, width: Ints | int) -> pl.DataFrame:
+    widths = np.broadcast_to(width, stamp.shape).astype(np.int32)
+    others = [rows.get_column(name) for name in ("premium", "source", "row")]
+    return pl.DataFrame([pl.Series("stamp", stamp), pl.Series("width", widths), *others])
+
+
+def _last_sample_of_each_minute(rows: pl.DataFrame) -> pl.DataFrame:
+    """Stamp each minute's last sample with the minute. Two with one stamp must still agree."""
+    minute = (rows["stamp"] + SAMPLE_LEAD_MS) // _MINUTE_MS * _MINUTE_MS
+    if (minute == rows["stamp"]).all():
+        return rows
+    latest = pl.col("stamp") == pl.col("stamp").max().over("minute")
+    return rows.with_columns(minute=minute).filter(latest).with_columns(stamp="minute")
+
+
+def _in_width_units(span_ms: Ints) -> Ints:
+    return (span_ms + _WIDTH_UNIT_MS // 2) // _WIDTH_UNIT_MS * _WIDTH_UNIT_MS
+
+
+def _width_from_spacing(rows: pl.DataFrame, stamp: Ints) -> int:
+    steps = np.diff(stamp)
     if len(steps) and steps[0] > 0 and steps[0] % _WIDTH_UNIT_MS == 0 and (steps == steps[0]).all():
         return int(steps[0]) // 1000
-    units = (stamp.sort().diff().drop_nulls() / _WIDTH_UNIT_MS).round()
-    spacing = (units.filter(units > 0) * _WIDTH_UNIT_MS // 1000).cast(pl.Int64)
+    ordered = np.sort(stamp)
+    rounded = _in_width_units(ordered[1:] - ordered[:-1])
+    spacing = pl.Series(rounded[rounded > 0] // 1000)
     if spacing.is_empty():
         raise InputError(
             f"{place(rows, 0)}: the width of these bars cannot be told from their times. "

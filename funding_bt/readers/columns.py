@@ -1,25 +1,36 @@
-"""What each column of a table is, going by its name."""
+"""The role that each column of a table may have, going by its name."""
 
 import re
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import lru_cache, partial
 
-# Names without case or punctuation. Where a table has several for a role, the first wins.
+from funding_bt.readers.wide import WideColumn, contract_columns
+
+SETTLEMENT_TIMES = (
+    "fundingtime fundingratetimestamp calctime settlementts settlementtime settletime effectiveat"
+)
+PLAIN_TIMES = "timestamp datetime date time ts t epoch unix"
+UNNAMED = "index"  # the key of a column that pandas wrote for an index with no name
+
+# The keys (see `key_of`) of each role's columns, best first.
 ALIASES = {
-    "time": "fundingtime fundingratetimestamp calctime settlementts settlementtime settletime "
-    "opentime timestamp datetime date time ts t closetime 时间",
+    "time": f"{SETTLEMENT_TIMES} opentime {PLAIN_TIMES} closetime 时间 時間 fundingtimestamp "
+    f"fundingdatetime fundingratetime settlementtimestamp settledat starttime createtime {UNNAMED}",
     "clock": "time",
-    "close_time": "closetime",
-    "rate": "realizedrate fundingrate lastfundingrate settledrate rateraw rate funding r 资金费率",
+    "close_time": "closetime closetimestamp",
+    "due": "nextfundingtime nextfundingtimestamp nextfundingapply nextsettletime fundingtimestamp",
+    "rate": "realizedrate fundingrate lastfundingrate settledrate rateraw fundingrateraw rate "
+    "funding r 资金费率 資金費率 realizedfundingrate settledfundingrate",
     "premium": "premium premiumindex averagepremium",
-    "open": "open o",
+    "open": "premiumopen open o",
     "high": "high h",
     "low": "low l",
-    "close": "close c",
+    "close": "premiumclose premiumindexclose closepremium close c",
     "volume": "volume",
     "symbol": "venuesymbol symbol coin contract contracts instid instrumentname instrument pair "
-    "ticker market asset 合约",
-    "venue": "venue exchange",
+    "ticker market asset 合约 合約 tradingpair symbolname contractname instrumentid s",
+    "venue": "venue exchange exchangename",
     "hours": "fundingintervalhours intervalhours fundinginterval interval hours",
     "predicted": "ispredicted",
     "kind": "ratetype",
@@ -30,101 +41,181 @@ ALIASES = {
 }
 VALUE_ROLES = ("rate", "premium", "close", "bid_difference")
 NAMEABLE = ("time", "rate", "premium", "symbol", "venue", "hours", "close_time")
+
 _ZONE = re.compile(r"(?:UTC|GMT) ?([+-]\d{1,2})(?::?(\d\d))?", re.IGNORECASE)
-_UNITS = {"%": "percent", "pct": "percent", "percent": "percent", "bp": "bp", "bps": "bp"}
-_QUALIFIERS = {*_UNITS, "utc", "gmt", "ms"}
+_UNITS = {"%": "percent", "pct": "percent", "percent": "percent", "percentage": "percent"}
+_UNITS |= {"bp": "bp", "bps": "bp"}
+# Words that say how a column is written, and not what it holds.
+_QUALIFIERS = {*_UNITS, "decimal", "fraction", "frac", "utc", "gmt", "iso", "unix", "epoch"}
+_QUALIFIERS |= {"s", "sec", "secs", "seconds", "ms", "millis", "milliseconds", "us", "ns"}
+_RATE_WORDS = (*_UNITS, "funding", "rate", "rates", "fundingrate", "fr")
+_RATE_FOR_HOURS = re.compile(r"(?:fundingrate|funding|rate)(\d)h(?:rs?|ours?)?")
+_AGGREGATE = re.compile(r"daily|weekly|monthly|annual|apr|avg|average|mean|sum|total|cum")
 
 _KLINE = "open_time open high low close volume close_time quote_volume count base quote ignore"
-
 _GATE_UPDATE = "time estimate interest bid_difference ask_difference mark index_price samples"
-
-EXPECTED = (
-    "A table needs a time column (such as timestamp or date) and a funding_rate, premium or "
-    "close column. Name them, as in --column time=When --column rate=Paid."
+_TIME_CELL = re.compile(
+    r"\d{10,19}(\.\d+)?|(20\d{6}|\d{1,4}[-/.](\d+|[A-Za-z]+)[-/.]\d{2,4})([ T].+)?"
 )
+NUMBER = re.compile(r"[-+−]?(\d+([.,]\d+)?|[.,]\d+)([eE][-+]?\d+)? ?%?")
 
 
 @dataclass(frozen=True)
 class Roles:
-    """The column for each role that a table fills, and the roles that two columns claim."""
+    """The columns that may fill each role, best first, and whether they make a whole table.
 
-    columns: dict[str, str]
-    twice: tuple[str, ...]
+    In a wide table, `wide` has the columns that each hold one contract's values.
+    """
+
+    columns: Mapping[str, tuple[str, ...]]
     complete: bool
+    wide: Mapping[str, WideColumn] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
 class Layout:
-    """A kind of table: how its columns are recognised, and what to say if they are not."""
+    """A kind of table: how to recognise its columns, and what to say when they are not found."""
 
-    roles: Callable[[Sequence[str]], Roles]
-    expected: str
+    roles: Callable[[tuple[str, ...]], Roles]
+    expected: Callable[[Sequence[str]], str]
+    encoding: str | None = None
+    takes_options: bool = True  # whether messages may suggest --encoding and --column
+    value_name: str | None = None  # what to call the values of a table that has no header
 
 
-def market_layout(named: Mapping[str, str]) -> Layout:
-    return Layout(lambda names: find_roles(names, named), EXPECTED)
+def market_layout(named: Mapping[str, str], encoding: str | None = None) -> Layout:
+    """Return the layout of rates and premiums. `named` has the user's column for some roles."""
+    chosen = tuple((role, name) for role, name in named.items() if role in NAMEABLE)
+    return Layout(partial(_market_roles, named=chosen), _expected_of_market, encoding)
 
 
-def find_roles(names: Sequence[str], named: Mapping[str, str]) -> Roles:
-    """`named` gives the user's own column for some roles. It applies to tables that have it."""
-    by_folded = {name.strip().casefold(): name for name in names}
-    columns = {
-        role: by_folded[name.strip().casefold()]
+@lru_cache(maxsize=1024)
+def _market_roles(names: tuple[str, ...], named: tuple[tuple[str, str], ...]) -> Roles:
+    columns = find_columns(names, ALIASES, dict(named))
+    if columns.keys().isdisjoint(VALUE_ROLES) and (scaled := tuple(filter(hours_in, names))):
+        columns["rate"] = scaled
+    return wide_or_long(names, columns, VALUE_ROLES, _RATE_WORDS)
+
+
+def _expected_of_market(names: Sequence[str]) -> str:
+    about_rates = (name for name in names if re.search("fund|rate", key_of(name)))
+    if summary := next((name for name in about_rates if _AGGREGATE.search(key_of(name))), None):
+        return (
+            f"{summary!r} holds daily or other aggregated figures, not settlements. "
+            "Give the rate that was paid at each settlement."
+        )
+    return (
+        "A table needs a time column (such as timestamp or date) and a funding_rate, premium or "
+        "close column. Name them, as in `--column time=When` `--column rate=Paid`. "
+        "With no header, number them, as in `--column time=1` `--column rate=3`."
+    )
+
+
+def wide_or_long(
+    names: Sequence[str],
+    columns: dict[str, tuple[str, ...]],
+    value_roles: Sequence[str],
+    value_words: Sequence[str],
+) -> Roles:
+    """Return the roles of a table with a column of values, or else with a column a contract."""
+    values = [name for role in value_roles for name in columns.get(role, ())]
+    # A single capital may be a ticker. C, H, O and T all are.
+    if "time" in columns and all(len(name) == 1 and name.isupper() for name in values):
+        time = min(columns["time"], key=names.index)
+        taken = {name for each in columns.values() for name in each}
+        others = [name for name in names if name != time and (name not in taken or len(name) == 1)]
+        if wide := contract_columns(others, taken, value_words):
+            kept: dict[str, tuple[str, ...]] = {
+                role: columns[role]
+                for role in ("clock", "close_time", "symbol", "venue")
+                if role in columns and columns[role][0] not in wide
+            }
+            times = tuple(name for name in columns["time"] if name not in wide)
+            return Roles({"time": times, **kept}, True, wide)
+    return Roles(columns, "time" in columns and bool(values))
+
+
+def find_columns(
+    names: Sequence[str], aliases: Mapping[str, str], named: Mapping[str, str]
+) -> dict[str, tuple[str, ...]]:
+    """Return the columns that may fill each role. One that the user `named` stands alone."""
+    folded = {name.strip().casefold(): name for name in names}
+    columns: dict[str, tuple[str, ...]] = {
+        role: (folded[name.strip().casefold()],)
         for role, name in named.items()
-        if name.strip().casefold() in by_folded
+        if name.strip().casefold() in folded
     }
-    if "close_time" in columns:
+    if "t" in names and "T" in names and ("T",) not in columns.values():
+        columns.setdefault("close_time", ("T",))  # as Hyperliquid and Binance abbreviate a candle
+    elif "close_time" in columns:
         columns.setdefault("time", columns["close_time"])
-    twice = assign_roles(names, ALIASES, columns)
-    return Roles(columns, twice, "time" in columns and not columns.keys().isdisjoint(VALUE_ROLES))
+    by_key: dict[str, list[str]] = {}
+    for name in sorted(names, key=lambda name: len(_words(name))):
+        if (name,) not in columns.values():
+            by_key.setdefault(key_of(name), []).append(name)
+    for role, keys in aliases.items():
+        if found := tuple(name for key in keys.split() for name in by_key.get(key, ())):
+            columns.setdefault(role, found)
+    return columns
 
 
-def assign_roles(
-    names: Sequence[str], known: Mapping[str, str], columns: dict[str, str]
-) -> tuple[str, ...]:
-    """Add to `columns` the roles whose `known` names occur, and give those that occur twice."""
-    keys = [None if name in columns.values() else _key(name) for name in names]
-    twice = []
-    for role, aliases in known.items():
-        alias = next((alias for alias in aliases.split() if alias in keys), None)
-        if alias and role not in columns:
-            columns[role] = names[keys.index(alias)]
-            if keys.count(alias) > 1:
-                twice.append(role)
-    return tuple(twice)
+@lru_cache(maxsize=4096)
+def key_of(name: str) -> str:
+    """Return a name without its case, punctuation and units: `Time (ms)` gives `time`."""
+    words = _words(re.sub(r"#\d+$", "", name))  # `#2` marks the repeat of a name
+    key = "".join(word for word in words if word not in _QUALIFIERS) or "".join(words)
+    return UNNAMED if re.fullmatch(r"|unnamed0|(index)?level\d", key) else key
 
 
+@lru_cache(maxsize=4096)
 def unit_in(name: str) -> str | None:
-    """The unit that a name such as `Funding Rate (%)` or `rate_bp` declares."""
+    """Return the unit that a name such as `Funding Rate (%)` or `rate_bp` declares."""
     return next((_UNITS[word] for word in _words(name) if word in _UNITS), None)
 
 
+def hours_in(name: str) -> int | None:
+    """Return the hours that a name such as `funding_rate_8h` says its rates are for."""
+    stated = _RATE_FOR_HOURS.fullmatch(key_of(name))
+    return int(stated[1]) if stated else None
+
+
 def offset_in(text: str) -> int | None:
-    """The seconds east of UTC that text such as `Time (UTC+8)` declares."""
+    """Return the seconds east of UTC that text such as `Time (UTC+8)` declares."""
     if zone := _ZONE.search(text):
         minutes = int(zone[1][0] + (zone[2] or "0"))
         return 3600 * int(zone[1]) + 60 * minutes
     return 0 if {"utc", "gmt"} & set(_words(text)) else None
 
 
-def headerless_names(first_row: Sequence[str], file_name: str) -> list[str]:
-    """The columns of the layouts that Binance, Bybit, Gate and freqtrade write without a header."""
-    if not first_row or not re.fullmatch(r"\d{10,19}(\.\d+)?", first_row[0]):
+def cell_kinds(row: Sequence[str]) -> str:
+    """Return a letter for each cell: `t` for a time, `n` a number and `w` anything else."""
+    return "".join(
+        "t" if _TIME_CELL.fullmatch(cell) else "n" if NUMBER.fullmatch(cell) else "w"
+        for cell in row
+    )
+
+
+def headerless_names(row: Sequence[str], file_name: str, layout: Layout) -> list[str]:
+    """Return names for the columns of a row that has no header, or none if they are unclear.
+
+    A time, a number and at most one symbol explain themselves. Longer rows must have a layout of
+    the venues' archives or of freqtrade.
+    """
+    kinds = cell_kinds(row)
+    if sorted(kinds) in (["n", "t"], ["n", "t", "w"]):
+        value = layout.value_name or ("premium" if "premium" in file_name.lower() else "rate")
+        return [{"t": "time", "n": value, "w": "symbol"}[kind] for kind in kinds]
+    if not kinds.startswith("tn"):
         return []
-    width = len(first_row)
-    if width == 2 and "premium" not in file_name.lower():
-        return ["time", "rate"]
-    if width == 3 and first_row[1] in ("1", "2", "4", "8"):
+    if len(row) == 3 and row[1] in ("1", "2", "4", "8"):
         return ["time", "hours", "rate"]
-    if width == 8:
+    if len(row) == 8:
         return _GATE_UPDATE.split()
-    return _KLINE.split()[:width] if width in (5, 6, 12) else []
+    if len(row) in (7, 9):  # Bybit's and OKX's candles
+        return _KLINE.split()[:6] + ["quote_volume", "turnover", "ignore"][: len(row) - 6]
+    return _KLINE.split()[: len(row)] if len(row) in (5, 6, 12) else []
 
 
 def _words(name: str) -> list[str]:
-    return re.findall(r"[^\W_]+|%", _ZONE.sub("", name).lower())
-
-
-def _key(name: str) -> str:
-    """`#2` is how the CSV reader tells apart columns of the same name."""
-    return "".join(word for word in _words(re.sub(r"#\d+$", "", name)) if word not in _QUALIFIERS)
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", _ZONE.sub("", name))
+    return re.findall(r"[^\W_]+|%", spaced.lower())

@@ -1,86 +1,141 @@
 """Delimited text: finding its header and separator, and reading the rows below."""
 
 import csv
-import re
-from collections.abc import Container
+from collections.abc import Callable, Container, Iterator
+from dataclasses import dataclass, replace
+from itertools import islice
 
 import polars as pl
 
 from funding_bt.errors import InputError
-from funding_bt.readers.columns import Layout, headerless_names
+from funding_bt.readers import reading
+from funding_bt.readers.columns import NUMBER, Layout, cell_kinds, headerless_names
 from funding_bt.readers.reading import RawTable
 
 _SEPARATORS = (",", ";", "\t", "|")
 _MOST_TITLE_LINES = 50
-_HEAD = 1 << 16
+_LONGEST_NAME = 200
+_HEAD = 1 << 18
 _SPARE = "#spare"
-_NUMBER = re.compile(r"-?\d+(\.\d+)?([eE][-+]?\d+)?")
 
 
 class NoHeader(InputError):
-    pass
+    """No line of the text names the columns that are needed."""
 
 
-def parse_delimited(content: bytes, source: str, name: str, layout: Layout) -> RawTable:
-    """A table from UTF-8. Columns that are not plain numbers throughout stay text."""
-    if b"\n" not in content[:_HEAD]:
-        content = content.replace(b"\r", b"\n")
-    head = content[:_HEAD].decode(errors="replace")
-    lines = [line.replace("\r", "") for line in head.split("\n")[: _MOST_TITLE_LINES + 1]]
-    skip, separator, names = _find_header(lines, source, name, layout)
-    labels = [label if label not in names[:i] else f"{label}#{i}" for i, label in enumerate(names)]
+@dataclass(frozen=True)
+class _Header:
+    """How the rows of a text are laid out. They start after `skip` lines."""
+
+    skip: int
+    separator: str
+    names: tuple[str, ...]
+
+
+def parse_delimited(
+    blocks: Callable[[], Iterator[str]], found: RawTable, layout: Layout
+) -> RawTable:
+    """Fill in `found` with the table in a text, which `blocks` yields in whole lines."""
+    first = next(blocks(), "")
+    if not first or first.isspace():
+        raise InputError(f"{found.source} is empty. Save it again, or leave it out.")
+    lines = first[:_HEAD].split("\n", _MOST_TITLE_LINES + 1)[: _MOST_TITLE_LINES + 1]
+    header = _find_header(lines, found, layout)
+    roles = layout.roles(header.names).columns
+    text_columns = {name for role in ("symbol", "venue", "model") for name in roles.get(role, ())}
+    table = _read_rows(first, header, text_columns, found.source, 0)
+
+    def later_batches() -> Iterator[pl.DataFrame]:
+        done = header.skip + len(table)
+        for block in islice(blocks(), 1, None):
+            batch = _read_rows(block, replace(header, skip=0), text_columns, found.source, done)
+            done += len(batch)
+            yield batch
+
+    more = later_batches if len(first) >= reading.BATCH_BYTES else None
+    return replace(found, table=table, first_row=header.skip + 1, later_batches=more)
+
+
+def _read_rows(
+    block: str, header: _Header, text_columns: Container[str], source: str, lines_before: int
+) -> pl.DataFrame:
+    """Parse a block of lines. Columns that are not plain numbers throughout stay text."""
+    content, first_row = block.encode(), lines_before + header.skip + 1
 
     def read(numeric: Container[str]) -> pl.DataFrame:
         # The spare column catches a row with a field too many, as an unquoted decimal comma gives.
-        schema = {
-            label: pl.Float64 if label in numeric else pl.String for label in [*labels, _SPARE]
-        }
+        names = (*header.names, _SPARE)
         return pl.read_csv(
             content,
             has_header=False,
-            skip_lines=skip,
-            separator=separator,
-            schema=schema,
-            encoding="utf8-lossy",
+            skip_lines=header.skip,
+            separator=header.separator,
+            schema={name: pl.Float64() if name in numeric else pl.String() for name in names},
             missing_columns="insert",
             extra_columns="ignore",
             truncate_ragged_lines=True,
             raise_if_empty=False,
         )
 
-    first = dict(zip(labels, "".join(lines[skip : skip + 1]).split(separator), strict=False))
-    symbol = layout.roles(labels).columns.get("symbol")
+    line = "".join(block[:_HEAD].split("\n", header.skip + 1)[header.skip : header.skip + 1])
+    cells = zip(header.names, line.split(header.separator), strict=False)
     try:
-        table = read({key for key, cell in first.items() if _NUMBER.fullmatch(cell)} - {symbol})
+        table = read(
+            {name for name, cell in cells if NUMBER.fullmatch(cell) and name not in text_columns}
+        )
     except pl.exceptions.ComputeError:
-        rows = enumerate(content.split(b"\n")[skip:], skip + 1)
-        if unclosed := next((number for number, row in rows if row.count(b'"') % 2), None):
+        rows = enumerate(block.split("\n")[header.skip :], first_row) if '"' in block else ()
+        if unclosed := next((number for number, row in rows if row.count('"') % 2), None):
             raise InputError(f"{source}, row {unclosed}: a quote is open. Close it.") from None
         table = read(())
-    spare = table[_SPARE]
-    if spare.count() and (extra := spare.str.strip_chars() != "").any():
+    spare = table.drop_in_place(_SPARE)
+    if spare.null_count() < len(spare) and (extra := spare.str.strip_chars() != "").any():
         raise InputError(
-            f"{source}, row {skip + 1 + extra.arg_true()[0]}: more fields than the "
-            f"{len(names)} columns. Correct the row, and quote any value that holds {separator!r}."
+            f"{source}, row {first_row + extra.arg_true()[0]}: more fields than the "
+            f"{len(header.names)} columns. Correct the row, and quote any value that holds "
+            f"{header.separator!r}."
         )
-    return RawTable(table.drop(_SPARE), source, name, first_row=skip + 1)
+    return table
 
 
-def _find_header(
-    lines: list[str], source: str, name: str, layout: Layout
-) -> tuple[int, str, list[str]]:
-    """The lines before the data, the separator and the column names."""
-    for number, line in enumerate(lines):
-        for separator in _SEPARATORS:
-            fields = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
-            names = [field.strip() for field in fields]
-            if layout.roles(names).complete:
-                return number + 1, separator, names
-    first = next((number for number, line in enumerate(lines) if line.strip()), 0)
-    for separator in _SEPARATORS:
-        if known := headerless_names(lines[first].strip().split(separator), name):
-            return first, separator, known
-    start = lines[first].strip()[:80]
+def _find_header(lines: list[str], found: RawTable, layout: Layout) -> _Header:
+    filled = [(number, line) for number, line in enumerate(lines) if line.strip()] or [(0, "")]
+    (top, first), second = filled[0], filled[min(1, len(filled) - 1)][1]
+    for separator in (each for each in _SEPARATORS if each in first):
+        cells = _fields(first, separator)
+        kinds = cell_kinds(cells)
+        if "t" in kinds and kinds.find("t") == cell_kinds(_fields(second, separator)).find("t"):
+            numbered = [str(number) for number in range(1, len(cells) + 1)]
+            for names in (numbered, headerless_names(cells, found.name, layout)):
+                if names and layout.roles(tuple(names)).complete:
+                    return _Header(top, separator, tuple(names))
+
+    wide = None  # a title such as `,BTCUSDT` looks like one, so look on for a better header
+    for number, line in filled:
+        for separator in (each for each in _SEPARATORS if each in line):
+            cells = _fields(line, separator)
+            if wide and "t" in cell_kinds(cells[:2]):
+                return wide
+            header = _Header(number + 1, separator, distinct(cells))
+            roles = layout.roles(header.names)
+            if roles.complete and not roles.wide:
+                return header
+            wide = header if roles.complete else wide
+    if wide:
+        return wide
+    names = max((_fields(first, separator) for separator in _SEPARATORS), key=len)
     raise NoHeader(
-        f"{source}: no header was recognised; the file starts {start!r}. {layout.expected}"
+        f"{found.source}: no header was recognised; the file starts {first.strip()[:80]!r}. "
+        + layout.expected(names)
     )
+
+
+def _fields(line: str, separator: str) -> list[str]:
+    fields = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
+    return [field.strip()[:_LONGEST_NAME] for field in fields]
+
+
+def distinct(names: list[str]) -> tuple[str, ...]:
+    """Return column names with each repeat marked by its position, as in `rate#2`."""
+    first = {name: position for position, name in reversed(list(enumerate(names)))}
+    return tuple(name if first[name] == i else f"{name}#{i + 1}" for i, name in enumerate(names))

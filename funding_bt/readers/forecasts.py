@@ -3,26 +3,34 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 
 import polars as pl
 
 from funding_bt.errors import InputError, listing
-from funding_bt.market.stamps import EARLY_MS
-from funding_bt.readers.cells import Cells, clean_text, parse_numbers, parse_times
-from funding_bt.readers.columns import ALIASES, Layout, Roles, assign_roles
+from funding_bt.market.tables import EARLY_MS
+from funding_bt.readers.cells import Cells, clean_text, parse_fractions, parse_numbers
+from funding_bt.readers.columns import ALIASES, Layout, Roles, find_columns, key_of
 from funding_bt.readers.reading import RawTable
+from funding_bt.readers.timestamps import parse_times
 
 _ALIASES = {
-    "target": f"target targettime ds {ALIASES['time']}",
+    "target": f"targetenddate target targettime targetdate ds {ALIASES['time']}",
     "mean": "mean forecast prediction predicted yhat point",
     "origin": "origin cutoff",
-    "symbol": f"{ALIASES['symbol']} uniqueid",
+    "symbol": f"{ALIASES['symbol']} uniqueid itemid",
     "venue": ALIASES["venue"],
-    "model": "model modelname",
+    "model": "model modelname modelid",
     "lead_hours": "leadhours",
     "horizon_hours": "horizonhours",
+    "level": "quantilelevel quantile outputtypeid",
+    "value": "value",
+    "outcome": "y actual observed",
 }
+_KEY_ROLES = ("target", "origin", "symbol", "venue", "model", "lead_hours", "horizon_hours")
 _QUANTILE = re.compile(r"(?:q|p|quantile)?[ _-]?(\d*[.,]?\d+)(?:[ _(]*(?:%|bps?|pct)\)?)?")
+# How statsforecast and its siblings name the columns of a model's intervals and quantiles.
+_OF_MODEL = re.compile(r"(?P<model>.+?)(?:-(?P<kind>lo-|hi-|q-|ql|median)(?P<size>\d*\.?\d+)?)?")
 _LARGEST_RATE = 1.0
 
 EXPECTED = (
@@ -33,7 +41,7 @@ EXPECTED = (
 
 @dataclass(frozen=True)
 class ExternalForecasts:
-    """Times are epoch seconds. `levels` maps the names of quantile columns to their levels."""
+    """A row a forecast, with times in epoch seconds, and the level of each quantile column."""
 
     table: pl.DataFrame
     levels: dict[str, float]
@@ -41,7 +49,10 @@ class ExternalForecasts:
 
 
 def _level(name: str) -> float | None:
-    """`q025`, `q2.5` and `0.025` are 2.5%. `q5` and `q05` are 5%, and `q975` is 97.5%."""
+    """Return the level that a column is named after, if it is a quantile.
+
+    `q025`, `q2.5` and `0.025` are 2.5%. `q5` and `q05` are 5%, and `q975` is 97.5%.
+    """
     if not (match := _QUANTILE.fullmatch(name.strip().lower())):
         return None
     digits = match[1].replace(",", ".")
@@ -52,47 +63,145 @@ def _level(name: str) -> float | None:
     return level if 0 < level < 1 and not name.strip().isdigit() else None
 
 
-def _roles(names: Sequence[str]) -> Roles:
-    columns: dict[str, str] = {}
-    twice = assign_roles(names, _ALIASES, columns)
-    has_values = "mean" in columns or any(map(_level, names))
-    return Roles(columns, twice, "target" in columns and has_values)
+def _model_columns(names: Sequence[str], roles: Roles) -> dict[str, dict[float | None, str]]:
+    """Return each model's columns by level, for a table that has columns named after models.
+
+    The level None is the point forecast. `AutoETS-lo-80` is the 10% quantile of `AutoETS`.
+    """
+    taken = {name for role, each in roles.columns.items() if role != "mean" for name in each}
+    parts = [_OF_MODEL.fullmatch(name) for name in names if name not in taken]
+    plain = "mean" in roles.columns or any(map(_level, names))
+    if not any(part and part["kind"] for part in parts) and (plain or "ds" not in names):
+        return {}
+    models: dict[str, dict[float | None, str]] = {}
+    for part in filter(None, parts):
+        size = float(part["size"] or 0)
+        level = {
+            None: None, "median": 0.5, "ql": size, "q-": size / 100,
+            "lo-": 0.5 - size / 200, "hi-": 0.5 + size / 200,
+        }[part["kind"]]  # fmt: skip
+        if level is None or 0 < level < 1:
+            models.setdefault(part["model"], {})[level and round(level, 12)] = part[0]
+    return models
 
 
-LAYOUT = Layout(_roles, EXPECTED)
+@lru_cache(maxsize=64)
+def _roles(names: tuple[str, ...]) -> Roles:
+    roles = Roles(columns := find_columns(names, _ALIASES, {}), "target" in columns)
+    by_level = {"level", "value"} <= columns.keys()
+    plain = "mean" in columns or any(map(_level, names))
+    return roles if plain or by_level or _model_columns(names, roles) else Roles(columns, False)
+
+
+LAYOUT = Layout(_roles, lambda names: EXPECTED, takes_options=False)
 
 
 def read_forecasts(raw: RawTable) -> ExternalForecasts:
-    roles = _roles(raw.table.columns)
+    """Read forecasts that have a column a quantile, a row a quantile, or columns for each model."""
+    names = raw.table.columns
+    roles = _roles(tuple(names))
     if not roles.complete:
-        raise InputError(f"{raw.source} has the columns {listing(raw.table.columns)}. {EXPECTED}")
-    levels = {name: level for name in raw.table.columns if (level := _level(name))}
-    if roles.twice or len(set(levels.values())) < len(levels):
-        doubled = roles.twice[0] if roles.twice else "same quantile"
-        raise InputError(f"{raw.source} has two columns for the {doubled}. Keep only one.")
-    names = roles.columns | {name: name for name in levels}
-    numbered = raw.table.select(names.values()).with_row_index("#row", raw.first_row)
-    filled = pl.DataFrame(
-        clean_text(column) if column.dtype == pl.String else column for column in numbered
-    ).filter(pl.any_horizontal(pl.exclude("#row").is_not_null()))
-    if filled.is_empty():
-        raise InputError(f"{raw.source} has no rows. Save it again, or leave it out.")
+        raise InputError(f"{raw.source} has the columns {listing(names)}. {EXPECTED}")
+    columns = {role: each[0] for role, each in roles.columns.items()}
+    for role, (first, *others) in roles.columns.items():
+        if others and role in (*_KEY_ROLES, "mean") and key_of(first) == key_of(others[0]):
+            raise InputError(f"{raw.source} has two columns for the {role}. Keep only one.")
+    keys = {role: columns[role] for role in _KEY_ROLES if role in columns}
 
-    parsed = {"row": filled["#row"]}
-    for role, name in names.items():
-        cells = Cells(filled[name], filled["#row"], raw.source)
-        if role in ("target", "origin"):
-            parsed[role] = (parse_times(cells, None)[0].dt.epoch("ms") + EARLY_MS) // 60_000 * 60
-        elif role in ("symbol", "venue", "model"):
-            cells.refuse(cells.values.is_null(), "names nothing. Fill it in.")
-            parsed[role] = cells.values.cast(pl.String)
-        elif role.endswith("_hours"):
-            parsed[role] = parse_numbers(cells).fill_null(0)
-        else:
-            # The sign in a name such as `10%` is the level's, not the values'.
-            unsigned = cells.values.alias(re.sub(r"(?<=\d)%$", "", name))
-            numbers = parse_numbers(replace(cells, values=unsigned))
-            cure = "is no rate. Give fractions, or mark the column, as in `mean (bp)`."
-            cells.refuse(numbers.abs() > _LARGEST_RATE, cure)
-            parsed[role] = numbers
-    return ExternalForecasts(pl.DataFrame(parsed), levels, raw.source)
+    if models := _model_columns(names, roles):
+        used = [name for model in models.values() for name in model.values()]
+        rows = _Rows.of(raw, keys, used)
+        tables = [
+            rows.keys.with_columns(
+                model=pl.lit(model),
+                **{_column(level): rows.rates(name) for level, name in by_level.items()},
+            )
+            for model, by_level in models.items()
+        ]
+        levels = {_column(level): level for each in models.values() for level in each if level}
+        return ExternalForecasts(pl.concat(tables, how="diagonal"), levels, raw.source)
+    if "level" in columns and (value := columns.get("mean") or columns.get("value")):
+        return _from_a_row_a_quantile(
+            _Rows.of(raw, keys, [columns["level"], value]), columns["level"], value
+        )
+
+    levels = {name: level for name in names if (level := _level(name))}
+    if len(set(levels.values())) < len(levels):
+        raise InputError(f"{raw.source} has two columns for the same quantile. Keep only one.")
+    values = {name: name for name in levels} | (
+        {"mean": columns["mean"]} if "mean" in columns else {}
+    )
+    rows = _Rows.of(raw, keys, list(values.values()))
+    table = rows.keys.with_columns(rows.rates(name).alias(key) for key, name in values.items())
+    return ExternalForecasts(table, levels, raw.source)
+
+
+def _column(level: float | None) -> str:
+    return "mean" if level is None else f"q{100 * level:g}"
+
+
+@dataclass(frozen=True)
+class _Rows:
+    """The rows of a table that are not empty, and the parsed columns that identify a forecast."""
+
+    cells: pl.DataFrame
+    keys: pl.DataFrame
+    source: str
+
+    @classmethod
+    def of(cls, raw: RawTable, keys: dict[str, str], values: Sequence[str]) -> "_Rows":
+        used = list(dict.fromkeys([*keys.values(), *values]))
+        whole = pl.concat(raw.batches(), how="diagonal_relaxed")
+        numbered = pl.DataFrame({name: whole[name] for name in used}).with_row_index(
+            "#row", raw.first_row
+        )
+        cells = pl.DataFrame(
+            {each.name: clean_text(each) if each.dtype == pl.String else each for each in numbered}
+        ).filter(pl.any_horizontal(pl.exclude("#row").is_not_null()))
+        if cells.is_empty():
+            raise InputError(f"{raw.source} has no rows. Save it again, or leave it out.")
+        parsed = {"row": cells["#row"]}
+        for role, name in keys.items():
+            column = Cells(cells[name], cells["#row"], raw.source)
+            if role in ("target", "origin"):
+                parsed[role] = pl.Series((parse_times(column, None)[0] + EARLY_MS) // 60_000 * 60)
+            elif role.endswith("_hours"):
+                parsed[role] = parse_numbers(column).fill_null(0)
+            else:
+                column.refuse(column.values.is_null(), "names nothing. Fill it in.")
+                parsed[role] = column.values.cast(pl.String)
+        return cls(cells, pl.DataFrame(parsed), raw.source)
+
+    def column(self, name: str) -> Cells:
+        return Cells(self.cells[name], self.cells["#row"], self.source)
+
+    def rates(self, name: str) -> pl.Series:
+        """Return a column of forecasts as fractions."""
+        cells = self.column(name)
+        # The sign in a name such as `10%` is the level's, not the values'.
+        unsigned = cells.values.alias(re.sub(r"(?<=\d)%$", "", name))
+        numbers = parse_fractions(replace(cells, values=unsigned))
+        cure = "is no rate. Give fractions, or mark the column, as in `mean (bp)`."
+        cells.refuse(numbers.abs() > _LARGEST_RATE, cure)
+        return numbers
+
+
+def _from_a_row_a_quantile(rows: _Rows, level_name: str, value_name: str) -> ExternalForecasts:
+    """Gather each forecast's rows into one. A row with no level is the point forecast."""
+    level = parse_numbers(cells := rows.column(level_name), small=True)
+    level = (level / 100 if (level > 1).any() else level).round(12)
+    cells.refuse((level <= 0) | (level >= 1), "is not a level between 0 and 1. Remove the row.")
+    keys = [key for key in rows.keys.columns if key != "row"]
+    table = rows.keys.with_columns(level=level, value=rows.rates(value_name))
+    repeats = table.select(pl.col("value").n_unique().over(*keys, "level") > 1).to_series()
+    cure = "is given twice for one target. Keep one, or tell them apart in a `model` column."
+    cells.refuse(repeats, cure)
+    levels = level.unique().sort().to_list()
+    table = table.group_by(keys, maintain_order=True).agg(
+        pl.col("row").first(),
+        *(
+            pl.col("value").filter(pl.col("level").eq_missing(each)).first().alias(_column(each))
+            for each in levels
+        ),
+    )
+    return ExternalForecasts(table, {_column(each): each for each in levels if each}, rows.source)

@@ -1,206 +1,228 @@
-"""Turning a table that a user holds into settlements or premium bars."""
+"""Turning a user's table into each contract's settlements or premium bars."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import islice
 
 import numpy as np
 import polars as pl
 
-from funding_bt.errors import InputError, counted, listing
+from funding_bt.errors import InputError, listing
 from funding_bt.market.tables import Contract
 from funding_bt.mechanism.venue import Venue
-from funding_bt.readers.bars import closing_stamps, looks_like_prices, published_premiums
-from funding_bt.readers.cells import Cells, clean_text, parse_numbers, parse_times
-from funding_bt.readers.columns import EXPECTED, VALUE_ROLES, find_roles, unit_in
-from funding_bt.readers.owners import by_contract, checked_symbols
-from funding_bt.readers.reading import RawTable, ReadOptions
-from funding_bt.times import HOUR, format_time
+from funding_bt.readers.bars import closed_bars, published_premiums
+from funding_bt.readers.cells import parse_fractions
+from funding_bt.readers.columns import VALUE_ROLES, market_layout, unit_in
+from funding_bt.readers.reading import OtherData, RawTable, ReadOptions
+from funding_bt.readers.settled import check_not_a_feed, check_spacing
+from funding_bt.readers.split import Group, split_rows, symbol_of, venue_of
+from funding_bt.readers.table import Batch, Table
+from funding_bt.readers.timestamps import parse_times
+from funding_bt.readers.zones import check_schedule, is_web_export
 
 _SETTLED = ("rate", "open")  # the roles that can hold what was paid
-
-
-class PriceBars(InputError):
-    """Bars of prices. In a folder they are passed over; named outright, they are an error."""
+_PREMIUM_PARTS = ("ask_difference", "index_price")
+_LARGEST_TYPICAL_PREMIUM = 0.05
+_LARGEST_TYPICAL_BP = 10  # a wide table of rates in bp, with no --unit, is not one of prices
+_ESTIMATES = re.compile(r"(?i)predict|estimat|forecast")
 
 
 @dataclass(frozen=True)
-class Piece:
-    """One contract's rows from one source, and how its columns were understood."""
+class SourceRows:
+    """One contract's rows from one table, and how the table's columns were understood."""
 
     contract: Contract
     source: str
     understood: str
+    local_times: bool = False  # the times were written with no zone, so --timezone applies
+    zone_unknown: bool = False  # and UTC cannot be assumed, as they come from a web page
 
 
-def interpret(raw: RawTable, reading: ReadOptions, notes: list[str]) -> Iterator[Piece]:
-    """The pieces that a table holds. Rows that are left out are reported in `notes`."""
-    names = _column_names(raw, reading)
-    table, value = _with_values(raw, names, reading, notes)
-    settled = value in _SETTLED
-
-    def cells(role: str) -> Cells:
-        return Cells(table[role].alias(names[role]), table["row"], raw.source)
-
-    stamp, utc_assumed = parse_times(cells("time"), reading.timezone)
-    parsed = {"stamp": stamp, "rate" if settled else "premium": table["value"], "row": table["row"]}
-    if settled and "premium" in names:
-        parsed["premium"] = parse_numbers(cells("premium"))
-    if settled and "hours" in names:
-        parsed["hours"] = _hours(table["hours"])
-    if not settled and "close_time" in names:
-        parsed["close_time"] = parse_times(cells("close_time"), reading.timezone)[0]
-    if "symbol" in names:
-        parsed["symbol"] = checked_symbols(cells("symbol"))
-    if "venue" in names:
-        parsed["venue"] = table["venue"]
-    # Only a venue's own layouts are trusted to hold samples. Anyone's bars may be stamped earlier.
-    own_layout = names["time"] in ("t", "ts") or value == "bid_difference"
-    single = "open" not in names or table["open"].equals(table[value])
-
-    said = _describe(names, value, reading, utc_assumed=utc_assumed)
-    rows = pl.DataFrame(parsed).with_columns(source=pl.lit(raw.source, pl.Categorical))
-    for venue, symbol, own in by_contract(rows, raw, reading, notes):
-        if not settled:
-            published = venue.premium_with_rate and value == "premium"
-            samples = (own_layout and single) or (published and "open" not in names["time"].lower())
-            bars, stamped = closing_stamps(own, venue, samples=samples)
-            yield Piece(
-                Contract.of(venue, symbol, premiums=bars),
-                raw.source,
-                f"{said}, stamped at the {stamped}",
-            )
-            continue
-        if utc_assumed or reading.timezone:
-            _check_clock(own, venue, raw.source)
-        if "premium" in names and venue.premium_with_rate:
-            contract = Contract.of(venue, symbol, own, published_premiums(venue, symbol, own))
-            yield Piece(contract, raw.source, f"{said}, premium = {names['premium']!r}")
-            continue
-        if "premium" in names:
-            notes.append(
-                f"{raw.source}: ignored the column {names['premium']!r}, as {venue.name} publishes "
-                "no premium with its rates. Pass premium bars as a table of their own."
-            )
-        yield Piece(Contract.of(venue, symbol, own), raw.source, said)
+Piece = SourceRows
 
 
-def _describe(names: dict[str, str], value: str, reading: ReadOptions, *, utc_assumed: bool) -> str:
-    settled = value in _SETTLED
-    zone = "no zone, taken as UTC" if utc_assumed else reading.timezone or "epoch, or with its zone"
-    unit = unit_in(names[value]) or (settled and reading.unit) or "fractions, unless marked %"
-    symbol = f"symbol = {names['symbol']!r}, " if "symbol" in names else ""
-    kind = "rate" if settled else "premium"
-    return f"{symbol}time = {names['time']!r} ({zone}), {kind} = {names[value]!r} ({unit})"
+def interpret(raw: RawTable, options: ReadOptions, notes: list[str]) -> Iterator[SourceRows]:
+    """Yield each contract's rows in a table. Rows that are left out are reported in `notes`."""
+    if any(map(_ESTIMATES.search, raw.labels)):
+        raise OtherData(raw.source, "estimates", "Pass the settled rates.")
+    named_premium = "premium" in raw.name.lower() and "fund" not in raw.name.lower()
+    values = ("premium", *VALUE_ROLES) if named_premium else VALUE_ROLES
+    table = Table.of(raw, market_layout(options.columns), values, options)
+    reader = _MarketTable(table, _value_role(table, options), options, notes)
+    found, other_venues = False, []
+    for group in split_rows(table, reader.parse_values, reader.parse_others, notes):
+        if (venue := venue_of(group, raw, options.venues, notes)) is None:
+            other_venues.append(str(group.venue))
+        else:
+            found = True
+            yield reader.contract_rows(venue, _symbol(group, raw, venue, options), group)
+    if not found:
+        asked = listing(venue.name for venue in options.venues)
+        content = f"data of {listing(dict.fromkeys(other_venues))}, not of {asked}"
+        raise OtherData(raw.source, content, "Change --venue, or pass another file.")
 
 
-def _column_names(raw: RawTable, reading: ReadOptions) -> dict[str, str]:
-    roles = find_roles(raw.table.columns, reading.columns)
-    if not roles.complete:
-        raise InputError(f"{raw.source} has the columns {listing(raw.table.columns)}. {EXPECTED}")
-    if twice := {"time", "rate", "premium", "symbol"}.intersection(roles.twice):
-        raise InputError(f"{raw.source} has two columns for the {min(twice)}. Keep only one.")
-    if "received" in roles.columns and "rate" in roles.columns:
-        raise InputError(
-            f"{raw.source} is a ticker feed: its rates are running estimates, not what was paid. "
-            "Fetch or export the settled rates."
-        )
-    if "symbol" in roles.columns and raw.table[roles.columns["symbol"]].count() == 0:
-        del roles.columns["symbol"]
-    return roles.columns
-
-
-def _with_values(
-    raw: RawTable, names: dict[str, str], reading: ReadOptions, notes: list[str]
-) -> tuple[pl.DataFrame, str]:
-    """The rows that have a rate or a premium, with it as `value`, and the role that gave it."""
-    table = _rows_with_data(raw, names)
-
-    def numbers(role: str, unit: str | None = None) -> pl.Series:
-        if role not in names:
-            raise InputError(f"{raw.source} has no column {role}. {EXPECTED}")
-        return parse_numbers(Cells(table[role].alias(names[role]), table["row"], raw.source), unit)
-
-    role = next(role for role in VALUE_ROLES if role in names)
-    value = numbers(role, reading.unit if role == "rate" else None)
-    if role == "bid_difference":  # Gate's funding_updates archive
-        value = ((value - numbers("ask_difference")) / numbers("index_price")).round(12)
-        value = value.set(~value.is_finite().fill_null(False), None)
-    elif role == "close" and "open" in names and _is_freqtrade(raw, numbers("open"), value):
-        role, value = "open", numbers("open", reading.unit)
-    elif role != "rate" and value.count():
-        volume = numbers("volume") if "volume" in names else None
-        label = raw.source if role == "close" else "premium"
-        if looks_like_prices(value.drop_nulls(), volume if role == "close" else None, label):
-            raise PriceBars(
-                f"{raw.source} holds prices, not premiums. Leave it out, or pass the premium "
-                "index: small fractions such as -0.0003, best in a column named premium."
-            )
-    if not value.count():
-        raise InputError(f"{raw.source} has no rows of data. Save it again, or leave it out.")
-    if blanks := value.null_count():
-        notes.append(f"{raw.source}: left out {counted(blanks, 'row')} with no {names[role]}.")
-    return table.with_columns(value=value).drop_nulls("value"), role
-
-
-def _rows_with_data(raw: RawTable, names: dict[str, str]) -> pl.DataFrame:
-    """The table by role, less empty rows, repeated headers and rates that were never paid."""
-    table = pl.DataFrame({role: raw.table[name] for role, name in names.items()})
-    table = table.with_row_index("row", raw.first_row)
-    values = [role for role in VALUE_ROLES if role in names]
-    blanks = (
-        pl.col(role).str.contains(r"^\s*$").fill_null(True)
-        if table.schema[role] == pl.String
-        else pl.col(role).is_null()
-        for role in values
+def _symbol(group: Group, raw: RawTable, venue: Venue, options: ReadOptions) -> str:
+    if symbol := symbol_of(group, raw, venue, options.symbols):
+        return symbol
+    if len(options.symbols) == 1:
+        return venue.symbols.native(options.symbols[0])
+    raise InputError(
+        f"{raw.source} does not say which contract it holds. Add a symbol column, name "
+        f"the file after it ({venue.symbols.native('btc')}.csv), or give one --symbol."
     )
-    time = pl.col("time")
-    untimed = time.is_null()
-    if table.schema["time"] == pl.String:
-        table = table.filter(time.ne_missing(names["time"]))
-        untimed |= ~time.str.contains(r"^\W*\d")
-    if table.select((empty := pl.all_horizontal(blanks)).any()).item():
-        table = table.filter(~(empty & untimed))
-    if "clock" in names and names["clock"] != names["time"] and not table.is_empty():
-        clock = pl.col("clock").cast(pl.String)
-        if table.select(clock.str.contains(r"^\s*\d\d?:\d\d").any()).item():
-            table = table.with_columns(time=pl.col("time").cast(pl.String) + " " + clock)
-        elif names["time"].strip().lower() == "date":
-            table, names["time"] = table.with_columns(time="clock"), names["clock"]
-    for role, unpaid in (("predicted", ["true", "1"]), ("kind", ["special"])):
-        if role in names:
-            marked = clean_text(table[role]).str.to_lowercase().is_in(unpaid)
-            table = table.filter(~marked.fill_null(False))
-    return table
 
 
-def _is_freqtrade(raw: RawTable, opens: pl.Series, closes: pl.Series) -> bool:
-    """freqtrade's old layout is a candle with the rate in `open`, and zeros or copies after it."""
-    named = "funding_rate" in raw.name.lower()
-    if closes.eq_missing(0).all() or (named and opens.equals(closes)):
-        return True
-    if named:
-        raise InputError(
-            f"{raw.source} holds candles of running estimates, not settled rates. Export those, "
-            "or if one column is what was paid, name it, as in --column rate=close."
+def _value_role(table: Table, options: ReadOptions) -> str:
+    """Return the role of the column that holds the rates or premiums. Refuse other values."""
+    raw, batch, columns = table.raw, table.first, table.first.columns
+    role = next(role for role in VALUE_ROLES if role in columns)
+    if role == "close" and "open" in columns and _is_freqtrade_funding(batch):
+        return "open"
+    if role == "bid_difference" and not columns.keys() >= set(_PREMIUM_PARTS):
+        raise InputError(f"{raw.source} needs the columns ask_difference and index_price too.")
+    if role == "rate":
+        check_not_a_feed(table)
+    if _holds_prices(table, role, options):
+        cure = "Leave it out, or pass the premium index: small fractions such as -0.0003."
+        if role == "close":
+            cure += f" If these are, say so with `--column premium={columns[role]}`."
+        raise OtherData(
+            raw.source, f"prices, not {'rates' if role == 'rate' else 'premiums'}", cure
         )
-    return False
+    return role
+
+
+def _is_freqtrade_funding(batch: Batch) -> bool:
+    """freqtrade's old layout is a candle with the rate in `open`, and zeros or copies after it."""
+    closes, named = parse_fractions(batch.cells("close")), "funding_rate" in batch.raw.name.lower()
+    if not (closes.has_nulls() or closes.to_numpy().any()):
+        return True
+    if named and not parse_fractions(batch.cells("open")).equals(closes):
+        raise InputError(
+            f"{batch.raw.source} holds candles of running estimates, not settled rates. Export "
+            "those, or if one column is what was paid, name it, as in "
+            f"`--column rate={batch.columns['close']}`."
+        )
+    return named
+
+
+def _holds_prices(table: Table, role: str, options: ReadOptions) -> bool:
+    """A cheap coin's price is as small as a premium, but it is never negative, and it trades."""
+    raw, batch = table.raw, table.first
+    if table.roles.wide:
+        columns = islice(table.batches(), len(table.roles.wide))
+        cells = pl.concat(parse_fractions(each.cells(role), options.unit) for each in columns)
+        return bool((cells > 0).all()) and (cells > _LARGEST_TYPICAL_BP).sum() > len(cells) // 10
+    if role not in ("premium", "close"):
+        return False
+    values = parse_fractions(batch.cells(role)).drop_nulls().to_numpy()
+    if 2 * np.count_nonzero(np.abs(values) > _LARGEST_TYPICAL_PREMIUM) > len(values):
+        return True
+    if role == "premium" or "premium" in batch.columns[role].lower() or not (values > 0).all():
+        return False
+    names = " ".join((raw.name, *raw.labels)).lower()
+    if "premium" not in names and "premiumIndex" not in raw.source:
+        return len(values) > 0
+    return "volume" in batch.columns and bool((parse_fractions(batch.cells("volume")) > 0).any())
 
 
 def _hours(declared: pl.Series) -> pl.Series:
-    text = declared.cast(pl.String).str.extract(r"(?i)^\s*(\d+)(?:[.,]0*)?\s*(?:h|hours?)?\s*$")
-    return text.cast(pl.Float64)
+    """Return the intervals that a column declares, with null where it is unclear."""
+    if declared.dtype == pl.Duration:
+        declared = declared.dt.total_hours()
+    if declared.dtype.is_numeric():
+        return declared.cast(pl.Float64)
+    pattern = r"(?i)^\s*([0-9]+)(?:[.,]0*)?\s*(?:h|hours?)?\s*$"
+    return declared.cast(pl.String).str.extract(pattern).cast(pl.Float64)
 
 
-def _check_clock(rows: pl.DataFrame, venue: Venue, source: str) -> None:
-    """Settlements fall on multiples of their interval in UTC. Local times give themselves away."""
-    hour = np.unique((rows["stamp"].dt.epoch("s").to_numpy() + 1) // HOUR)
-    spacing = np.diff(hour)
-    regular = np.isin(spacing, venue.intervals) & (spacing > 1)
-    off = regular & (hour[1:] % spacing != 0)
-    if off.sum() > max(1, 0.2 * len(spacing)):
-        first = int(off.argmax())
-        raise InputError(
-            f"{source}: a settlement at {format_time(hour[first + 1] * HOUR)} is off the "
-            f"{spacing[first]}-hour UTC schedule, so the times are in another zone. "
-            "Say which zone with --timezone, as in --timezone UTC+3 or Europe/Istanbul."
+@dataclass(frozen=True)
+class _MarketTable:
+    """A table of rates or premiums, whose values are in the column that has `role`."""
+
+    table: Table
+    role: str
+    options: ReadOptions
+    notes: list[str]
+
+    @property
+    def kind(self) -> str:
+        return "rate" if self.role in _SETTLED else "premium"
+
+    def parse_values(self, batch: Batch) -> pl.Series:
+        """Return a batch's rates or premiums, as fractions."""
+        unit = self.options.unit if self.kind == "rate" else None
+        values = parse_fractions(batch.cells(self.role), unit)
+        if self.role != "bid_difference":
+            return values
+        # Gate's funding_updates archive holds the parts of a premium.
+        ask, index = (parse_fractions(batch.cells(role)) for role in _PREMIUM_PARTS)
+        premiums = ((values - ask) / index).round(12)
+        return premiums.set(~premiums.is_finite().fill_null(False), None)
+
+    def parse_others(self, batch: Batch) -> Iterator[pl.Series]:
+        """Yield the columns that go with a batch's rates or premiums."""
+        if self.kind == "rate" and "premium" in batch.columns:
+            yield parse_fractions(batch.cells("premium")).alias("premium")
+        if self.kind == "rate" and "hours" in batch.columns:
+            yield _hours(batch.cells("hours").values).alias("hours")
+        if self.kind == "premium" and "close_time" in batch.columns:
+            yield pl.Series("close_time", parse_times(batch.cells("close_time"), batch.zone)[0])
+
+    def contract_rows(self, venue: Venue, symbol: str, group: Group) -> SourceRows:
+        """Return one contract's parsed rows as its settlements or its premium bars."""
+        source, columns, local = self.table.raw.source, self.table.first.columns, group.local_times
+        rows = group.rows.clone()
+        rows.columns = [self.kind if name == "value" else name for name in rows.columns]
+        understood = self._describe(local)
+        if self.kind == "premium":
+            bars, end = closed_bars(rows, venue, samples=self._has_samples(venue))
+            contract = Contract.of(venue, symbol, premiums=bars)
+            return SourceRows(contract, source, f"{understood}, stamped at the {end}", local)
+
+        stamp = rows.get_column("stamp").to_numpy()
+        chosen = "rate" in self.options.columns
+        check_spacing(stamp, source, symbol, None if chosen else columns[self.role])
+        zone_unknown = local and self.options.timezone is None and is_web_export(self.table.first)
+        if local and not zone_unknown:
+            check_schedule(stamp, venue, source)
+        premiums = None
+        if "premium" in columns and venue.premium_with_rate:
+            premiums = published_premiums(venue, symbol, rows)
+            understood += f", premium = {columns['premium']!r}"
+        elif "premium" in columns:
+            self.notes.append(
+                f"{source}: ignored the column {columns['premium']!r}, as {venue.name} publishes "
+                "no premium with its rates. Pass premium bars as a table of their own."
+            )
+        contract = Contract.of(venue, symbol, rows, premiums)
+        return SourceRows(contract, source, understood, local, zone_unknown)
+
+    def _has_samples(self, venue: Venue) -> bool:
+        """Return whether the premiums are in a layout in which the venue stamps them as known.
+
+        Anyone's bars may be stamped at their open, so the name of one column never decides this.
+        """
+        columns, frame = self.table.first.columns, self.table.first.frame
+        if venue.premium_with_rate:
+            return self.role == "premium" and not re.search("(?i)open|start", columns["time"])
+        candle = [columns.get(role) for role in ("time", "open", "high", "low", "close")]
+        is_reply = candle == list("tohlc") and all(frame[key].equals(frame["c"]) for key in "ohl")
+        return is_reply or self.role == "bid_difference"
+
+    def _describe(self, local: bool) -> str:
+        columns, options = self.table.first.columns, self.options
+        zone = "epoch, or with its zone"
+        if local:
+            zone = options.timezone or "no zone, taken as UTC"
+        unit = unit_in(columns[self.role]) or (self.kind == "rate" and options.unit)
+        symbol = f"symbol = {columns['symbol']!r}, " if "symbol" in columns else ""
+        values = repr(columns[self.role])
+        if wide := self.table.roles.wide:
+            values = f"a column a contract: {listing(wide, 3)}"
+        return (
+            f"{symbol}time = {columns['time']!r} ({zone}), "
+            f"{self.kind} = {values} ({unit or 'fractions, unless marked %'})"
         )

@@ -1,55 +1,149 @@
-"""What a file's name and folders say about its contract and venue."""
+"""What the names of a file, its folders, and its sheets or keys say of its contract and venue."""
 
 import re
-from collections.abc import Collection
-from pathlib import PurePath
+from collections.abc import Collection, Iterable, Sequence
+from functools import cache, lru_cache
+from urllib.parse import unquote
 
-from funding_bt.mechanism.symbols import asset_of, split_pair
+from funding_bt.config import shipped
+from funding_bt.mechanism.symbols import QUOTES, asset_of, is_simulated, split_pair
 from funding_bt.mechanism.venue import Venue
 
-_PAIR = re.compile(
-    r"(?i)(?<![^\W_])(XYZ-)?(?P<base>[^\W_]+?)[-_]?(?P<quote>USDT|USDC|BUSD|USD1)(?![^\W_])"
+MAJORS = frozenset({"BTC", "ETH", "SOL", "BNB", "XRP", "DOGE", "HYPE"})
+
+_BUILDERS = "xyz|flx|vntl|hyna|km|cash|para"
+_PAIR = re.compile(rf"(?i)(?<![^\W_])(?P<base>[^\W_]+?)[-_/]?(?P<quote>{QUOTES})(?![^\W_])")
+_BUILDER = re.compile(rf"(?<![^\W_])(?:((?i:{_BUILDERS}))[-_:]|([A-Z]{{2,6}})-|([a-z]+):)$")
+_WORD = re.compile(r"(?:[^\W_]|:)+")
+# Words that describe a file. Those of the first group are also the tickers of real contracts.
+_ALSO_TICKERS = "perp|aster|data|all|index|swap|open"
+_DESCRIPTIVE = re.compile(
+    rf"(?i){_ALSO_TICKERS}|\d+[mhd]?|\d*(funding|rates?|fundingrates?|premiums?|history|historical|"
+    r"export|perps|perpetual|futures|bars|klines|candles|ohlcv?|raw|utc|csv|prices?|spot|mark|"
+    r"close|interest|oi|binance|gate|gateio|hyperliquid|hl|bybit|okx)"
 )
-_GENERIC = re.compile(
-    r"(?i)\d+[mhd]?|funding|rates?|fundingrates?|premiums?|index|history|historical|data|export|"
-    r"perps?|perpetual|swap|futures|bars|klines|raw|all|utc|csv|binance|gate|gateio|hyperliquid|hl|"
-    r"aster|bybit|okx"
-)
-_MAJORS = {"BTC", "ETH", "SOL", "BNB", "XRP", "DOGE", "HYPE"}
 
 
-def symbol_in_name(name: str, venue: Venue, requested: Collection[str]) -> str | None:
-    """The contract that a file is named after, or None if its name does not clearly say.
+@cache
+def known_venues() -> tuple[str, ...]:
+    """Return the names of the venues that come with the package."""
+    return tuple(shipped("venues"))
 
-    A pair counts anywhere in the name. A bare word counts if it is the only one and looks like a
-    ticker: in capitals, a major coin, or one that was asked for.
+
+def symbol_in(label: str, venue: Venue, requested: Collection[str]) -> str | None:
+    """Return the contract that a label or a file's stem is named after, if it clearly says.
+
+    A pair counts anywhere in the label. A bare word counts if it is the only one, and is in
+    capitals, a major coin, or one that was asked for.
     """
-    if "/" in name:  # a sheet, then its workbook
-        sheet, book = name.rsplit("/", 1)
-        own = symbol_in_name(f"{sheet.replace('/', '_')}.xlsx", venue, requested)
-        return own or symbol_in_name(book, venue, requested)
-    stem = PurePath(name).stem
-    pair = _PAIR.search(stem)
-    if pair and not _GENERIC.fullmatch(pair["base"].lstrip("0123456789") or "x"):
-        return venue.symbols.native(f"{pair[1] or ''}{pair['base']}/{pair['quote']}")
-    words = [word for word in re.findall(r"(?:[^\W_]|:)+", stem) if not _GENERIC.fullmatch(word)]
-    if len(words) != 1:
+    form = venue.symbols
+    if simulated := is_simulated(label) and re.match(r"SIM-[^\W_]+", label):
+        return form.native(simulated[0])
+    words = [
+        word
+        for word in _WORD.finditer(label)
+        if not _DESCRIPTIVE.fullmatch(word[0]) and word[0].lower() != venue.name
+    ]
+    capitals = [word for word in words if re.sub(r"^(k|\w+:)", "", word[0]).isupper()]
+    if capitals and not form.form:
+        return label[capitals[0].start() : capitals[-1].end()]
+    tickers = [word[0] for word in words if not re.fullmatch(QUOTES, word[0].upper())]
+    assets = {asset_of(symbol): symbol for symbol in requested}
+    for pair in _PAIR.finditer(label):
+        base, quote = pair["base"], pair["quote"].upper()
+        if _is_ticker(base, pair[0], tickers):
+            if quote == "USD" and base.upper() in assets:  # people write btc_usd of any dollar pair
+                return form.native(assets[base.upper()])
+            builder = _builder(label[: pair.start()]) if form.has_builder_markets else ""
+            return form.native(f"{builder}{base}/{quote}" if form.form else pair[0])
+    if form.has_builder_markets and len(tickers) == 2 and re.fullmatch(_BUILDERS, tickers[0], re.I):
+        return form.native(":".join(tickers))
+    if not tickers:
+        tickers = [word for word in ("PERP", "ASTER") if re.match(rf"{word}(?![^\W_])", label)]
+    if len(tickers) != 1 or tickers[0].lower() == venue.name:
         return None
-    familiar = _MAJORS | {asset_of(symbol) for symbol in requested}
-    ticker = re.sub(r"^(k|\w+:)", "", words[0]).isupper() or split_pair(words[0])[0] in familiar
-    return venue.symbols.native(words[0]) if ticker else None
+    familiar = split_pair(tickers[0])[0] in MAJORS | assets.keys()
+    in_capitals = re.sub(r"^(k|\w+:)", "", tickers[0]).isupper()
+    return form.native(tickers[0]) if familiar or in_capitals else None
 
 
-def venues_in_path(source: str, names: Collection[str]) -> list[str]:
-    """Those of `names` that the innermost telling part of a path mentions."""
-    for part in reversed(PurePath(source).parts):
-        words = {venue_name(word) for word in re.findall(r"[A-Za-z]+", part)}
-        if found := [name for name in names if name in words]:
+def _is_ticker(base: str, pair: str, other_tickers: Sequence[str]) -> bool:
+    """PERP is the ticker in `PERP_USDT` and `perpusdt`, but not in `BTC_PERP_USDT`."""
+    if not _DESCRIPTIVE.fullmatch(base) or (base.isdigit() and pair.isalnum()):
+        return True
+    if base.isdigit():
+        return len(base) < 4 and not other_tickers
+    possible = re.fullmatch(_ALSO_TICKERS, base.lower()) is not None
+    return possible and (pair.isalnum() or (base.isupper() and not other_tickers))
+
+
+def _builder(before_pair: str) -> str:
+    """Return `FLX-` for a name that starts `FLX-TSLA_USDH`, as ccxt and freqtrade write it."""
+    found = _BUILDER.search(before_pair)
+    prefix = found and (found[1] or found[2] or found[3])
+    return f"{prefix}-" if prefix and not _DESCRIPTIVE.fullmatch(prefix) else ""
+
+
+def quote_in(label: str) -> str | None:
+    """Return the quote of the pair that a label mentions, if it mentions one."""
+    pair = _PAIR.search(label)
+    return pair["quote"].upper() if pair else None
+
+
+def symbol_in_folders(
+    folders: Sequence[str], venue: Venue, requested: Collection[str]
+) -> str | None:
+    """Return the contract that a file's folders are named after, innermost first.
+
+    A folder that is a pair counts at any depth. A coin counts in the file's own folder, as in
+    `btc-15m`, unless the user named the one contract.
+    """
+    familiar = MAJORS | set(map(asset_of, requested))
+    for depth, folder in enumerate(folders):
+        base, quote = split_pair(folder)
+        if quote and base.isalnum() and (folder.isupper() or base in familiar):
+            return symbol_in(folder, venue, requested)
+        symbol = symbol_in(folder, venue, requested) if depth == 0 and len(requested) != 1 else None
+        if symbol and asset_of(symbol) in familiar:
+            return symbol
+    return None
+
+
+def partition_value(folders: Iterable[str], keys: str) -> str | None:
+    """Return the value of the innermost folder named `key=value` for one of `keys`."""
+    for folder in folders:
+        key, _, value = folder.partition("=")
+        if value and re.sub(r"[\W_]", "", key.lower()) in keys.split():
+            return unquote(value)
+    return None
+
+
+def tickers_in_capitals(labels: Sequence[str]) -> list[str]:
+    """Return sibling labels with lower-case tickers in capitals. Beside `btc`, `wif` is one."""
+    coins = any(label.upper() in MAJORS for label in labels if label.islower())
+
+    def is_ticker(label: str) -> bool:
+        return bool(_PAIR.match(label) or (coins and label.isalnum() and label.islower()))
+
+    return [label.upper() if is_ticker(label) and ":" not in label else label for label in labels]
+
+
+def venues_in(labels: Iterable[str], names: Collection[str]) -> list[str]:
+    """Return those of the venue `names` that the first label to mention any of them mentions."""
+    for label in labels:
+        if found := [name for name in names if venue_name(name) in _venue_words(label)]:
             return found
     return []
 
 
+@lru_cache(maxsize=256)
+def _venue_words(label: str) -> frozenset[str]:
+    without_pairs = re.sub(r"(?i)aster[-_/]?USD", "", label)
+    return frozenset(map(venue_name, re.findall(r"[A-Za-z]+", without_pairs)))
+
+
+@lru_cache(maxsize=1024)
 def venue_name(text: str) -> str:
-    """`Gate.io`, `binance-futures` and `binanceusdm` as the venue files name them."""
-    word = re.split(r"[\W_]", text.strip().lower())[0]
-    return re.sub(r"(io|usdm)$", "", word)
+    """Return `Gate.io`, `binance-futures` or `binanceusdm` as the venue files name it."""
+    word = re.split(r"[\W_\d]", text.strip().lower())[0]
+    return re.sub(r"(io|usdm|coinm)$", "", word).replace("okex", "okx")

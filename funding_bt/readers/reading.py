@@ -1,16 +1,35 @@
-"""What a user said about their data, and a table as its source holds it."""
+"""What a user says about their data, and a table as its source holds it."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 
 import polars as pl
 
+from funding_bt.errors import InputError
 from funding_bt.mechanism.venue import Venue
+
+# A large file is read in batches of about this size, so that memory does not grow with it.
+BATCH_BYTES = 32 << 20
+BATCH_ROWS = 1 << 20
+
+
+class OtherData(InputError):
+    """A sound table of something else, such as prices. Among other tables, it is passed over."""
+
+    def __init__(self, source: str, content: str, cure: str) -> None:
+        super().__init__(source, content, cure)
+        self.source, self.content, self.cure = source, content, cure
+
+    def __str__(self) -> str:
+        return f"{self.source} holds {self.content}. {self.cure}"
 
 
 @dataclass(frozen=True)
 class ReadOptions:
-    """`columns` maps a role, such as `rate`, to the name of the column that fills it."""
+    """What the user says about their files.
+
+    `columns` maps a role, such as `rate` or one of the names in `covariates`, to its column.
+    """
 
     venues: tuple[Venue, ...]
     symbols: tuple[str, ...] = ()
@@ -18,14 +37,24 @@ class ReadOptions:
     unit: str | None = None
     columns: Mapping[str, str] = field(default_factory=dict)
     encoding: str | None = None
+    covariates: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
 class RawTable:
-    """`first_row` is the number by which users know row 0. `symbol` is given where it is known."""
+    """A table as it was found, with the names around it, which may say whose rows these are."""
 
-    table: pl.DataFrame
+    table: pl.DataFrame  # all the rows, or the first batch of a large file
     source: str
-    name: str = ""
-    first_row: int = 1
-    symbol: str | None = None
+    name: str = ""  # the file's name
+    first_row: int = 1  # the number by which users know row 0
+    symbol: str | None = None  # the contract, where the caller knows it
+    labels: tuple[str, ...] = ()  # its sheet, database table or JSON keys, innermost first
+    folders: tuple[str, ...] = ()  # innermost first
+    later_batches: Callable[[], Iterable[pl.DataFrame]] | None = None
+
+    def batches(self) -> Iterator[pl.DataFrame]:
+        """Yield all the rows in batches. Each call reads the later ones again."""
+        yield self.table
+        if self.later_batches is not None:
+            yield from self.later_batches()

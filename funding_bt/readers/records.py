@@ -1,32 +1,70 @@
-"""JSON: saved REST replies, ccxt and freqtrade dumps, JSON Lines and pandas' layouts."""
+"""JSON: finding the rows in saved replies, dumps, JSON Lines and pandas' layouts."""
 
 import json
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import chain, islice
 from typing import Any
 
 import polars as pl
 
 from funding_bt.errors import InputError
-from funding_bt.readers.columns import EXPECTED, headerless_names
+from funding_bt.readers import reading
+from funding_bt.readers.columns import (
+    ALIASES,
+    UNNAMED,
+    Layout,
+    cell_kinds,
+    headerless_names,
+    key_of,
+)
+from funding_bt.readers.names import tickers_in_capitals
 from funding_bt.readers.reading import RawTable
 
-_ENVELOPES = ("result", "data", "list")
-
 Record = dict[str, Any]
+Keys = tuple[str, ...]
+
+_OWNER_KEYS = {*ALIASES["symbol"].split(), *ALIASES["venue"].split()} - {"s"}
 
 
-def parse_records(text: str, source: str, name: str) -> RawTable:
-    try:
-        records = list(_records(_load(text, source), name))
-    except TypeError:
-        raise InputError(f"{source} holds JSON that is not a table. {EXPECTED}") from None
-    if not records:
-        raise InputError(f"{source} has no rows of data. Save it again, or leave it out.")
+def parse_records(
+    blocks: Callable[[], Iterator[str]], found: RawTable, layout: Layout
+) -> Iterator[RawTable]:
+    """Yield the tables in a JSON text, which `blocks` yields in whole lines.
+
+    Rows under different keys are different tables, as the keys may be symbols.
+    """
+    finder, text = _RowFinder(layout, found.name), blocks()
+    first = next(text, "")
+    if not first or first.isspace():
+        raise InputError(f"{found.source} is empty. Save it again, or leave it out.")
+    if len(first) >= reading.BATCH_BYTES and finder.is_row(first.partition("\n")[0]):
+
+        def batch(block: str) -> pl.DataFrame:
+            return table_of([row for _, row in finder.rows(_load(block, found.source), (), {})])
+
+        yield replace(
+            found, table=batch(first), later_batches=lambda: map(batch, islice(blocks(), 1, None))
+        )
+        return
+    tables = defaultdict(list)
+    for keys, row in finder.rows(_load("".join([first, *text]), found.source), (), {}):
+        tables[keys].append(row)
+    if not tables:
+        raise InputError(f"{found.source} has no rows of data. Save it again, or leave it out.")
+    for keys, rows in tables.items():
+        source = found.source if len(tables) == 1 else f"{found.source} ({' '.join(keys[::-1])})"
+        yield replace(found, table=table_of(rows), source=source, labels=keys)
+
+
+def table_of(rows: Sequence[Record]) -> pl.DataFrame:
+    """Return rows as a table of text, as their cells may be of any type."""
     columns = {
-        key: [None if (value := row.get(key)) is None else str(value) for row in records]
-        for key in dict.fromkeys(key for row in records for key in row)
+        key: [None if (value := row.get(key)) is None else str(value) for row in rows]
+        for key in dict.fromkeys(chain.from_iterable(rows))
     }
-    return RawTable(pl.DataFrame(columns, schema=dict.fromkeys(columns, pl.String)), source, name)
+    return pl.DataFrame(columns, schema=dict.fromkeys(columns, pl.String))
 
 
 def _load(text: str, source: str) -> Any:
@@ -36,32 +74,120 @@ def _load(text: str, source: str) -> Any:
         except json.JSONDecodeError as error:
             if error.msg != "Extra data":
                 raise
-            return [json.loads(line) for line in text.splitlines() if line.strip()]
+            return [json.loads(line) for line in text.split("\n") if line.strip()]
     except ValueError as error:
         raise InputError(f"{source} is not JSON: {error}. Correct it there.") from None
 
 
-def _records(value: Any, name: str) -> Iterator[Record]:
-    """The rows in any nesting of pages and envelopes. Raises `TypeError` for anything else."""
-    match value:
-        case {"columns": list(keys), "data": list(rows)}:
-            yield from (dict(zip(keys, row, strict=False)) for row in rows)
-        case dict() if envelope := next((key for key in _ENVELOPES if key in value), None):
-            shared = {"symbol": value["symbol"]} if "symbol" in value else {}
-            yield from (shared | row for row in _records(value[envelope], name))
-        case dict() if value and all(isinstance(each, list | dict) for each in value.values()):
-            columns = (each.values() if isinstance(each, dict) else each for each in value.values())
-            yield from (dict(zip(value, row, strict=True)) for row in zip(*columns, strict=False))
-        case {"info": dict(info)}:
+@dataclass(frozen=True)
+class _RowFinder:
+    """Walks a JSON value for whatever `layout` recognises as rows."""
+
+    layout: Layout
+    file_name: str
+
+    def recognises(self, names: Iterable[str]) -> bool:
+        return self.layout.roles(tuple(names)).complete
+
+    def is_row(self, line: str) -> bool:
+        """Return whether a line is a row by itself, as in JSON Lines."""
+        try:
+            value = json.loads(line)
+        except ValueError:
+            return False
+        return isinstance(value, dict) and self.recognises(value)
+
+    def rows(self, value: Any, keys: Keys, shared: Record) -> Iterator[tuple[Keys, Record]]:
+        """Yield each row under `value`, with the keys that lead to it, innermost first.
+
+        `shared` is the symbol and the venue that the objects around the rows state for them all.
+        """
+        match value:
+            case dict() if (table := self._table_in(value)) is not None:
+                yield from ((keys, shared | row) for row in table)
+            case dict():
+                yield from self._rows_of_object(value, keys, shared)
+            case [[str(), *_] as header, *rows] if self.recognises(map(str, header)):
+                yield from self.rows({"columns": header, "data": rows}, keys, shared)
+            case [[str() | int() | float(), *_] as first, *_] if _is_flat(first):
+                names = [str(number) for number in range(1, len(first) + 1)]
+                if not self.recognises(names):
+                    names = (
+                        headerless_names(list(map(str, first)), self.file_name, self.layout)
+                        or names
+                    )
+                yield from self.rows({"columns": names, "data": value}, keys, shared)
+            case list():
+                for item in value:
+                    yield from self.rows(item, keys, shared)
+
+    def _rows_of_object(
+        self, value: Record, keys: Keys, shared: Record
+    ) -> Iterator[tuple[Keys, Record]]:
+        """Yield the rows that an object holds, or else the object as a row."""
+        nested = [key for key, child in value.items() if isinstance(child, list | dict)]
+        row = {key: cell for key, cell in value.items() if key not in nested} if nested else value
+        if isinstance(info := value.get("info"), dict):
             # ccxt keeps the venue's own row here, with the premium and the kind of rate.
-            kept: Record = {key: info[key] for key in ("premium", "rateType") if key in info}
-            yield kept | value
-        case dict():
-            yield value
-        case [str() | int() | float(), *_] if keys := headerless_names(list(map(str, value)), name):
-            yield dict(zip(keys, value, strict=True))
-        case list():
-            for item in value:
-                yield from _records(item, name)
-        case _:
-            raise TypeError
+            row = {key: info[key] for key in ("premium", "rateType") if key in info} | row
+            nested.remove("info")
+        inner = []
+        if nested:
+            stated = shared | {key: row[key] for key in row if key_of(key) in _OWNER_KEYS}
+            inner = [
+                list(self.rows(value[key], (label, *keys), stated))
+                for key, label in zip(nested, tickers_in_capitals(nested), strict=True)
+            ]
+        is_row = bool(inner) and self.recognises(row)
+        tables = [
+            rows
+            for rows in inner
+            if any(self.recognises(cells) for _, cells in rows) and (len(rows) > 1 or not is_row)
+        ]
+        if tables:
+            yield from chain.from_iterable(tables)
+        elif is_row or not inner:
+            yield keys, shared | row
+        else:
+            yield from max(inner, key=len)  # for a message that lists its columns
+
+    def _table_in(self, value: Record) -> list[Record] | None:
+        """Return the rows of an object that is a whole table, in any of pandas' orientations."""
+        match value:
+            case {"columns": list(names), "data": [list(), *_] as rows}:
+                index = value.get("index")
+                names = list(map(str, names))
+                cells = (row if isinstance(row, list) else [row] for row in rows)
+                table = [dict(zip(names, row, strict=False)) for row in cells]
+                if isinstance(index, list) and len(index) == len(table):
+                    return [{UNNAMED: at} | row for at, row in zip(index, table, strict=True)]
+                return table
+        if _is_index(value):
+            if all(isinstance(cell, dict) and _is_flat(cell.values()) for cell in value.values()):
+                return [{UNNAMED: at} | row for at, row in value.items()]
+            if _is_flat(value.values()):
+                names = headerless_names(["1" * 10, "0"], self.file_name, self.layout)
+                return [dict(zip(names, pair, strict=True)) for pair in value.items()]
+        if _is_flat(value.values()):
+            return None
+        if all(isinstance(cells, dict) and _is_index(cells) for cells in value.values()):
+            if not all(_is_flat(cells.values()) for cells in value.values()):
+                return None
+            index = dict.fromkeys(chain.from_iterable(value.values()))
+            return [{UNNAMED: at} | {key: value[key].get(at) for key in value} for at in index]
+        lists = {key: cells for key, cells in value.items() if isinstance(cells, list)}
+        lists = {key: cells for key, cells in lists.items() if _is_flat(cells)}
+        if len(set(map(len, lists.values()))) == 1 and self.recognises(lists):
+            stated = {key: value[key] for key in value if key_of(key) in _OWNER_KEYS}
+            across = zip(*lists.values(), strict=True)
+            return [stated | dict(zip(lists, row, strict=True)) for row in across]
+        return None
+
+
+def _is_flat(cells: Iterable[Any]) -> bool:
+    return not any(isinstance(cell, list | dict) for cell in cells)
+
+
+def _is_index(value: Record) -> bool:
+    """Return whether an object's keys are times or row numbers."""
+    return bool(value) and all(key[:1].isdigit() and cell_kinds([key]) != "w" for key in value)

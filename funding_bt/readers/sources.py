@@ -1,24 +1,35 @@
-"""Gathering contracts from the files, folders and frames that a user passes as data."""
+"""Reading all the files, folders and frames that a user passes."""
 
 import os
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 import polars as pl
 
 from funding_bt.arrays import Map
-from funding_bt.errors import InputError, listing, unknown
+from funding_bt.errors import InputError, counted, listing, unknown
+from funding_bt.market.series import History
+from funding_bt.market.stamps import align
 from funding_bt.market.tables import Contract, combine
 from funding_bt.mechanism.venue import Venue
-from funding_bt.readers.cells import check_zone
-from funding_bt.readers.columns import NAMEABLE, market_layout
-from funding_bt.readers.files import SUFFIXES, open_tables
-from funding_bt.readers.interpret import Piece, PriceBars, interpret
-from funding_bt.readers.reading import RawTable, ReadOptions
+from funding_bt.progress import stage
+from funding_bt.readers.cells import UNITS
+from funding_bt.readers.columns import NAMEABLE, Layout, market_layout
+from funding_bt.readers.files import SUFFIXES, open_tables, suffix_of, unreadable
+from funding_bt.readers.interpret import SourceRows, interpret
+from funding_bt.readers.reading import OtherData, RawTable, ReadOptions
+from funding_bt.readers.timestamps import check_zone
+from funding_bt.readers.zones import check_schedule, find_zone, moved_back
+
+Kept = TypeVar("Kept")
+Stored = Callable[[Venue, str], History]
+
+_MOST_FILES_A_TASK, _FEWEST_TASKS = 32, 64
 
 
 @dataclass(frozen=True)
@@ -27,39 +38,217 @@ class _File:
     in_folder: bool
 
 
-def read_pieces(
+Source = _File | RawTable
+
+
+@dataclass
+class Outcome(Generic[Kept]):
+    """What came of reading one source."""
+
+    kept: list[Kept] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    errors: list[str] = field(default_factory=list)
+    passed_over: list[str] = field(default_factory=list)
+    columns: set[str] = field(default_factory=set)
+
+
+def read_contracts(
     data: Sequence[Any],
-    reading: ReadOptions,
+    options: ReadOptions,
     notes: list[str],
     each: Map = map,
-    keep: Callable[[Piece], Any] = lambda piece: piece,
+    keep: Callable[[SourceRows], Any] = lambda rows: rows,
+    stored: Stored | None = None,
 ) -> list[Any]:
-    """What `keep` makes of each piece of the paths and frames. `each` may read them in parallel."""
-    if reading.timezone is not None:
-        check_zone(reading.timezone)
-    for role in reading.columns.keys() - NAMEABLE:
-        raise unknown("role for a column", role, NAMEABLE)
-    sources = [source for n, item in enumerate(data, 1) for source in _expand(item, n, notes)]
-    pieces, seen = [], set()
-    for found, own_notes, columns in each(partial(_read, reading, keep), sources):
-        pieces += found
-        notes += (note for note in own_notes if note not in notes)
-        seen |= set(columns)
-    for name in reading.columns.values():
-        if name.strip().casefold() not in {column.strip().casefold() for column in seen}:
-            raise unknown("column", name, sorted(seen), " in the data")
-    return pieces
+    """Read rates and premiums, and return what `keep` makes of each contract's rows in each table.
+
+    `each` may read the sources in parallel, and `keep` may put rows aside as they come. `stored`
+    gives a contract's rows from the store, which can show the zone of a file that states none.
+    """
+    sources = find_sources(data, notes)
+    layout = market_layout(options.columns, options.encoding)
+    read = partial(_read_market, options, keep)
+    outcomes = read_sources(sources, layout, read, options, notes, each, "Reading files")
+    _check_named_columns(options, {name for outcome in outcomes for name in outcome.columns})
+    found = [entry for outcome in outcomes for entry in outcome.kept]
+    if not any(waiting for _, waiting, _ in found):
+        return [kept for _, _, kept in found]
+
+    # Tables in an unknown zone are rare, so the sources that might settle it are read again.
+    unsettled = {key for key, waiting, _ in found if waiting}
+    others = [
+        source
+        for source, outcome in zip(sources, outcomes, strict=True)
+        if any(key in unsettled and not waiting for key, waiting, _ in outcome.kept)
+    ]
+    known = defaultdict(list)
+    for source in others:
+        for rows in _read_source(
+            layout, lambda raw, said: interpret(raw, options, said), source
+        ).kept:
+            if _key(rows) in unsettled and not rows.zone_unknown:
+                known[_key(rows)].append(rows.contract)
+    results, errors = [], []
+    for key, waiting, kept in found:
+        try:
+            results.append(keep(_in_utc(kept, known[key], stored, notes)) if waiting else kept)
+        except InputError as error:
+            errors.append(str(error))
+    raise_all(errors, "file")
+    return results
 
 
-def contracts_of(pieces: Iterable[Piece], venues: Sequence[Venue]) -> list[Contract]:
-    """One contract for each venue and symbol, in that order."""
+read_pieces = read_contracts
+
+
+def contracts_of(found: Iterable[SourceRows], venues: Sequence[Venue]) -> list[Contract]:
+    """Join the rows of each contract, and return the contracts by venue and then symbol."""
     parts = defaultdict(list)
-    for piece in pieces:
-        parts[venues.index(piece.contract.venue), piece.contract.symbol].append(piece.contract)
+    for rows in found:
+        parts[venues.index(rows.contract.venue), rows.contract.symbol].append(rows.contract)
     return [combine(parts[key]) for key in sorted(parts)]
 
 
-def _expand(item: Any, number: int, notes: list[str]) -> Iterator[_File | RawTable]:
+def _key(rows: SourceRows) -> tuple[str, str]:
+    return rows.contract.venue.name, rows.contract.symbol
+
+
+def _read_market(
+    options: ReadOptions, keep: Callable[[SourceRows], Any], raw: RawTable, notes: list[str]
+) -> Iterator[tuple[tuple[str, str], bool, Any]]:
+    """Yield each contract's key, whether it waits for a zone, and its rows or what was kept."""
+    for rows in interpret(raw, options, notes):
+        yield _key(rows), rows.zone_unknown, rows if rows.zone_unknown else keep(rows)
+
+
+def _in_utc(
+    rows: SourceRows, known: list[Contract], stored: Stored | None, notes: list[str]
+) -> SourceRows:
+    """Move a web export to UTC, by the zone that other rows of its contract show."""
+    contract = rows.contract
+    histories = [align(combine(known), [])[0]] if known else []
+    histories += [stored(contract.venue, contract.symbol)] if stored else []
+    rates = align(contract, [])[0]
+    zone = next(filter(None, (find_zone(rates, history) for history in histories)), None)
+    if zone is None:
+        raise InputError(
+            f"{rows.source} was exported from a web page, which writes times in the browser's zone "
+            "and does not say which. Name it, as in `--timezone UTC+8` or `--timezone UTC`."
+        )
+    hours, evidence = zone
+    moved = moved_back(contract, hours)
+    check_schedule(moved.settlements["stamp"].to_physical().to_numpy(), moved.venue, rows.source)
+    if hours:
+        notes.append(
+            f"{rows.source}: read as UTC{hours:+d}, as {contract.symbol}'s {evidence} show."
+        )
+    understood = rows.understood.replace("taken as UTC", f"UTC{hours:+d} by the {evidence}")
+    return replace(rows, contract=moved, understood=understood, zone_unknown=False)
+
+
+def _check_named_columns(options: ReadOptions, seen: set[str]) -> None:
+    folded = {name.strip().casefold() for name in seen}
+    # With covariates, the other roles may be meant for their tables.
+    roles = ("rate", "premium", "hours") if options.covariates else NAMEABLE
+    for role, name in options.columns.items():
+        if role in roles and name.strip().casefold() not in folded:
+            raise unknown("column", name, sorted(seen), " in the data")
+
+
+def _check_options(options: ReadOptions) -> None:
+    if options.timezone is not None:
+        check_zone(options.timezone)
+    if options.unit is not None and options.unit not in UNITS:
+        raise unknown("unit", options.unit, UNITS)
+    for role in options.columns.keys() - {*NAMEABLE, *options.covariates}:
+        raise unknown("role for a column", role, (*NAMEABLE, *options.covariates))
+    try:
+        "a".encode(options.encoding or "utf-8")
+    except (LookupError, ValueError):
+        raise InputError(
+            f"Unknown encoding {options.encoding!r}. Give one such as gbk, cp1252 or utf-16."
+        ) from None
+
+
+def read_sources(
+    sources: Sequence[Source],
+    layout: Layout,
+    read: Callable[[RawTable, list[str]], Iterable[Kept]],
+    options: ReadOptions,
+    notes: list[str],
+    each: Map,
+    description: str,
+) -> list[Outcome[Kept]]:
+    """Apply `read` to each table of each source. One error names all the sources that are bad."""
+    _check_options(options)
+    size = min(_MOST_FILES_A_TASK, 1 + len(sources) // _FEWEST_TASKS)
+    tasks = [sources[start : start + size] for start in range(0, len(sources), size)]
+    advance, outcomes = stage(description, len(sources)), []
+    for outcome in chain.from_iterable(each(partial(_read_several, layout, read), tasks)):
+        outcomes.append(outcome)
+        advance()
+    raise_all([error for outcome in outcomes for error in outcome.errors], "file")
+    if not any(outcome.kept for outcome in outcomes):
+        raise_all([error for outcome in outcomes for error in outcome.passed_over][:1], "file")
+    said = set(notes)
+    remarks = dict.fromkeys(note for outcome in outcomes for note in outcome.notes)
+    notes += (note for note in remarks if note not in said)
+    return outcomes
+
+
+def raise_all(errors: Sequence[str], noun: str) -> None:
+    """Raise one error that lists all of `errors`, if there are any."""
+    errors = list(dict.fromkeys(errors))
+    if len(errors) > 1:
+        raise InputError("\n  ".join([f"{counted(len(errors), noun)} cannot be used:", *errors]))
+    if errors:
+        raise InputError(errors[0])
+
+
+def _read_several(
+    layout: Layout, read: Callable[[RawTable, list[str]], Iterable[Kept]], sources: Sequence[Source]
+) -> list[Outcome[Kept]]:
+    return [_read_source(layout, read, source) for source in sources]
+
+
+def _read_source(
+    layout: Layout, read: Callable[[RawTable, list[str]], Iterable[Kept]], source: Source
+) -> Outcome[Kept]:
+    """Read one source. Tables of other data are an error only if they were asked for by name."""
+    outcome, others = Outcome[Kept](), []
+    try:
+        for raw in open_tables(source.path, layout) if isinstance(source, _File) else [source]:
+            outcome.columns.update(raw.table.columns)
+            try:
+                outcome.kept += read(raw, outcome.notes)
+            except pl.exceptions.PolarsError as error:  # a column of a type that fits no role
+                outcome.errors.append(str(unreadable(raw.source, error)))
+            except OtherData as other:
+                others.append(other)
+            except InputError as error:
+                outcome.errors.append(str(error))
+    except OtherData as other:
+        others.append(other)
+    except InputError as error:
+        outcome.errors.append(str(error))
+    if outcome.kept or (isinstance(source, _File) and source.in_folder):
+        outcome.notes += (
+            f"{each.source}: passed over, as it holds {each.content}." for each in others
+        )
+        outcome.passed_over += map(str, others)
+    else:
+        outcome.errors += map(str, others[:1])
+    return outcome
+
+
+def find_sources(data: Sequence[Any], notes: list[str]) -> list[Source]:
+    """Return the frames and files among `data`, and the files in its folders."""
+    return [
+        source for number, item in enumerate(data, 1) for source in _expand(item, number, notes)
+    ]
+
+
+def _expand(item: Any, number: int, notes: list[str]) -> Iterator[Source]:
     if not isinstance(item, str | os.PathLike):
         yield RawTable(as_polars(item, number), f"frame {number}", first_row=0)
         return
@@ -69,53 +258,40 @@ def _expand(item: Any, number: int, notes: list[str]) -> Iterator[_File | RawTab
     if not path.is_dir():
         yield _File(path, in_folder=False)
         return
-    visible = [
-        file
-        for file in sorted(path.rglob("*"))
-        if not file.is_dir() and not any(part[0] == "." for part in file.relative_to(path).parts)
-    ]
-    tables = [file for file in visible if file.suffix.lower() in SUFFIXES]
+    tables, others = [], []
+    for folder, subfolders, names in os.walk(path):
+        subfolders[:] = (name for name in subfolders if not name.startswith("."))
+        # Excel's lock files start with ~$, and Spark marks a finished folder with _SUCCESS.
+        for name in (name for name in names if not name.startswith((".", "~$", "_SUCCESS"))):
+            if suffix_of(name) in SUFFIXES:
+                tables.append(Path(folder, name))
+            elif suffix_of(name) not in (".checksum", ".md"):
+                others.append(name)
     if not tables:
         raise InputError(f"{path} holds no file ending in {listing(SUFFIXES)}. Check the path.")
-    known = (*SUFFIXES, ".checksum", ".md")
-    if others := [file.name for file in visible if file.suffix.lower() not in known]:
-        notes.append(f"{path}: passed over files of no known type: {listing(others, 3)}.")
-    yield from (_File(file, in_folder=True) for file in tables)
+    if others:
+        notes.append(f"{path}: passed over files of no known type: {listing(sorted(others), 3)}.")
+    yield from (_File(file, in_folder=True) for file in sorted(tables, key=lambda file: file.parts))
 
 
 def as_polars(frame: Any, number: int) -> pl.DataFrame:
+    """Return a polars or pandas frame as a polars one. A pandas index of times becomes a column."""
     if isinstance(frame, pl.DataFrame | pl.LazyFrame):
         return frame.lazy().collect()
-    if not type(frame).__module__.startswith("pandas") or not hasattr(frame, "columns"):
+    if not type(frame).__module__.startswith("pandas") or not hasattr(frame, "index"):
         raise InputError(
             f"Data item {number} is a {type(frame).__name__}. "
             "Pass paths, or polars or pandas data frames."
         )
-    if frame.index.names == [None] and frame.index.dtype.kind == "M":
-        frame = frame.rename_axis("time")
-    indexed = [name for name in frame.index.names if name and name not in frame.columns]
-    frame = frame.reset_index(indexed) if indexed else frame
-    mixed = frame.select_dtypes("object", exclude="string").columns
     try:
+        frame = frame if hasattr(frame, "columns") else frame.to_frame(frame.name or "value")
+        if frame.columns.nlevels > 1:  # as pivot_table gives
+            frame = frame.set_axis([" ".join(map(str, each)) for each in frame.columns], axis=1)
+        if frame.index.names == [None] and frame.index.dtype.kind in "MO":
+            frame = frame.rename_axis("index")
+        indexed = [name for name in frame.index.names if name and name not in frame.columns]
+        frame = frame.reset_index(indexed) if indexed else frame
+        mixed = frame.select_dtypes("object", exclude="string").columns
         return pl.from_pandas(frame.astype(dict.fromkeys(mixed, "string")))
-    except (ValueError, TypeError) as error:
+    except (ValueError, TypeError, AttributeError) as error:
         raise InputError(f"Cannot read frame {number}: {error}") from None
-
-
-def _read(
-    reading: ReadOptions, keep: Callable[[Piece], Any], source: _File | RawTable
-) -> tuple[list[Any], list[str], list[str]]:
-    """The pieces of one source, the notes on it, and the names of its columns."""
-    pieces: list[Any] = []
-    notes: list[str] = []
-    columns: list[str] = []
-    layout = market_layout(reading.columns)
-    for raw in open_tables(source.path, layout) if isinstance(source, _File) else [source]:
-        columns += raw.table.columns
-        try:
-            pieces += map(keep, interpret(raw, reading, notes))
-        except PriceBars:
-            if not (isinstance(source, _File) and source.in_folder):
-                raise
-            notes.append(f"{raw.source}: passed over, as it holds prices.")
-    return pieces, notes, columns

@@ -13,31 +13,10 @@ import polars as pl
 import pytest
 import xlsxwriter
 from builders import HOUR, read
+from readers.saving import EPOCHS, RATES, TIMES, assert_clean, table, write
 
 from funding_bt import InputError
 from funding_bt.readers import files
-
-FIRST = datetime(2025, 1, 12, tzinfo=UTC)
-TIMES = [FIRST + timedelta(hours=8 * i) for i in range(6)]
-EPOCHS = [int(time.timestamp()) for time in TIMES]
-RATES = [0.0001, -0.000025, 0.0, 0.00004212, -0.02, 0.0001]
-
-
-def write(text, name="BTCUSDT.csv", encoding="utf-8"):
-    Path(name).parent.mkdir(parents=True, exist_ok=True)
-    Path(name).write_bytes(text.encode(encoding))
-    return name
-
-
-def table(header="time,funding_rate", time=lambda t: f"{t:%Y-%m-%d %H:%M:%S}", rate=str, sep=","):
-    rows = [f"{time(t)}{sep}{rate(r)}" for t, r in zip(TIMES, RATES, strict=True)]
-    return "\n".join([header, *rows]) + "\n"
-
-
-def assert_clean(*data, **options):
-    (series,) = read(*data, **options)
-    assert (series.symbol, series.time.tolist()) == ("BTCUSDT", EPOCHS)
-    assert series.rate.tolist() == RATES
 
 
 @pytest.mark.parametrize(
@@ -250,7 +229,9 @@ def test_binances_web_export():
         for t, r in zip(TIMES, RATES, strict=True)
     ]
     for header in ("Time,Contracts,Funding Interval,Funding Rate", "时间,合约,资金费间隔,资金费率"):
-        assert_clean(write("\n".join([header, *rows[::-1]]), "export.csv", "utf-8-sig"))
+        assert_clean(
+            write("\n".join([header, *rows[::-1]]), "export.csv", "utf-8-sig"), timezone="UTC"
+        )
 
 
 def test_candles_of_estimates_and_prices_called_premiums_are_refused():
@@ -307,7 +288,7 @@ def test_frames():
     ],
 )
 def test_the_symbol_comes_from_the_name_else_the_option(name, requested, symbol):
-    assert read(write(table(), name), symbols=(requested,))[0].symbol == symbol
+    assert read(write(table(), name), symbols=(requested,), timezone="UTC")[0].symbol == symbol
 
 
 def test_a_file_with_no_symbol_is_not_given_an_invented_one():

@@ -1,0 +1,175 @@
+"""Turning a user's table into each contract's covariate, with when each value became known."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import lru_cache, partial
+
+import numpy as np
+import polars as pl
+
+from funding_bt.arrays import Ints
+from funding_bt.errors import InputError, listing
+from funding_bt.market.tables import COVARIATES, conform, place
+from funding_bt.readers.cells import parse_numbers
+from funding_bt.readers.columns import (
+    ALIASES,
+    UNNAMED,
+    Layout,
+    Roles,
+    find_columns,
+    key_of,
+    wide_or_long,
+)
+from funding_bt.readers.reading import OtherData, RawTable, ReadOptions
+from funding_bt.readers.split import Group, split_rows
+from funding_bt.readers.table import Batch, Table
+from funding_bt.readers.timestamps import parse_times
+from funding_bt.times import parse_duration
+
+PRICES = ("price", "spot")
+
+_KNOWN_AT = "knownat availableat publishedat"
+_ALIASES = {role: ALIASES[role] for role in ("clock", "symbol", "venue", "open", "high", "low")} | {
+    "time": f"{ALIASES['time']} {_KNOWN_AT}",
+    "close_time": f"{_KNOWN_AT} {ALIASES['close_time']} endtime",
+}
+_PRICE_COLUMNS = "close c closeprice price lastprice last value markprice midprice mid indexprice"
+_CANDLE_EXTRA = re.compile(
+    rf"{UNNAMED}|v|n|i|id|interval|timeframe|vwap|ignore|confirm|base|quote|count|"
+    r".*(vol|volume|turnover|trades|time).*"
+)
+_TIMEFRAME = re.compile(r"(?<![^\W_])\d{1,4}[mhdw](?![^\W_])")
+_MOST_SHARE_UNLIKE_PRICES = 0.2
+
+
+def covariate_layout(name: str, options: ReadOptions) -> Layout:
+    """Return the layout of tables of the covariate `name`."""
+    named = {
+        "value" if role == name else role: column
+        for role, column in options.columns.items()
+        if role in (name, "time", "symbol", "venue", "close_time")
+    }
+    expected = (
+        f"A table of {name} needs a time column (such as timestamp or date) and a column of "
+        f"values. Name them, as in `--column time=When` `--column {name}=Amount`."
+    )
+    roles = partial(_roles, name=name, named=tuple(named.items()))
+    return Layout(roles, lambda names: expected, options.encoding, value_name="value")
+
+
+@lru_cache(maxsize=256)
+def _roles(names: tuple[str, ...], name: str, named: tuple[tuple[str, str], ...]) -> Roles:
+    """The role `value` is for a column that is clearly the one, and `other` for any that may be."""
+    key = key_of(name)
+    value = f"{key} {key}close {key}price " + (_PRICE_COLUMNS if name in PRICES else "value")
+    aliases = {**_ALIASES, "value": value.replace("priceclose", "perpclose perpprice")}
+    columns = find_columns(names, aliases, dict(named))
+    roles = wide_or_long(names, columns, ("value",), (name, "close", "price", "value"))
+    if roles.complete:
+        return roles
+    taken = {each for found in columns.values() for each in found}
+    others = tuple(each for each in names if each not in taken and key_of(each) != UNNAMED)
+    return Roles({**columns, "other": others}, "time" in columns) if others else roles
+
+
+def read_covariate(
+    raw: RawTable, name: str, options: ReadOptions, notes: list[str]
+) -> Iterator[tuple[Group, str]]:
+    """Yield each contract's rows, stamped when they became known, and how the table was read."""
+    table = Table.of(raw, covariate_layout(name, options), ("value", "other"), options)
+    if "value" not in table.first.columns:
+        table = replace(table, columns={**table.columns, "value": _only_values(table, name)})
+    if name in PRICES:
+        _check_prices(table.first)
+    columns = table.first.columns
+    how = "known at its own time" if "close_time" in columns else "known at the end of its bar"
+    value = "a column a contract" if table.roles.wide else repr(columns["value"])
+    understood = f"time = {columns.get('close_time', columns['time'])!r}, {name} = {value}, {how}"
+    values = partial(_parse_values, positive=name in PRICES)
+    for group in split_rows(table, values, _parse_close_times, notes):
+        known_at = pl.Series(_known_at(group.rows, raw.name))
+        rows = conform(group.rows.with_columns(stamp=known_at), COVARIATES)
+        yield replace(group, rows=rows), understood
+
+
+def _only_values(table: Table, name: str) -> str:
+    """Return the one column of numbers in a table, or the close if it is only candles."""
+    batch, source = table.first, table.raw.source
+    numeric = [each for each in table.roles.columns["other"] if _has_numbers(batch, each)]
+    if name in PRICES:
+        of_funding = f"{ALIASES['rate']} {ALIASES['premium']} {ALIASES['hours']}".split()
+        numeric = [each for each in numeric if key_of(each) not in of_funding]
+    if len(numeric) > 1:
+        numeric = [each for each in numeric if not _CANDLE_EXTRA.fullmatch(key_of(each))] or numeric
+    if len(numeric) == 1:
+        return numeric[0]
+    if not numeric:
+        found = table.roles.columns["other"][0]
+        cure = f"If a column has them, name it, as in `--column {name}={found}`."
+        raise OtherData(source, f"no values of {name}", cure)
+    raise InputError(
+        f"{source} has several columns of numbers: {listing(numeric)}. Say which is {name}, as in "
+        f"`--column {name}={numeric[0]}`."
+    )
+
+
+def _has_numbers(batch: Batch, name: str) -> bool:
+    cells = batch.frame[name].drop_nulls().head(20)
+    if cells.dtype != pl.String:
+        return cells.dtype.is_numeric() and len(cells) > 0
+    return bool(cells.str.contains(r"^\W*[\d\s.,'’]*\d([eE][-+]?\d+)?\W*$").any())
+
+
+def _check_prices(batch: Batch) -> None:
+    """Refuse a table of rates or premiums, and candles whose columns are in another order."""
+    source, close = batch.raw.source, parse_numbers(batch.cells("value"))
+    most = _MOST_SHARE_UNLIKE_PRICES * close.count()
+    if (close <= 0).sum() > most:
+        raise OtherData(source, "no prices, as many values are not above zero", "Pass candles.")
+    if {"high", "low"} <= batch.columns.keys() and key_of(close.name) in ("close", "c"):
+        low, high = (parse_numbers(batch.cells(role)) for role in ("low", "high"))
+        if ((close < low) | (close > high)).sum() > most:
+            raise InputError(
+                f"{source}: many closes are not between their low and high, so the columns are in "
+                "another order. Add a header that names them rightly."
+            )
+
+
+def _parse_values(batch: Batch, *, positive: bool) -> pl.Series:
+    values = parse_numbers(cells := batch.cells("value"))
+    if positive:
+        cells.refuse(values <= 0, "is not a price. Correct or clear it.")
+    return values
+
+
+def _parse_close_times(batch: Batch) -> Iterator[pl.Series]:
+    if "close_time" in batch.columns:
+        yield pl.Series("close_time", parse_times(batch.cells("close_time"), batch.zone)[0])
+
+
+def _known_at(rows: pl.DataFrame, file_name: str) -> Ints:
+    """Return when each row's value became known, in epoch ms. A stamp is taken as a bar's open.
+
+    A bar lasts until the next one opens. Before a gap, and at the end, it is taken to be as wide
+    as the widest of its neighbours and the usual bar, so that a change of width never leaks.
+    """
+    stamp: Ints = rows["stamp"].to_numpy()
+    if "close_time" in rows.columns:
+        close: Ints = rows["close_time"].to_numpy()
+        return np.maximum(stamp, close)
+    opens, position = np.unique(stamp, return_inverse=True)
+    if len(opens) == 1:
+        if not (timeframe := _TIMEFRAME.search(file_name)):
+            raise InputError(
+                f"{place(rows, 0)}: the end of a contract's only bar cannot be told from its time. "
+                "Give several bars, or add a close_time or known_at column."
+            )
+        return stamp + 1000 * parse_duration(timeframe[0])
+    steps = np.diff(opens)
+    usual = int(np.median(steps))
+    before, after_next = np.append(usual, steps), np.append(steps[1:], [usual, usual])
+    width = np.maximum(usual, np.maximum(before, after_next))
+    width[:-1] = np.minimum(width[:-1], steps)
+    known_at: Ints = (opens + width)[position]
+    return known_at

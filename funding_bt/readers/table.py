@@ -1,0 +1,259 @@
+"""A table whose columns have their roles: chosen by their names, and confirmed by their cells."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+
+from funding_bt.errors import InputError, listing
+from funding_bt.mechanism.symbols import split_pair
+from funding_bt.readers.cells import Cells, clean_text, parse_fractions
+from funding_bt.readers.columns import (
+    PLAIN_TIMES,
+    UNNAMED,
+    Layout,
+    Roles,
+    cell_kinds,
+    key_of,
+    unit_in,
+)
+from funding_bt.readers.names import known_venues
+from funding_bt.readers.reading import RawTable, ReadOptions
+from funding_bt.readers.timestamps import parse_times
+from funding_bt.readers.wide import WideColumn
+from funding_bt.times import DAY, MINUTE
+
+_SAMPLE_ROWS = 200
+_CONTRACT_TYPE = re.compile(
+    r"(?i)([\W_]*(perpetuals?|perps?|swaps?|linear|inverse|futures?|spot|crypto|derivatives?|"
+    r"tradifi|quarterly|contract|margined|usd[tcs]?[-_ ]?m|coin[-_ ]?m|[uc]m|永续|永續|合约))+"
+)
+_SAME_INSTANT_MS = 2000
+_ZONE_STEP_MS = 15 * MINUTE * 1000
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Some rows of a table. For a wide table, they are those of one contract's column."""
+
+    raw: RawTable
+    frame: pl.DataFrame
+    rows: pl.Series
+    columns: Mapping[str, str]  # by role
+    zone: str | None
+    owner: WideColumn = field(default=WideColumn(None, None))
+
+    def cells(self, role: str) -> Cells:
+        """Return the cells of the column that fills `role`."""
+        return self.column(self.columns[role])
+
+    def column(self, name: str) -> Cells:
+        """Return the cells of the column called `name`."""
+
+        def whole_column() -> Iterator[pl.Series]:
+            return (frame[name] for frame in self.raw.batches() if name in frame.columns)
+
+        return Cells(self.frame.get_column(name), self.rows, self.raw.source, whole_column)
+
+    def filter(self, keep: pl.Series) -> "Batch":
+        """Return the rows that are marked in `keep`."""
+        if keep.all():
+            return self
+        return replace(self, frame=self.frame.filter(keep), rows=self.rows.filter(keep))
+
+
+@dataclass(frozen=True)
+class Table:
+    """A raw table, and the column that fills each role. `values` are the roles that hold data."""
+
+    raw: RawTable
+    roles: Roles
+    columns: Mapping[str, str]
+    values: Sequence[str]
+    zone: str | None
+
+    @classmethod
+    def of(
+        cls, raw: RawTable, layout: Layout, values: Sequence[str], options: ReadOptions
+    ) -> "Table":
+        """Give the columns their roles. A wide table's columns take the first of `values`."""
+        names = raw.table.columns
+        roles = layout.roles(tuple(names))
+
+        def unrecognised() -> InputError:
+            return InputError(
+                f"{raw.source} has the columns {listing(names)}. {layout.expected(names)}"
+            )
+
+        if not roles.complete:
+            raise unrecognised()
+        columns = {role: candidates[0] for role, candidates in roles.columns.items()}
+        _choose_clock(raw.table, columns)
+        table = cls(raw, roles, columns, values, options.timezone)
+        chosen = dict(columns)
+        if (time := _choose_time(table.first, roles.columns["time"])) is None:
+            raise unrecognised()
+        chosen["time"] = time
+        for role in ("rate", "premium"):
+            if len(roles.columns.get(role, ())) > 1:
+                unit = options.unit if role == "rate" else None
+                chosen[role] = _choose_copy(table.first, role, roles.columns[role], unit)
+        if "symbol" in chosen:
+            del chosen["symbol"]
+            if symbol := _choose_symbol(table.first, roles.columns["symbol"]):
+                chosen["symbol"] = symbol
+        return table if chosen == columns else replace(table, columns=chosen)
+
+    @cached_property
+    def first(self) -> Batch:
+        """The first batch that has data, by which the kind of table is judged."""
+        for batch in self._all_batches():
+            return batch
+        raise InputError(f"{self.raw.source} has no rows of data. Save it again, or leave it out.")
+
+    def batches(self) -> Iterator[Batch]:
+        """Yield the rows, less empty ones, repeated headers and rates that were never paid."""
+        if self.raw.later_batches is None and not self.roles.wide:
+            return iter([self.first])
+        return self._all_batches()
+
+    def _all_batches(self) -> Iterator[Batch]:
+        start = self.raw.first_row
+        for frame in self.raw.batches():
+            rows = pl.Series("row", np.arange(start, start + len(frame), dtype=np.uint32))
+            start += len(frame)
+            if frame is not self.raw.table:  # JSON Lines may lack a column for a while
+                lacking = set(self.raw.table.columns) - set(frame.columns)
+                frame = frame.with_columns(pl.lit(None, pl.String).alias(name) for name in lacking)
+            whole = Batch(self.raw, frame, rows, self.columns, self.zone)
+            for batch in self._long(whole):
+                if len((batch := _with_data(batch, self.values)).rows):
+                    yield batch
+
+    def _long(self, whole: Batch) -> Iterator[Batch]:
+        """Yield a long table as it is, and a wide one a column at a time, without its blanks."""
+        if not self.roles.wide:
+            yield whole
+        for name, owner in self.roles.wide.items():
+            columns = {**whole.columns, self.values[0]: name}
+            frame = pl.DataFrame({each: whole.frame[each] for each in columns.values()})
+            cells = clean_text(frame[name]) if frame.schema[name] == pl.String else frame[name]
+            filled = cells.fill_nan(None) if cells.dtype.is_float() else cells
+            batch = replace(whole, frame=frame, columns=columns, owner=owner)
+            yield batch.filter(filled.is_not_null())
+
+
+def _with_data(batch: Batch, value_roles: Sequence[str]) -> Batch:
+    columns = batch.columns
+    time = batch.frame.get_column(columns["time"])
+    if time.dtype == pl.String:
+        batch = batch.filter(time.ne_missing(time.name))
+        time = batch.frame.get_column(time.name)
+    values = [batch.frame.get_column(columns[role]) for role in value_roles if role in columns]
+    if all(cells.dtype == pl.String or cells.has_nulls() for cells in values):
+        empty = time.is_null()
+        if time.dtype == pl.String:
+            empty |= ~time.str.contains(r"^\W*\d")
+        for cells in values if empty.any() else ():
+            text = cells.dtype == pl.String
+            empty &= cells.str.contains(r"^\s*$").fill_null(True) if text else cells.is_null()
+        batch = batch.filter(~empty)
+    for role, unpaid in (("predicted", ["true", "1"]), ("kind", ["special"])):
+        if role in columns and not batch.frame[columns[role]].dtype.is_nested():
+            marks = clean_text(batch.frame[columns[role]]).str.to_lowercase().str.strip_suffix(".0")
+            batch = batch.filter(~marks.is_in(unpaid).fill_null(False))
+    if "clock" in columns:
+        day, clock = (batch.frame[columns[role]].cast(pl.String) for role in ("time", "clock"))
+        batch = replace(batch, frame=batch.frame.with_columns(day + " " + clock))
+    return batch
+
+
+def _choose_clock(frame: pl.DataFrame, columns: dict[str, str]) -> None:
+    """Keep the role `clock` only where a `time` column holds the hour for a column of dates."""
+    clock = columns.pop("clock", columns["time"])
+    if clock == columns["time"] or frame[clock].dtype.is_nested():
+        return
+    if frame[clock].head(_SAMPLE_ROWS).cast(pl.String).str.contains(r"^\s*\d\d?:\d\d").any():
+        columns["clock"] = clock
+    elif columns["time"].strip().lower() == "date":
+        columns["time"] = clock
+
+
+def _choose_time(batch: Batch, candidates: Sequence[str]) -> str | None:
+    """Return the best column of times, preferring one that gives the same times with their zone."""
+    best = batch.columns["time"]
+    key, plain = key_of(best), PLAIN_TIMES.split()
+    rivals = [
+        name
+        for name in candidates
+        if name not in (best, batch.columns.get("clock"))
+        and (key_of(name) == key or (key in plain and key_of(name) in plain))
+    ]
+    if not rivals and key != UNNAMED:
+        return best
+    sample = replace(batch, frame=batch.frame.head(_SAMPLE_ROWS))
+    parsed = {}
+    for name in (best, *rivals):
+        with suppress(InputError):
+            parsed[name] = parse_times(sample.column(name), batch.zone)
+    if key == UNNAMED:  # it may as well hold row numbers
+        first = batch.frame[best].to_physical()[0]
+        return next(iter(parsed), best if cell_kinds([str(first)]) == "t" else None)
+    if best not in parsed:
+        return best
+    stamp, local = parsed.pop(best)
+    for name, (other, other_local) in parsed.items():
+        apart = np.abs(other - stamp) + _SAME_INSTANT_MS
+        by_a_zone = (apart % _ZONE_STEP_MS <= 2 * _SAME_INSTANT_MS) & (apart < 1000 * DAY)
+        if local and not other_local and by_a_zone.all():
+            return name
+        if key_of(name) == key and (apart > 2 * _SAME_INSTANT_MS).any():
+            raise _two_columns(batch.raw.source, "time", best, name)
+    return best
+
+
+def _choose_copy(batch: Batch, role: str, candidates: Sequence[str], unit: str | None) -> str:
+    """Return the first of the columns that share a name but for its unit, if they all agree."""
+    alike = [name for name in candidates if key_of(name) == key_of(candidates[0])]
+    best, *copies = sorted(alike, key=lambda name: unit_in(name) is not None)
+    for name in copies:
+        ours, theirs = (parse_fractions(batch.column(each), unit) for each in (best, name))
+        # A copy for reading is often rounded.
+        decimals = next((d for d in range(4, 12) if theirs.round(d).equals(theirs.round(14))), 12)
+        if ((ours - theirs).abs() > max(0.51 * 10.0**-decimals, 1e-8)).any():
+            raise _two_columns(batch.raw.source, role, best, name)
+    return best
+
+
+def _two_columns(source: str, role: str, first: str, second: str) -> InputError:
+    flag = f'"{role}={first}"' if re.search(r"[^\w-]", first) else f"{role}={first}"
+    return InputError(
+        f"{source} has two columns for the {role}, {first!r} and {second!r}, and they disagree. "
+        f"Say which is right, as in `--column {flag}`."
+    )
+
+
+def _choose_symbol(batch: Batch, candidates: Sequence[str]) -> str | None:
+    """Return the column that names the contracts most fully, or None if none names them.
+
+    A column such as `contract` or `market` may hold a type of contract, or the venue, instead.
+    """
+    naming = []
+    for name in candidates:
+        cells = batch.frame.get_column(name)
+        if cells.null_count() == len(cells) or cells.dtype.is_nested():
+            continue
+        first = str(cells[0] if cells[0] is not None else cells.drop_nulls()[0]).strip()
+        is_ticker = key_of(name) in ("symbol", "coin", "ticker", "asset") and first.isupper()
+        if _CONTRACT_TYPE.fullmatch(first) or first.lower() in known_venues():
+            texts = cells.cast(pl.String).unique().drop_nulls()
+            others = [text for text in texts if not _CONTRACT_TYPE.fullmatch(text.strip())]
+            if (is_ticker and len(first) < 6) or len(others) > 1 or others not in ([], [first]):
+                naming.append((2, name))  # PERP, SWAP and ASTER are tickers too
+        else:
+            naming.append((0 if ":" in first or split_pair(first)[1] else 1, name))
+    return min(naming, key=lambda each: each[0])[1] if naming else None

@@ -1,0 +1,61 @@
+import polars as pl
+import pytest
+from readers.saving import EPOCHS
+
+from funding_bt import InputError
+from funding_bt.readers.forecasts import read_forecasts
+from funding_bt.readers.reading import RawTable
+
+
+def forecasts(**columns):
+    """Return each forecast's model, target and values by level, where None is the mean."""
+    found = read_forecasts(RawTable(pl.DataFrame(columns), "theirs.csv"))
+    levels = {"mean": None, **found.levels}
+    return [
+        (
+            row.get("model"),
+            row["target"],
+            {at: row[key] for key, at in levels.items() if row.get(key)},
+        )
+        for row in found.table.rows(named=True)
+    ]
+
+
+def test_statsforecasts_cross_validation_frame():
+    intervals = {"AutoETS-lo-95": -2e-5, "AutoETS-hi-95": 8e-5, "AutoETS-lo-80": 1e-5}
+    found = forecasts(
+        unique_id=["BTC"],
+        ds=EPOCHS[1],
+        cutoff=EPOCHS[0],
+        y=7e-5,
+        AutoETS=3e-5,
+        Naive=4e-5,
+        **intervals,
+    )
+    assert found == [
+        ("AutoETS", EPOCHS[1], {None: 3e-5, 0.025: -2e-5, 0.1: 1e-5, 0.975: 8e-5}),
+        ("Naive", EPOCHS[1], {None: 4e-5}),
+    ]
+
+
+def test_points_alone_and_never_the_outcome():
+    assert forecasts(ds=EPOCHS[:1], y=7e-5, Naive=4e-5) == [("Naive", EPOCHS[0], {None: 4e-5})]
+
+
+@pytest.mark.parametrize(
+    ("level", "value", "scale"),
+    [
+        ("quantile_level", "predicted", 1),
+        ("quantile", "value", 100),
+        ("output_type_id", "value", 1),
+    ],
+)
+def test_a_row_a_quantile(level, value, scale):
+    columns = {level: [0.9 * scale, 0.1 * scale, None] * 2, value: [9e-5, 1e-5, 4e-5] * 2}
+    found = forecasts(target_end_date=sorted(EPOCHS[:2] * 3), model="m", observed=1e-4, **columns)
+    assert found == [("m", target, {None: 4e-5, 0.1: 1e-5, 0.9: 9e-5}) for target in EPOCHS[:2]]
+
+
+def test_a_quantile_given_twice():
+    with pytest.raises(InputError, match=r"row 1: .* twice"):
+        forecasts(target=EPOCHS[:1] * 2, quantile_level=0.5, predicted=[1e-5, 2e-5])

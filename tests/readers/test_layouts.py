@@ -1,0 +1,220 @@
+"""Tables in other shapes and containers give what a clean file gives."""
+
+import json
+import sqlite3
+import zipfile
+from contextlib import closing
+from datetime import timedelta
+from pathlib import Path
+
+import pandas as pd
+import polars as pl
+import pytest
+from builders import read
+from readers.saving import EPOCHS, RATES, TIMES, assert_clean, table, write
+
+from funding_bt import InputError
+
+BOTH = ("BTCUSDT", "ETHUSDT")
+ROWS = [{"time": 1000 * epoch, "rate": rate} for epoch, rate in zip(EPOCHS, RATES, strict=True)]
+INDEXED = pd.DataFrame({"fundingRate": RATES}, index=pd.DatetimeIndex(TIMES).tz_localize(None))
+
+
+def epoch(time):
+    return int(time.timestamp())
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        table("funding_time_ms,funding_rate_decimal", time=lambda t: 1000 * epoch(t)),
+        table("fundingTimeUtc,fundingRatePct", rate=lambda r: round(100 * r, 8)),
+        table("timestamp_s,funding_rate_8h", time=epoch),
+        table("time,rate_pct,rate", rate=lambda r: f"{100 * r:.4f},{r}"),
+        table("time,rate,rate", rate=lambda r: f"{r},{r}"),
+        table("time,time_ms,rate", time=lambda t: f"{t:%F %T},{1000 * epoch(t)}"),
+        table("datetime,ts,rate", time=lambda t: f"{t + timedelta(hours=8):%F %T},{epoch(t)}"),
+        table("date,ts,rate", time=lambda t: f"{t:%F},{epoch(t)}"),
+        table("time,contract,pair,rate", rate=lambda r: f"perpetual,BTCUSDT,{r}"),
+        table("time,market,rate", rate=lambda r: f"USDT-M Futures,{r}"),
+        table("time,market,rate", rate=lambda r: f"binance,{r}"),
+        table("time,nextFundingTime,rate", time=lambda t: f"{epoch(t)},{epoch(t) + 28800}"),
+        table(",fundingRate"),
+        table("Unnamed: 0,rate"),
+        table("", time=lambda t: f"{t:%Y%m%d %H:%M:%S}").lstrip(),
+        table("", time=lambda t: f"BTCUSDT;{t:%d.%m.%Y %H:%M}", sep=";").lstrip(),
+        table("time,BTCUSDT"),
+    ],
+)
+def test_columns_by_other_names(text):
+    assert_clean(write(text))
+
+
+def test_a_fuller_symbol_column_beats_a_bare_coin():
+    text = table("time,coin,pair,rate", rate=lambda r: f"BTC,BTCUSDC,{r}")
+    assert_clean(write(text), expected=["BTCUSDC"])
+
+
+@pytest.mark.parametrize(
+    ("text", "options"),
+    [
+        (table("time,rate,rate_pct", rate=lambda r: f"{r},{r * 1095}"), {"rate": "rate"}),
+        (table("time,rate,rate", rate=lambda r: f"{r},1"), {"rate": "rate"}),
+        (table("time,time_ms,rate", rate=lambda r: f"1800000000000,{r}"), {"time": "time"}),
+        (table("time,rate_1h"), {"rate": "rate_1h"}),
+        (table("When,Paid"), {"time": "When", "rate": "Paid"}),
+        (table("", rate=lambda r: f"9,{r},7").lstrip(), {"time": "1", "rate": "3"}),
+    ],
+)
+def test_the_column_that_an_error_suggests_settles_the_file(text, options):
+    with pytest.raises(InputError) as refusal:
+        read(write(text))
+    assert all(f"`--column {role}={name}`" in str(refusal.value) for role, name in options.items())
+    assert_clean("BTCUSDT.csv", columns=options)
+
+
+@pytest.mark.parametrize(
+    "header",
+    [
+        "time,BTCUSDT,ETHUSDT",
+        ",BTC/USDT:USDT,ETH/USDT:USDT",
+        "Date,btc,eth",
+        "time,BTCUSDT_funding,funding_rate_ETHUSDT",
+        "time,binance_BTC,binance_ETH",
+    ],
+)
+def test_a_column_a_contract(header):
+    assert_clean(write(table(header, rate=lambda r: f"{r},{r}"), "all.csv"), expected=BOTH)
+
+
+def test_a_wide_table_with_blanks_other_measures_and_one_letter_tickers():
+    text = table("time,BTC,C,BTC_price", rate=lambda r: f"{r},{r if r else ''},90000")
+    notes = []
+    btc, c = read(write(text, "all.csv"), notes=notes)
+    assert (btc.rate.tolist(), c.symbol, len(c.rate), notes) == (RATES, "CUSDT", 5, [])
+
+
+def test_a_column_a_venue():
+    assert_clean(write(table("time,bybit,binance", rate=lambda r: f"0.0003,{r}")))
+
+
+def test_a_wide_table_of_prices_is_not_taken_for_rates():
+    with pytest.raises(InputError, match="holds prices"):
+        read(write(table("time,BTCUSDT,ETHUSDT", rate=lambda r: "90000,3000")))
+
+
+def test_what_pandas_saves():
+    INDEXED.to_parquet("BTCUSDT.parquet")
+    assert_clean("BTCUSDT.parquet")
+    INDEXED.reset_index().to_feather("BTCUSDT.feather")
+    assert_clean("BTCUSDT.feather")
+    wide = pd.DataFrame(dict.fromkeys(BOTH, INDEXED["fundingRate"]))
+    assert_clean(wide, expected=BOTH)
+    assert_clean(pd.concat({"fundingRate": wide}, axis=1), expected=BOTH)
+    assert_clean(INDEXED["fundingRate"], symbols=("btc",))
+    for orient in ("columns", "index", "split", "table"):
+        assert_clean(write(INDEXED.to_json(orient=orient, date_format="iso"), "BTCUSDT.json"))
+        assert_clean(write(wide.to_json(orient=orient, date_format="iso"), "a.json"), expected=BOTH)
+
+
+def test_row_numbers_are_not_times():
+    with pytest.raises(InputError, match="needs a time column"):
+        read(write(",rate\n0,0.0001\n1,0.0002\n"))
+
+
+@pytest.mark.parametrize(
+    "path",
+    [
+        "lake/symbol={}/part-0.parquet",
+        "lake/exchange=binance/pair={}/year=2025/0A3F.parquet",
+        "lake/{}/2025/funding.parquet",
+    ],
+)
+def test_a_folder_a_contract(path):
+    for name in (*map(path.format, BOTH), "lake/exchange=okx/symbol=SOL/part-0.parquet"):
+        Path(name).parent.mkdir(parents=True)
+        pl.DataFrame(ROWS).write_parquet(name)
+    assert_clean("lake", expected=BOTH)
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        dict.fromkeys(BOTH, ROWS),
+        {"updated": "today", "rates": {"btc": {"rows": ROWS}, "eth": {"rows": ROWS}}},
+        [{"symbol": symbol, "time": EPOCHS[0], "rate": 0.5, "history": ROWS} for symbol in BOTH],
+        {"binance": dict.fromkeys(BOTH, ROWS), "okx": {"SOL": ROWS}, "errors": []},
+        {symbol: [list(row.values()) for row in ROWS] for symbol in BOTH},
+        {symbol: {"t": EPOCHS, "r": RATES} for symbol in BOTH},
+        {symbol: dict(zip(EPOCHS, RATES, strict=True)) for symbol in BOTH},
+        {"settled": dict.fromkeys(BOTH, ROWS), "predicted": {"SOLUSDT": ROWS}},
+        [["symbol", "time", "rate"], *([s, *row.values()] for s in BOTH for row in ROWS)],
+    ],
+)
+def test_rows_anywhere_in_json(value):
+    assert_clean(write(json.dumps(value), "dump.json"), expected=BOTH)
+
+
+def database(name, **tables):
+    with closing(sqlite3.connect(name)) as connection:
+        for key, frame in tables.items():
+            frame.to_sql(key, connection, index=False)
+    return name
+
+
+def test_the_tables_of_a_database():
+    rates, notes = pd.DataFrame(ROWS), pd.DataFrame({"text": ["hello"]})
+    candles = pd.DataFrame({"time": EPOCHS, "symbol": "BTCUSDT", "close": 9e4})
+    assert_clean(database("a.db", notes=notes, candles=candles, f=rates.assign(symbol="BTCUSDT")))
+    assert_clean(database("b.sqlite", BTCUSDT=rates, ethusdt=rates), expected=BOTH)
+    with zipfile.ZipFile("b.zip", "w") as archive:
+        archive.write("b.sqlite")
+    assert_clean("b.zip", expected=BOTH)
+    write(table(), "folder/BTCUSDT.csv")
+    with pytest.raises(InputError, match=r"other tables: notes \(text\)"):
+        read(database("folder/trades.sqlite", notes=notes))
+    write("not a database", "folder/Thumbs.db")
+    assert_clean("folder")
+
+
+@pytest.mark.parametrize(
+    ("venue", "name", "symbol"),
+    [
+        ("gate", "PERP_USDT_USDT-8h-funding_rate", "PERP_USDT"),
+        ("binance", "ASTERUSDT-fundingRate-2025-10", "ASTERUSDT"),
+        ("binance", "indexusdt", "INDEXUSDT"),
+        ("binance", "BTC_PERP_USDT", "BTCUSDT"),
+        ("binance", "BTCUSD_PERP-fundingRate-2025-01", "BTCUSD_PERP"),
+        ("binance", "btc-15m/funding", "BTCUSDT"),
+        ("bybit", "BTC_USDC_USDC-8h-funding_rate", "BTCPERP"),
+        ("okx", "BTC-USD_UM-SWAP-funding", "BTC-USD_UM-SWAP"),
+        ("hyperliquid", "PARA-ZORP_USDC_USDC-1h-funding_rate", "para:ZORP"),
+        ("hyperliquid", "NEWDEX-ZORP_USDH_USDH-1h-funding_rate", "newdex:ZORP"),
+        ("hyperliquid", "xyz_TSLA", "xyz:TSLA"),
+        ("hyperliquid", "HL-BTC_USDC", "BTC"),
+        ("hyperliquid", "ASTER_funding", "ASTER"),
+    ],
+)
+def test_tickers_in_file_names(venue, name, symbol):
+    (series,) = read(write(table(rate=lambda r: 0.00002), f"{name}.csv"), venue=venue)
+    assert series.symbol == symbol
+
+
+def test_text_in_another_encoding_needs_it_named():
+    text = table("time,symbol,rate", rate=lambda r: f"老子USDT,{r}")
+    with pytest.raises(InputError, match="--encoding gbk"):
+        read(write(text, "rates.csv", "gbk"))
+    assert_clean("rates.csv", encoding="gbk", expected=["老子USDT"])
+    assert_clean(write(text, "marked.csv", "utf-8-sig"), encoding="gbk", expected=["老子USDT"])
+    with pytest.raises(InputError, match="is not a symbol"):
+        read(write(text.replace("老", "\ufffd")))
+    with pytest.raises(InputError, match="Unknown encoding 'zip'"):
+        read("rates.csv", encoding="zip")
+
+
+def test_one_error_lists_every_bad_file():
+    write(table(), "data/BTCUSDT.csv")
+    write(table().replace("-0.02", "oops"), "data/ETHUSDT.csv")
+    write("", "data/SOLUSDT.json")
+    with pytest.raises(InputError, match=r"2 files .*\n.*ETHUSDT.csv, row 6.*\n.*SOLUSDT.json"):
+        read("data")
