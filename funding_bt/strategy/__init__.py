@@ -1,1 +1,1 @@
-"""What forecasts would earn: the carry screen."""
+"""What forecasts would earn: the policy, the ledger of a book, and today's carry table."""

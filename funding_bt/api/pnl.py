@@ -1,0 +1,184 @@
+"""`pnl`: what following each model's forecasts would have earned."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import msgspec
+import polars as pl
+
+from funding_bt.api.boundary import public
+from funding_bt.arguments import Names, PathLike, When
+from funding_bt.engine.request import resolve_request
+from funding_bt.engine.workspace import destination_of
+from funding_bt.notes import announce
+from funding_bt.report.books import book_sections
+from funding_bt.report.rendering import Printable, Section
+from funding_bt.strategy import evidence
+from funding_bt.strategy.books import run_books
+from funding_bt.strategy.folder import BookRun, read_books
+from funding_bt.strategy.settings import resolve_books, with_prices
+
+
+@dataclass(frozen=True, eq=False)
+class Books(BookRun, Printable):
+    """The results of `pnl`: a book for each model and policy. docs/pnl.md describes the columns.
+
+    Attributes
+    ----------
+    table
+        A row for each book. `funding`, `fees`, `borrow`, `basis` and `net` are fractions of one
+        leg's notional, a year.
+    years
+        The same amounts for each book and calendar year.
+    returns
+        Each book's net return on each day.
+    path
+        The run's folder, or None if it stayed in memory.
+    missed
+        The thresholds that were missed.
+
+    Examples
+    --------
+    >>> books = funding_bt.pnl("gate", sample=True, cost="10bp")
+    >>> books.ledger.select("model", "short_symbol", "weight").row(0)
+    ('adaptive', 'SIM-BTC', 0.2)
+    """
+
+    missed: list[str] = field(default_factory=list)
+
+    @property
+    def ledger(self) -> pl.DataFrame:
+        """A row for each book, decision and position held or closed."""
+        return pl.concat(pl.read_parquet(part, glob=False) for part in self.ledger_parts)
+
+    @cached_property
+    def manifest(self) -> dict[str, Any]:
+        """The content of `run.json`."""
+        return dict(msgspec.json.decode(self.record.to_json()))
+
+    @property
+    def simulated(self) -> bool:
+        """Whether the market was simulated."""
+        return self.record.simulated
+
+    @property
+    def notes(self) -> list[str]:
+        """What was left out, and what to bear in mind."""
+        return list(self.record.notes)
+
+    @property
+    def failures(self) -> list[str]:
+        """What was asked for and not delivered: a venue, a symbol, a model or current data."""
+        return list(self.record.failures)
+
+    def _data(self) -> pl.DataFrame:
+        return self.table
+
+    def _sections(self) -> list[Section]:
+        return book_sections(self)
+
+
+@public
+def pnl(
+    venue: Names | None = None,
+    *,
+    symbols: Names | None = None,
+    models: Any = None,
+    horizon: str | None = None,
+    rebalance: str | None = None,
+    top: int | Sequence[int] | None = None,
+    cost: Names | None = None,
+    position: Names | None = None,
+    borrow: str | None = None,
+    buffer: bool | None = None,
+    prices: Any = None,
+    spot: Any = None,
+    start: When | None = None,
+    end: When | None = None,
+    thresholds: Sequence[Mapping[str, Any]] | None = None,
+    default_runs: PathLike | None = None,
+    **options: Any,
+) -> Books:
+    """Keep a walk-forward book for each model and policy, from only what was known each day.
+
+    `trailing` is always run beside the models, and so is `oracle`, which knows the future. Margin,
+    liquidation, market impact and venue risk are left out.
+
+    Parameters
+    ----------
+    venue, symbols, models
+        As for `backtest`. The default model is `adaptive`.
+    horizon
+        How far ahead funding is summed at each decision, from `8h` to `30d`. The default is `7d`.
+    rebalance
+        The time between decisions, which fall on its UTC multiples. The default is `1d`.
+    top, cost
+        The most positions to hold, by default 5, and the cost of a round trip of both legs, by
+        default `33.01bp`. Every `top` in a list is run with every `cost`.
+    position
+        Any of `short` (the perpetual, against spot), `long` and `pair` (across two venues). The
+        default is `short`, and `pair` too with several venues.
+    borrow
+        What a long pays a year to borrow spot. The default is `10%`.
+    buffer
+        With False, the policy ignores cost, and holds the highest incomes at every decision.
+    prices, spot
+        Candles of the perpetuals and of spot, as paths or frames. They add basis to the result.
+    start, end
+        Decide at or after `start` and before `end`. Earlier history is still used.
+    thresholds
+        Limits that a model's books must meet, as in `{"model": "adaptive", "min_net": 0.02}`.
+    default_runs, **options
+        The other arguments of `backtest` that choose the data, the scenario and the output, such
+        as `data`, `store`, `window`, `out`, `report`, `jobs` and `cluster`.
+
+    Returns
+    -------
+    Books
+        The leaderboard in money, and the ledger. Check its `failures` and `missed` in scripts.
+
+    Examples
+    --------
+    >>> books = funding_bt.pnl("gate", sample=True, models="ewma", top=[1, 3])
+    >>> books.table.shape[0], books.table["basis"].null_count()
+    (6, 6)
+    """
+    policy = {"horizon": horizon, "rebalance": rebalance, "top": top, "cost": cost}
+    policy |= {"position": position, "borrow": borrow, "buffer": buffer}
+    options |= {"venue": venue, "symbols": symbols, "models": models, "start": start, "end": end}
+    books = resolve_books(
+        resolve_request(with_prices(options, prices, spot)),
+        policy | {"thresholds": thresholds},
+        models_given=models is not None,
+        prices_given=prices is not None or spot is not None,
+    )
+    made = run_books(books, destination_of(books.request.settings, default_runs))
+    missed = evidence.missed(books.settings.thresholds, made.table)
+    announce(missed, logging.ERROR)
+    return Books(**vars(made), missed=missed)
+
+
+@public
+def open_pnl(path: PathLike) -> Books:
+    """Open the folder that `pnl` wrote, and check it against its checksums.
+
+    Parameters
+    ----------
+    path
+        The run's folder.
+
+    Returns
+    -------
+    Books
+        What `pnl` returned.
+
+    Examples
+    --------
+    >>> _ = funding_bt.pnl("gate", sample=True, models="ewma", out="books")
+    >>> sorted(funding_bt.open_pnl("books").table["model"])
+    ['ewma', 'oracle', 'trailing']
+    """
+    return Books(**vars(read_books(path)))

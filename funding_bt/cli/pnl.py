@@ -1,0 +1,91 @@
+"""`funding-bt pnl`."""
+
+from typing import Any
+
+import click
+
+import funding_bt
+from funding_bt.cli import options
+from funding_bt.cli.output import finish, models_printing_aside
+
+RUNS = "runs/pnl"  # apart from backtests, so that each `latest` is of one kind
+
+horizon_option = click.option(
+    "--horizon",
+    metavar="SPAN",
+    help="Sum expected funding over this long, 8h to 30d.  [default: 7d]",
+)
+policy_options = options.together(
+    click.option(
+        "--position",
+        multiple=True,
+        type=click.Choice(["short", "long", "pair"], case_sensitive=False),
+        help="A kind of position to take: the perpetual short or long against spot, or a pair "
+        "across venues. Repeats.  [default: short, and pair with several venues]",
+    ),
+    click.option(
+        "--borrow", metavar="RATE", help="What a long pays a year to borrow spot.  [default: 10%]"
+    ),
+    click.option("--no-buffer", is_flag=True, help="Ignore cost when choosing positions."),
+    click.option(
+        "--prices",
+        multiple=True,
+        metavar="PATH",
+        type=options.PATH,
+        help="A file or folder of the perpetuals' candles. Repeats.",
+    ),
+    click.option(
+        "--spot",
+        multiple=True,
+        metavar="PATH",
+        type=options.PATH,
+        help="A file or folder of spot candles. Repeats.",
+    ),
+)
+
+
+@click.command()
+@options.contracts
+@options.models
+@horizon_option
+@click.option("--rebalance", metavar="SPAN", help="The time between decisions.  [default: 1d]")
+@click.option(
+    "--top",
+    multiple=True,
+    type=int,
+    metavar="N",
+    help="The most positions to hold. Repeat it to compare.  [default: 5]",
+)
+@click.option(
+    "--cost",
+    multiple=True,
+    metavar="COST",
+    help="A round trip of both legs, in bp or %. Repeat it to compare.  [default: 33.01bp]",
+)
+@policy_options
+@options.window
+@options.dates
+@options.source
+@options.output
+@options.form
+def pnl(form: str, quiet: bool, no_buffer: bool, **settings: Any) -> None:
+    """Show what following each model would have earned after fees.
+
+    Each model keeps a book, beside trailing funding and an oracle. --start and --end choose the
+    decisions. Runs go under runs/pnl by default. Margin, liquidation, market impact and venue risk
+    are left out.
+
+    \b
+    Examples:
+      funding-bt pnl --venue binance --data funding.csv --top 5 --top 10
+      funding-bt pnl --venue bybit --data funding.csv --prices perp/ --spot spot/
+      funding-bt pnl --venue binance --venue hyperliquid --position pair --cost 20bp
+    """
+    given = options.given(settings)
+    options.apply_output(given, quiet=quiet)
+    with models_printing_aside():
+        books = funding_bt.pnl(**given, buffer=False if no_buffer else None, default_runs=RUNS)
+    if not quiet:
+        click.echo(books.text(form))
+        click.echo(f"Wrote {books.path}", err=True)
+    finish(books.failures, books.missed)

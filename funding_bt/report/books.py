@@ -1,0 +1,181 @@
+"""Views of what `pnl` and `carry` make: the leaderboard in money, and the table of positions."""
+
+import polars as pl
+
+from funding_bt.errors import counted
+from funding_bt.report.rendering import Section
+from funding_bt.report.tables import TableView, age, number, percent
+from funding_bt.runs.manifest import Manifest
+from funding_bt.strategy.folder import BookRun
+from funding_bt.strategy.settings import BASELINE, ORACLE, BookRequest
+from funding_bt.times import DAY, HOUR
+
+LEVEL = 0.05
+MOST_POSITIONS_SHOWN = 25
+MOST_BOOKS_BY_YEAR = 12
+SIMULATED = "SIMULATED data: these are not real rates."
+
+
+def book_sections(run: BookRun) -> list[Section]:
+    """Return all that `pnl` prints."""
+    by_year = years_view(run)
+    return [books_view(run), *([by_year] if by_year else []), verdict(run.table)]
+
+
+def books_view(run: BookRun) -> TableView:
+    """Return the leaderboard of books, with a block for each policy."""
+    table = run.table
+    priced = table["basis"].null_count() == 0
+    amounts = ["funding", "fees"]
+    amounts += ["borrow"] if "long" in run.record.settings["pnl"]["position"] else []
+    amounts += ["basis"] if priced else []
+    columns = {
+        "top": number("top"),
+        "cost bp": _cost(),
+        "#": number("rank"),
+        "model": pl.col("model"),
+        **{name: _in_percent(name) for name in (*amounts, "net")},
+        "ahead": pl.when(pl.col("model") != BASELINE).then(_in_percent("ahead", signed=True)),
+        "p": number("p", 2),
+        **({"Sharpe": number("sharpe", 1)} if priced else {}),
+        "draw-\ndown": _in_percent("max_drawdown"),
+        "turn-\nover": number("turnover", 1),
+        "break-\neven bp": number("break_even_bp"),
+        "best\nthree": percent("best_three"),
+    }
+    net = "" if priced else (
+        f"Net is funding less fees{' and borrow' * ('borrow' in amounts)}. Without --prices and "
+        "--spot it leaves out basis, so no Sharpe ratio is shown and drawdowns are too small."
+    )  # fmt: skip
+    notes = [
+        SIMULATED if run.record.simulated else "",
+        f"Amounts are in % of one leg's notional, a year, and drawdown is in all. Ahead: of "
+        f"{BASELINE}. Turnover: round trips a year. Break-even: the cost at which these trades "
+        "would net nothing. Best three: the share of net that came from three contracts. "
+        f"{ORACLE} knows the future, and is never ranked.",
+        net,
+    ]
+    return TableView(
+        table,
+        columns,
+        words=["model"],
+        notes=[note for note in notes if note],
+        caption=pl.format(
+            "Top {}, {} bp a round trip, " + describe_policy(run.record) + ", {} days",
+            number("top"),
+            _cost(),
+            number("days"),
+        ),
+        captioned=["top", "cost bp"],
+        overflow="model",
+    )
+
+
+def describe_policy(record: Manifest) -> str:
+    """Say in a few words what all the books of a run have in common."""
+    settings = record.settings["pnl"]
+    return (
+        f"{' and '.join(settings['position'])}, horizon {settings['horizon']}, "
+        f"every {settings['rebalance']}{'' if settings['buffer'] else ', no buffer'}"
+    )
+
+
+def years_view(run: BookRun, most: int = MOST_BOOKS_BY_YEAR) -> TableView | None:
+    """Return the first books' net in each calendar year, or None if there is only one year."""
+    keys = ["model", "top", "cost_bp"]
+    days = dict(run.years.select("year", "days").unique().sort("year").rows())
+    if len(days) < 2:
+        return None
+    wide = run.table.select(keys).join(
+        run.years.pivot("year", index=keys, values="net"), on=keys, maintain_order="left"
+    )
+    columns = {"model": pl.col("model")}
+    if wide.n_unique(keys[1:]) > 1:
+        columns |= {"top": number("top"), "cost bp": _cost()}
+    columns |= {f"{year}\n({held:.0f}d)": _in_percent(str(year)) for year, held in days.items()}
+    title = "Net by calendar year, in % a year"
+    return TableView(wide, columns, ["model"], title, overflow="model").head(most)
+
+
+def verdict(table: pl.DataFrame) -> str:
+    """Say whether any book is ahead of the baseline by more than chance."""
+    tested = table.filter(~pl.col("model").is_in([BASELINE, ORACLE]))
+    if tested.is_empty():
+        return f"Only {BASELINE} was run, so there is nothing to test against it."
+    if (p := table["reality_check_p"][0]) is None:
+        return f"The period is too short to tell whether a book is ahead of {BASELINE}."
+    check = f"Reality Check over {counted(len(tested), 'book')}, p = {p:.3f}"
+    if p >= LEVEL:
+        return f"No book is ahead of {BASELINE} by more than chance would explain ({check})."
+    best = tested.sort("ahead", descending=True).row(0, named=True)
+    return (
+        f"{best['model']} (top {best['top']}, {best['cost_bp']:g} bp) is ahead of {BASELINE} by "
+        f"{100 * best['ahead']:.2f} points a year, which is more than chance ({check})."
+    )
+
+
+def carry_view(table: pl.DataFrame, books: BookRequest, *, whole: bool) -> TableView:
+    """Return the view of `carry`'s table. Unless it is wanted `whole`, a long one is cut short."""
+    words = {"do": pl.col("action").fill_null("")} | {
+        side: pl.concat_str(f"{side}_venue", f"{side}_symbol", separator=" ").fill_null("spot")
+        for side in ("short", "long")
+    }
+    has_interval = table["q10"].null_count() < len(table)
+    interval = _in_bp("q10") + " to " + _in_bp("q90")
+    figures = {
+        "mean": _in_bp("mean"),
+        **({"80% interval": interval} if has_interval else {}),
+        "trailing": _in_bp("trailing"),
+        "net": _in_bp("net"),
+        "a year": percent("annualised", 1),
+        "break-\neven": number("break_even_days") + "d",
+        "age": age("age_hours") + pl.when("stale").then(pl.lit("!")).otherwise(pl.lit("")),
+    }
+    notes = [SIMULATED] if table["simulated"].any() else []
+    if table["stale"].any():
+        notes.append("! marks stale data: its forecast is of a time that has passed.")
+    elif table["action"].null_count() == len(table):
+        notes.append("Hold nothing: no position that the policy may take is worth opening.")
+    view = TableView(table, words | figures, words, notes=[*notes, *_carry_legend(table, books)])
+    last_action = table["action"].is_not_null().arg_true().max()
+    shown = max(MOST_POSITIONS_SHOWN, 1 + (last_action if isinstance(last_action, int) else 0))
+    return view if whole else view.head(shown)
+
+
+def _carry_legend(table: pl.DataFrame, books: BookRequest) -> list[str]:
+    (policy,), horizon = books.policies, books.horizon
+    span = f"{horizon / DAY:g} days" if horizon > DAY else f"{horizon / HOUR:g} hours"
+    longs = table["short_venue"].has_nulls()
+    borrow = f" and borrow at {books.borrow * 100:g}% a year" if longs else ""
+    rule = (
+        "It opens one that is expected to pay half a round trip, and replaces one only for a gain "
+        "of a whole one."
+        if policy.buffer
+        else "It has no buffer, and so takes no account of cost."
+    )
+    notes = [
+        f"Funding received over {span}, in bp. Net is less a round trip of {policy.cost_bp:g} bp"
+        f"{borrow}. The policy holds up to {counted(policy.top, 'position')}, one an asset. {rule}"
+    ]
+    if longs and "long" not in books.kinds:
+        notes.append("Longs are listed, but the policy takes them only with --position long.")
+    pairs = table.drop_nulls(["short_venue", "long_venue", "q10"])
+    if pairs["correlation"].has_nulls():
+        notes.append("The legs of a pair with too little common history are taken as independent.")
+    if table["mean"].has_nulls():
+        notes.append(
+            "A held position with no forecast is stale, delisted or too new, and is closed."
+        )
+    return notes
+
+
+def _cost() -> pl.Expr:
+    return pl.col("cost_bp").cast(pl.String).str.strip_suffix(".0")
+
+
+def _in_percent(column: str, *, signed: bool = False) -> pl.Expr:
+    return number(column, 2, factor=100, signed=signed)
+
+
+def _in_bp(column: str) -> pl.Expr:
+    return number(column, 1, factor=1e4)

@@ -1,0 +1,57 @@
+"""The results of `pnl`, in memory or in their run folder."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from io import BytesIO
+from pathlib import Path
+
+import polars as pl
+
+from funding_bt.arguments import PathLike
+from funding_bt.errors import InputError
+from funding_bt.runs.folder import read_manifest
+from funding_bt.runs.manifest import Manifest
+from funding_bt.runs.reading import verify_files
+
+LEDGER = "ledger"
+TABLES = {"table": "books.parquet", "years": "years.parquet", "returns": "returns.parquet"}
+
+
+@dataclass(frozen=True, eq=False)
+class BookRun:
+    """A run of `pnl`. `ledger_parts` holds the ledger's Parquet files, or their bytes."""
+
+    record: Manifest = field(repr=False)
+    table: pl.DataFrame = field(repr=False)
+    years: pl.DataFrame = field(repr=False)
+    returns: pl.DataFrame = field(repr=False)
+    ledger_parts: Sequence[Path | bytes] = field(repr=False)
+    path: Path | None = None
+
+
+def ledger_part_name(number: int) -> str:
+    """Return the path, within a run, of one numbered part of the ledger."""
+    return f"{LEDGER}/part-{number:05d}.parquet"
+
+
+def ledger_files(folder: Path, manifest: Manifest) -> list[Path]:
+    """List the parts of a run's ledger, by paths that a later run moving `latest` leaves true."""
+    return [folder.resolve() / name for name in manifest.files if name.startswith(f"{LEDGER}/")]
+
+
+def as_parquet(table: pl.DataFrame) -> bytes:
+    """Return the bytes of a Parquet file."""
+    content = BytesIO()
+    table.write_parquet(content, compression="snappy")
+    return content.getvalue()
+
+
+def read_books(path: PathLike) -> BookRun:
+    """Open the folder of a run of `pnl`. A lost or changed file is an `InputError`."""
+    folder = Path(path).expanduser()
+    real, manifest = folder.resolve(), read_manifest(folder)
+    if manifest.kind != "pnl":
+        raise InputError(f"{folder} is a backtest. Give a folder that `funding-bt pnl` wrote.")
+    verify_files(real, manifest)
+    tables = {name: pl.read_parquet(real / file, glob=False) for name, file in TABLES.items()}
+    return BookRun(manifest, **tables, ledger_parts=ledger_files(real, manifest), path=folder)

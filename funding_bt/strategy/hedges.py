@@ -1,0 +1,150 @@
+"""Hedges: a perpetual against spot or against another venue's, and what holding each one paid.
+
+A hedge is stated as short its first leg and long its second. A position is a hedge with a sign.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import combinations, pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from funding_bt.arrays import Bools, Floats, Ints, count_until
+from funding_bt.market.series import Covariate, Series
+from funding_bt.mechanism.assets import (
+    MOST_PRICE_GAP,
+    Asset,
+    identify,
+    price_gaps,
+    same_asset,
+    why_not_same,
+)
+from funding_bt.strategy.legs import Leg, is_recent, sums_between
+
+SPOT = -1  # the number of a second leg that is spot
+UNPRICED = "a leg has no prices"
+
+_NO_PRICES = Covariate(np.empty(0, np.int64), np.empty(0))
+
+
+class Periods(NamedTuple):
+    """The decisions, and the time until which each one's positions are held."""
+
+    times: Ints
+    ends: Ints
+
+
+class Hedge(NamedTuple):
+    """Two legs by number, with a value for each period in each array.
+
+    `funding` is what a unit of notional received. `moves` has the price return of each leg, and is
+    None without prices. `left_out` says why the hedge was ever no candidate while its legs were.
+    """
+
+    first: int
+    second: int
+    candidate: Bools
+    funding: Floats
+    moves: Floats | None
+    left_out: str | None
+
+
+@dataclass(frozen=True)
+class HedgeFinder:
+    """Finds the hedges of one asset. `priced` says that they are marked to market."""
+
+    periods: Periods
+    singles: bool
+    pairs: bool
+    priced: bool
+
+    def __call__(self, legs: dict[int, Leg]) -> list[Hedge]:
+        series = {number: leg.series() for number, leg in legs.items()}
+        alive = {number: np.isin(self.periods.times, leg.decisions) for number, leg in legs.items()}
+        wanted = [(number, SPOT) for number in legs] if self.singles else []
+        if self.pairs:
+            wanted += [(a, b) for a, b in combinations(legs, 2) if legs[a].key[0] != legs[b].key[0]]
+        epochs = list(self._identities(legs))
+        hedges = []
+        for first, second in wanted:
+            both = alive[first] & alive.get(second, True)
+            if both.any():
+                hedges.append(self._hedge(first, second, series, both, epochs))
+        return hedges
+
+    def _identities(self, legs: dict[int, Leg]) -> Iterator[tuple[slice, dict[int, Asset]]]:
+        """Yield each run of decisions between listings, with the assets as they were known then.
+
+        A later listing can show that a ticker is ambiguous, but not to the decisions before it.
+        """
+        times = self.periods.times
+        edges = np.unique(
+            [*times.searchsorted([leg.key.first for leg in legs.values()]), len(times)]
+        )
+        for start, stop in pairwise(edges):
+            known = {number: leg for number, leg in legs.items() if leg.key.first <= times[start]}
+            assets = identify([(leg.venue, leg.key.symbol, leg.last) for leg in known.values()])
+            yield slice(start, stop), dict(zip(known, assets, strict=True))
+
+    def _hedge(
+        self,
+        first: int,
+        second: int,
+        series: dict[int, Series],
+        alive: Bools,
+        epochs: Sequence[tuple[slice, dict[int, Asset]]],
+    ) -> Hedge:
+        times, perpetuals = self.periods.times, [series[n] for n in (first, second) if n != SPOT]
+        prices = _at_shared_times(
+            perpetuals[0].covariates.get("price", _NO_PRICES),
+            perpetuals[-1].covariates.get("spot" if second == SPOT else "price", _NO_PRICES),
+        )
+        candidate, left_out = alive.copy(), None
+        for rows, assets in epochs:
+            if not alive[rows].any():
+                continue
+            one, other = assets[first], assets[first if second == SPOT else second]
+            gaps = price_gaps(one, other, prices, times[rows])
+            agree = ~(gaps > MOST_PRICE_GAP) if second == SPOT else same_asset(one, other, gaps)
+            if (refused := alive[rows] & ~agree).any():
+                left_out = why_not_same(one, other, np.sort(gaps[refused])[refused.sum() // 2])
+            candidate[rows] &= agree
+        if self.priced:
+            candidate &= is_recent(prices[0].known_at, times)
+            left_out = left_out or (None if candidate.any() else UNPRICED)
+        return Hedge(first, second, candidate, *self._earnings(perpetuals, prices), left_out)
+
+    def _earnings(
+        self, perpetuals: list[Series], prices: tuple[Covariate, Covariate]
+    ) -> tuple[Floats, Floats | None]:
+        times = self.periods.times
+        ends = held_until(times, self.periods.ends, min(each.time[-1] for each in perpetuals))
+        marked = self.priced and len(prices[0].value) > 0
+        funding = np.zeros(len(times))
+        for sign, series, price in zip((1, -1), perpetuals, prices, strict=False):
+            if marked:
+                paid = series.rate * _mark(price, series.time)
+                funding += sign * sums_between(series.time, paid, times, ends) / _mark(price, times)
+            else:
+                funding += sign * sums_between(series.time, series.rate, times, ends)
+        if not marked:
+            return funding, np.zeros((2, len(times))) if self.priced else None
+        return funding, np.array([_mark(price, ends) / _mark(price, times) - 1 for price in prices])
+
+
+def held_until(times: Ints, ends: Ints, last: int | Ints) -> Ints:
+    """Return when positions end: with their period, or with the `last` data of a leg that dies."""
+    return np.clip(last, times, ends)
+
+
+def _at_shared_times(one: Covariate, other: Covariate) -> tuple[Covariate, Covariate]:
+    """Keep the times at which both legs have a price, so that a missing bar is not a price move."""
+    shared, rows, other_rows = np.intersect1d(one.known_at, other.known_at, True, True)
+    first, second = one.value[rows], other.value[other_rows]
+    usable = (first > 0) & (second > 0)
+    return Covariate(shared[usable], first[usable]), Covariate(shared[usable], second[usable])
+
+
+def _mark(price: Covariate, moments: Ints) -> Floats:
+    return price.value[np.maximum(count_until(price.known_at, moments) - 1, 0)]

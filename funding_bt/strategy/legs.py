@@ -1,0 +1,101 @@
+"""The perpetual legs that a book may trade, and what each is expected to pay."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from funding_bt.arrays import Bools, Floats, Ints, count_until
+from funding_bt.engine.contracts import LoadedContract
+from funding_bt.engine.decisions import Decisions
+from funding_bt.engine.runner import Means, SeriesKey
+from funding_bt.market.series import Covariate, Series
+from funding_bt.mechanism.venue import Venue
+from funding_bt.parallel import Executor
+from funding_bt.progress import tracked
+from funding_bt.scratch import Ref
+from funding_bt.strategy.settings import ORACLE
+from funding_bt.times import DAY
+
+OLDEST_MARK = DAY  # an older price cannot stand for the price at a decision
+
+
+@dataclass(frozen=True)
+class Leg:
+    """One series, which stays in scratch storage until its rates or prices are needed.
+
+    `oracle` holds the true sums at the decisions at which it is a candidate. `with_price` and
+    `with_spot` count those decisions at which it has a recent price.
+    """
+
+    venue: Venue
+    key: SeriesKey
+    last: int
+    oracle: Means
+    with_price: int
+    with_spot: int
+    contract: Ref[list[Series]]
+    listing: int
+
+    @property
+    def name(self) -> str:
+        return f"{self.key.venue} {self.key.symbol}"
+
+    @property
+    def decisions(self) -> Ints:
+        return self.oracle.decisions
+
+    def series(self) -> Series:
+        return self.contract.get()[self.listing]
+
+
+def find_legs(
+    contracts: Sequence[LoadedContract], schedule: Decisions, horizon: int, executor: Executor
+) -> list[Leg]:
+    """Return a leg for each series, in order of venue, symbol and time."""
+    found = executor.map(partial(_legs_of, schedule, horizon), [each.series for each in contracts])
+    legs = [leg for each in tracked(found, "Finding candidates", len(contracts)) for leg in each]
+    return sorted(legs, key=lambda leg: leg.key)
+
+
+def _legs_of(schedule: Decisions, horizon: int, contract: Ref[list[Series]]) -> list[Leg]:
+    legs = []
+    for listing, series in enumerate(contract.get()):
+        key, (decisions, _) = SeriesKey.of(series), schedule.candidacies(series)
+        paid = sums_between(series.time, series.rate, decisions, decisions + horizon)
+        price, spot = (
+            _count_recent(series.covariates.get(name), decisions) for name in ("price", "spot")
+        )
+        oracle, last = Means(ORACLE, key, decisions, paid), int(series.time[-1])
+        legs.append(Leg(series.venue, key, last, oracle, price, spot, contract, listing))
+    return legs
+
+
+def _count_recent(prices: Covariate | None, decisions: Ints) -> int:
+    return 0 if prices is None else int(is_recent(prices.known_at, decisions).sum())
+
+
+def is_recent(known_at: Ints, decisions: Ints) -> Bools:
+    """Tell at which decisions the newest of some prices is recent enough to trade at."""
+    return count_until(known_at, decisions) > count_until(known_at, decisions - OLDEST_MARK - 1)
+
+
+def sums_between(time: Ints, values: Floats, after: Ints, until: Ints) -> Floats:
+    """Sum the values in each span of time, the later end included."""
+    totals = np.append(0.0, np.cumsum(values))
+    return totals[count_until(time, until)] - totals[count_until(time, after)]
+
+
+def as_matrix(forecasts: Iterable[Means], legs: Sequence[Leg], times: Ints) -> Floats:
+    """Lay out one model's forecasts, a row for each decision and a column for each leg.
+
+    Missing ones are NaN. A last column of zeros stands for spot, which pays no funding.
+    """
+    columns = {leg.key: column for column, leg in enumerate(legs)}
+    matrix = np.full((len(times), len(legs) + 1), np.nan)
+    matrix[:, -1] = 0.0
+    for _, key, decisions, value in forecasts:
+        inside = (times[0] <= decisions) & (decisions <= times[-1])
+        matrix[times.searchsorted(decisions[inside]), columns[key]] = value[inside]
+    return matrix
