@@ -37,7 +37,7 @@ def check_model(model: Any, window: str | None = None) -> pl.DataFrame:
 
     Each row's `result` is `ok`, `LEAK`, `not repeatable`, `failed` or `no forecasts`.
     """
-    from funding_bt.engine.leaks import check_for_leaks
+    from funding_bt.engine.leak_simulation import check_for_leaks
 
     built = resolve_request({"models": model, "window": window}).models
     if len(built) != 1:

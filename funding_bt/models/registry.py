@@ -14,6 +14,8 @@ from funding_bt.models.custom.sources import Given, InFile, Installed, installed
 from funding_bt.models.custom.wrappers import CustomModel, wrap
 from funding_bt.models.interface import DEFAULT_WINDOW, Model
 from funding_bt.models.ou import Ou
+from funding_bt.models.panel.extras import require
+from funding_bt.models.panel.gbm import Gbm
 from funding_bt.models.proxies import Attention, Recurrent
 from funding_bt.models.trailing import Trailing
 
@@ -27,6 +29,7 @@ MODELS: dict[str, type[Model]] = {
     "attention": Attention,
     "adaptive": Adaptive,
     "running": Running,
+    "gbm": Gbm,
 }
 # A run with leads adds `running`, and one with horizons adds `trailing`.
 DEFAULT_MODELS = ("last", "interest", "ewma", "ou", "recurrent", "attention", "adaptive")
@@ -35,7 +38,7 @@ _TEXT = re.compile(r"(?:(?P<file>.+?\.py):)?(?P<name>[^:]*)(?::(?P<options>.*))?
 
 
 def split(text: str) -> tuple[str | None, str, dict[str, str]]:
-    """The file, if any, the name and the options in a model's text."""
+    """Split a model's text into its file, if it has one, its name and its options."""
     parts = _TEXT.fullmatch(text)
     assert parts is not None
     options: dict[str, str] = {}
@@ -51,11 +54,12 @@ def split(text: str) -> tuple[str | None, str, dict[str, str]]:
 
 
 def build_model(text: str, window: str = DEFAULT_WINDOW, folder: str = "") -> Model:
-    """The model that `text` names. `window` is a default, and files are sought in `folder`."""
+    """Build the model that `text` names. `window` is a default. Files are sought in `folder`."""
     file, name, options = split(text)
     if file is not None:
         return wrap(InFile.at(Path(folder, Path(file).expanduser()), name), options, window, text)
     if name in MODELS:
+        require(getattr(MODELS[name], "libraries", ()), name)
         return convert({"window": window} | options, MODELS[name], f"model {text!r}")
     if name in installed():
         return wrap(Installed(name), options, window, text)
@@ -67,14 +71,14 @@ def build_model(text: str, window: str = DEFAULT_WINDOW, folder: str = "") -> Mo
 
 
 def label_of(model: Any) -> str:
-    """What names a model in results, unless the caller names it."""
+    """Return a model's name in results, for when the caller gives it none."""
     if isinstance(model, str):
         return model
     return str(getattr(getattr(model, "func", model), "__name__", type(model).__name__))
 
 
 def adopt(label: str, value: Any, window: str, folder: str) -> Model:
-    """A function, a `Model` class, a `Model` or a model's text that Python passed under `label`."""
+    """Build a model from what a Python caller passed under `label`: an object, or a text."""
     if label in MODELS:
         raise InputError(
             f"{label!r} is a built-in model's name. Give yours another, as in "
@@ -86,7 +90,7 @@ def adopt(label: str, value: Any, window: str, folder: str) -> Model:
 
 
 def options_of(model: Model) -> dict[str, Any]:
-    """A model's options, for `run.json`."""
+    """Return a model's options, as `run.json` records them."""
     if not isinstance(model, CustomModel):
         return asdict(model)
     plain = (str, int, float, type(None))

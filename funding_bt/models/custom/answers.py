@@ -1,5 +1,8 @@
 """Checking the answer of a user's model, and turning it into a forecast."""
 
+from collections.abc import Mapping
+from typing import Any
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -7,6 +10,17 @@ from funding_bt.arrays import Floats
 from funding_bt.distributions.families import Distribution, Normal, Point, Quantiles, Samples
 from funding_bt.errors import InputError
 from funding_bt.models.interface import Forecast, Skip, Targets
+
+
+def as_distribution(answer: Any) -> Distribution:
+    """Read an answer for many targets: a dict is quantiles, a matrix samples, and None declines."""
+    if answer is None:
+        return Point(0.0, skip=True)
+    if isinstance(answer, Distribution):
+        return answer
+    if isinstance(answer, Mapping):
+        return Quantiles(answer)
+    return Samples(np.asarray(answer)) if np.ndim(answer) == 2 else Point(answer)
 
 
 def to_forecast(answer: Distribution, targets: Targets) -> Forecast:

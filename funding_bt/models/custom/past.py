@@ -1,4 +1,4 @@
-"""What a user's function is shown: copies of one window, and nothing that leads further."""
+"""What a user's function is shown: a copy of one contract's window."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from funding_bt.arrays import Floats, Ints, count_until
-from funding_bt.market.series import Series
+from funding_bt.market.series import Series, covariates_between
 from funding_bt.models.inputs import choose_inputs
 from funding_bt.models.interface import Targets
 
@@ -17,11 +17,36 @@ Times = NDArray[np.datetime64]
 
 @dataclass
 class Past:
-    """One contract's window up to `origin`, oldest first, and the terms of the next settlement.
+    """What a model that is a function is given: one contract's window, up to one origin.
 
-    Rates and premiums are fractions. `rates` are rescaled to the next settlement's interval,
-    `hours`. Gaps are not filled: see the times, which are UTC. `premiums` are the closes of the
-    finest bars that cover the window, each `bar_seconds` wide, and are empty if none do.
+    Arrays are copies, oldest first. Rates and premiums are fractions, and times are UTC. Gaps are
+    not filled.
+
+    Attributes
+    ----------
+    venue, symbol : str
+        The contract.
+    origin, target : datetime
+        When the forecast is made, and the next settlement or the horizon's end.
+    hours, interest, floor, cap
+        The next settlement's interval, the rate paid in its dead zone, and its caps.
+    settlements : int
+        How many settlements the horizon holds, or 1 without one.
+    rates, rate_times : arrays
+        The settled rates, rescaled to `hours`, and their times.
+    premiums, premium_times, bar_seconds
+        The closes of the finest bars that cover the window, their times and their width. The arrays
+        are empty if no bars cover it.
+    covariates, covariate_times : dicts of arrays
+        By name, the values that became known within the window, and when. A covariate with
+        no such value is left out.
+
+    Examples
+    --------
+    >>> def mean_of_last_three(past):
+    ...     return past.rates[-3:].mean()
+    >>> funding_bt.backtest("gate", sample=True, models=mean_of_last_three).forecasts.height
+    276
     """
 
     venue: str
@@ -37,6 +62,8 @@ class Past:
     rate_times: Times
     bar_seconds: int
     premium_times: Times
+    covariates: dict[str, Floats]
+    covariate_times: dict[str, Times]
     _premiums: Floats = field(repr=False)
     used_premiums: bool = field(default=False, repr=False)
 
@@ -47,6 +74,7 @@ class Past:
 
 
 def pasts(series: Series, targets: Targets, span: int) -> Iterator[Past]:
+    """Yield the window of `span` seconds before each target's origin."""
     origins, g = targets.origin, targets.terms.transform
     bars = [(0, np.empty(0, "datetime64[s]"), np.empty(0), slice(0))] * len(targets)
     usable = targets.terms.uses_premium
@@ -60,10 +88,12 @@ def pasts(series: Series, targets: Targets, span: int) -> Iterator[Past]:
     for i, window in enumerate(_windows(series.time, origins, span)):
         width, closes, premiums, held = bars[i]
         hours = int(targets.hours[i])
+        origin = int(origins[i])
+        known = covariates_between(series.covariates, origin - span, origin)
         yield Past(
             venue=series.venue.name,
             symbol=series.symbol,
-            origin=datetime.fromtimestamp(int(origins[i]), UTC),
+            origin=datetime.fromtimestamp(origin, UTC),
             target=datetime.fromtimestamp(int(ends[i]), UTC),
             hours=hours,
             settlements=int(counts[i]),
@@ -74,6 +104,8 @@ def pasts(series: Series, targets: Targets, span: int) -> Iterator[Past]:
             rate_times=settled[window].copy(),
             bar_seconds=width,
             premium_times=closes[held].copy(),
+            covariates={name: each.value.copy() for name, each in known.items()},
+            covariate_times={name: _as_times(each.known_at).copy() for name, each in known.items()},
             _premiums=premiums[held].copy(),
         )
 

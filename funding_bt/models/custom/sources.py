@@ -1,14 +1,19 @@
-"""Finding a user's model: in a Python file, or behind an installed package's entry point."""
+"""Finding a user's model: in a Python file, behind a package's entry point, or given in Python."""
 
+import copy
 import hashlib
 import sys
+from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache
 from importlib.metadata import EntryPoint, entry_points
 from pathlib import Path
 from threading import RLock
-from types import ModuleType
+from types import CellType, FunctionType, ModuleType
 from typing import Any
+from uuid import uuid4
 
 from funding_bt.errors import InputError, explain, unknown
 
@@ -20,7 +25,7 @@ users_code = RLock()
 
 @dataclass(frozen=True)
 class InFile:
-    """Carries the file's text, so that every task of a run uses the same version."""
+    """A name in a Python file. It carries the file's text, so every task uses the same version."""
 
     path: Path
     name: str
@@ -35,19 +40,21 @@ class InFile:
 
     def load(self) -> Any:
         with users_code:
-            module = _run(self.path, self.code)
+            module = _imported(self.path, self.code)
         if not hasattr(module, self.name):
-            own = (
+            defined = (
                 name
                 for name, value in vars(module).items()
                 if getattr(value, "__module__", None) == module.__name__
             )
-            raise unknown("model", self.name, own, f" in {self.path.name}")
+            raise unknown("model", self.name, defined, f" in {self.path.name}")
         return getattr(module, self.name)
 
 
 @dataclass(frozen=True)
 class Installed:
+    """The name of an installed package's entry point."""
+
     name: str
 
     def load(self) -> Any:
@@ -61,6 +68,8 @@ class Installed:
 
 @dataclass(frozen=True)
 class Given:
+    """An object that a Python caller passed."""
+
     value: Any
 
     def load(self) -> Any:
@@ -71,7 +80,47 @@ Source = InFile | Installed | Given
 
 
 def installed() -> dict[str, EntryPoint]:
+    """Return the models that installed packages offer, by name."""
     return {entry.name: entry for entry in entry_points(group=ENTRY_POINTS)}
+
+
+def snapshot(source: Source) -> Source:
+    """Return the source as it is now, apart from whatever later calls of the model remember."""
+    return source if isinstance(source, InFile) else Given(_detached(source.load()))
+
+
+@contextmanager
+def fresh_copy(source: Source) -> Iterator[Source]:
+    """Yield a copy of a model that shares no memory of earlier calls. A file is run anew."""
+    if not isinstance(source, InFile):
+        yield snapshot(source)
+        return
+    name = f"model_{uuid4().hex}"
+    try:
+        with users_code:
+            module = _executed(source.path, source.code, name)
+        yield Given(getattr(module, source.name))
+    finally:
+        del sys.modules[name]
+
+
+def _detached(function: Any) -> Any:
+    """Copy a function with the dicts, lists and sets that it names. Other objects are shared."""
+    if not isinstance(function, FunctionType):
+        return function
+
+    def copied(value: Any) -> Any:
+        return copy.deepcopy(value) if isinstance(value, dict | list | set | deque) else value
+
+    with suppress(Exception):  # what cannot be copied is shared too
+        scope, code = function.__globals__, function.__code__
+        scope = scope | {name: copied(scope[name]) for name in code.co_names if name in scope}
+        cells = tuple(CellType(copied(cell.cell_contents)) for cell in function.__closure__ or ())
+        defaults = tuple(map(copied, function.__defaults__ or ()))
+        twin = FunctionType(code, scope, None, defaults, cells)
+        twin.__kwdefaults__ = copied(function.__kwdefaults__)
+        return twin
+    return function
 
 
 @cache
@@ -80,9 +129,13 @@ def _entry_point(name: str) -> EntryPoint:
 
 
 @cache
-def _run(path: Path, code: bytes) -> ModuleType:
-    digest = hashlib.sha256(bytes(path) + code).hexdigest()[:16]
-    module = sys.modules[f"model_{digest}"] = ModuleType(f"model_{digest}")
+def _imported(path: Path, code: bytes) -> ModuleType:
+    """Run a file once. Its module has the same name in every process, so its values unpickle."""
+    return _executed(path, code, f"model_{hashlib.sha256(bytes(path) + code).hexdigest()[:16]}")
+
+
+def _executed(path: Path, code: bytes, name: str) -> ModuleType:
+    module = sys.modules[name] = ModuleType(name)
     module.__file__ = str(path)
     if str(path.parent) not in sys.path:
         sys.path.append(str(path.parent))  # it may import its neighbours, as a script can

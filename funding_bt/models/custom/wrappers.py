@@ -1,25 +1,30 @@
-"""Running users' functions and `Model` classes as models, on copies of the data."""
+"""Running users' functions, classes and regressors as models, on copies of the data."""
 
 import copy
 import inspect
 from collections.abc import Iterable, Mapping
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
+from pathlib import Path
 from typing import Any, ClassVar
 
 import msgspec
 import numpy as np
+from msgspec.structs import asdict
 
 from funding_bt.arrays import Ints
 from funding_bt.config import convert
-from funding_bt.distributions.families import Distribution, Point, Quantiles, Samples
-from funding_bt.errors import InputError, explain
+from funding_bt.distributions.families import Point
+from funding_bt.errors import InputError, explain, unknown
 from funding_bt.interrupts import stop_if_abandoned
 from funding_bt.market.series import Series
-from funding_bt.models.custom.answers import to_forecast
+from funding_bt.models.custom.answers import as_distribution, to_forecast
 from funding_bt.models.custom.gathering import Answer, single, together
 from funding_bt.models.custom.past import pasts
-from funding_bt.models.custom.sources import Given, Source, users_code
+from funding_bt.models.custom.sources import Given, InFile, Source, users_code
 from funding_bt.models.interface import Forecast, Model, Pool, Skip, Targets
+from funding_bt.models.panel.interface import PanelModel
+from funding_bt.models.panel.regression import Regressor, is_regressor
 from funding_bt.times import format_time
 
 
@@ -37,17 +42,27 @@ class CustomModel(Model, frozen=True, kw_only=True):
 
 
 def wrap(source: Source, options: dict[str, str], window: str, label: str) -> CustomModel:
-    """`options` are as typed. They are a function's keyword arguments, or a class's fields."""
-    found = source.load()
+    """Make a model of a user's function, class, instance or regressor.
+
+    `options` are the text that was typed: a function's keyword arguments, a class's fields or a
+    regressor's parameters.
+    """
+    found, place = source.load(), f"model {label!r}"
+    if isinstance(found, Regressor) or is_regressor(found):
+        regressor = _regressor(found, options, window, place)
+        return CustomPanel(regressor.window, source=source, options=asdict(regressor))
     if isinstance(found, Model) or (isinstance(found, type) and issubclass(found, Model)):
         if not isinstance(found, Model):
-            found = convert({"window": window} | options, found, f"model {label!r}")
+            found = convert({"window": window} | options, found, place)
         elif options:
-            given = msgspec.structs.asdict(found) | options
-            found = convert(given, type(found), f"model {label!r}")
-        return AllOrigins(found.window, source=source, options=msgspec.structs.asdict(found))
+            found = convert(asdict(found) | options, type(found), place)
+        kind = CustomPanel if isinstance(found, PanelModel) else AllOrigins
+        return kind(found.window, source=source, options=asdict(found))
     if not callable(found) or isinstance(found, type):
-        raise InputError(f"Model {label!r} must be a function, or a subclass of funding_bt.Model.")
+        raise InputError(
+            f"Model {label!r} must be a function, a subclass of funding_bt.Model or PanelModel, "
+            "or a scikit-learn regressor such as Ridge()."
+        )
     arguments = {key: _value(text) for key, text in options.items() if key != "window"}
     try:
         inspect.signature(found).bind(None, **arguments)
@@ -59,6 +74,21 @@ def wrap(source: Source, options: dict[str, str], window: str, label: str) -> Cu
     return EachOrigin(options.get("window", window), source=source, options=arguments)
 
 
+def _regressor(found: Any, options: dict[str, str], window: str, place: str) -> Regressor:
+    """Set each option on the `Regressor` if it has such a field, and otherwise on its estimator."""
+    fields = asdict(found) if isinstance(found, Regressor) else {"window": window}
+    estimator = copy.deepcopy(fields.pop("estimator", found))
+    for key, text in options.items():
+        if key in PanelModel.__struct_fields__:
+            fields[key] = text
+        elif key in estimator.get_params():
+            estimator.set_params(**{key: _value(text)})
+        else:
+            known = [*PanelModel.__struct_fields__, *estimator.get_params()]
+            raise unknown("key", key, known, f" in {place}")
+    return Regressor(**asdict(convert(fields, PanelModel, place)), estimator=estimator)
+
+
 def _value(text: str) -> Any:
     try:
         return msgspec.json.decode(text.lower() if text in ("True", "False") else text)
@@ -67,10 +97,10 @@ def _value(text: str) -> Any:
 
 
 def check_portable(models: Mapping[str, Model]) -> None:
-    """Functions can be sent to other processes. A `Model` class must be importable there."""
+    """Refuse a class that other processes cannot import. Functions are sent to them whole."""
     for label, model in models.items():
-        if isinstance(model, AllOrigins) and isinstance(model.source, Given):
-            kind = type(model._model())
+        if isinstance(model, CustomClass) and isinstance(model.source, Given):
+            kind = type(model.instance())
             if kind.__module__ == "__main__" or "<locals>" in kind.__qualname__:
                 raise InputError(
                     f"Workers cannot import the class of model {label!r}. Put it in a file on "
@@ -78,42 +108,78 @@ def check_portable(models: Mapping[str, Model]) -> None:
                 )
 
 
-class AllOrigins(CustomModel, frozen=True):
-    def _model(self) -> Model:
+def panel_of(model: Model) -> PanelModel | None:
+    """Return the `PanelModel` that a job's model is or wraps, if there is one."""
+    found = model.instance() if isinstance(model, CustomPanel) else model
+    return found if isinstance(found, PanelModel) else None
+
+
+def exclusively(model: Model) -> AbstractContextManager[Any]:
+    """Return the lock to hold while calling a model's code. Built-in models need none."""
+    return users_code if isinstance(model, CustomModel) else nullcontext()
+
+
+class CustomClass(CustomModel, frozen=True):
+    """A user's subclass of `Model`, rebuilt from its options wherever it runs."""
+
+    def instance(self) -> Model:
         found = self.source.load()
+        if is_regressor(found):
+            return Regressor(**self.options)
         kind: type[Model] = found if isinstance(found, type) else type(found)
         return kind(**self.options)
 
+
+class CustomPanel(CustomClass, frozen=True):
+    """A user's `PanelModel` or regressor. The engine trains and calls its `instance`."""
+
+    @property
+    def row_weight(self) -> int:  # type: ignore[override]
+        return 2 * self.instance().row_weight  # it may answer with many samples
+
+    def code(self) -> str:
+        """Return the text of the file that defines the class, which keys its cached fits."""
+        if isinstance(self.source, InFile):
+            return self.source.code.hex()
+        kinds = type(self.instance()).__mro__
+        try:
+            files = {inspect.getfile(kind) for kind in kinds[: kinds.index(PanelModel)]}
+            return "".join(Path(file).read_bytes().hex() for file in sorted(files))
+        except (OSError, TypeError):
+            raise InputError("with cache=true, its class must be defined in a file") from None
+
+
+class AllOrigins(CustomClass, frozen=True):
+    """A user's `Model`, which forecasts all the origins of a series in one call."""
+
     @property
     def pools(self) -> bool:
-        """A class that does not say pools if it has a `pool` of its own."""
-        kind = type(model := self._model())
+        """Whether the class says that it pools or, if it does not say, defines `pool`."""
+        kind = type(model := self.instance())
         return kind.pool is not Model.pool if kind.pools is Model.pools else model.pools
 
     def summarise(self, series: Series, origins: Ints) -> Any:
         with users_code:
-            return self._model().summarise(*copy.deepcopy((series, origins)))
+            return self.instance().summarise(*copy.deepcopy((series, origins)))
 
     def pool(self, origins: Ints, summaries: Iterable[Any]) -> Pool:
         with users_code:
-            pool: Any = self._model().pool(origins.copy(), summaries)
+            pool: Any = self.instance().pool(origins.copy(), summaries)
         return pool if isinstance(pool, Pool) else Pool(pool)
 
     def predict(self, series: Series, targets: Targets, pool: Pool) -> Forecast:
         if not len(targets):
             return to_forecast(Point([]), targets)
         with users_code:
-            answer: Any = self._model().predict(*copy.deepcopy((series, targets)), pool)
+            answer: Any = self.instance().predict(*copy.deepcopy((series, targets)), pool)
         if isinstance(answer, Forecast):  # from a built-in model, or a subclass of one
             return answer
-        if isinstance(answer, Mapping):
-            answer = Quantiles(answer)
-        elif not isinstance(answer, Distribution):
-            answer = Samples(answer) if np.ndim(answer) == 2 else Point(answer)
-        return to_forecast(answer, targets)
+        return to_forecast(as_distribution(answer), targets)
 
 
 class EachOrigin(CustomModel, frozen=True):
+    """A user's function, which is called at each origin."""
+
     def predict(self, series: Series, targets: Targets, pool: Pool) -> Forecast:
         function, size = self.source.load(), len(targets)
         answers: list[Answer | None] = [None] * size

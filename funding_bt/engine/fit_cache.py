@@ -1,0 +1,110 @@
+"""Keeping fits on disk, so that a rerun trains only at new cutoffs.
+
+A fit's file is named by a hash of its training set, its model's options and the code. It holds a
+checksum and then MessagePack, with arrays in NumPy's format, so reading one runs no code. The cache
+only saves time: a file that is damaged, or cannot be read or written, means fitting again.
+"""
+
+import os
+from contextlib import suppress
+from dataclasses import fields
+from importlib.metadata import version
+from io import BytesIO
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import numpy as np
+import xxhash
+from platformdirs import user_cache_path
+
+from funding_bt import checksums
+from funding_bt.errors import InputError
+from funding_bt.files import write_file
+from funding_bt.models.custom.wrappers import CustomPanel
+from funding_bt.models.interface import Model
+from funding_bt.models.panel.batch import TrainingSet
+from funding_bt.models.panel.interface import PanelModel
+from funding_bt.version import code_fingerprint
+
+VARIABLE = "FUNDING_BT_CACHE"
+MOST_BYTES = 2**30
+_ARRAY = 1  # our MessagePack extension type
+
+
+def folder() -> Path:
+    """Return where fits are kept: under the variable's folder, or else the user's cache."""
+    root = os.environ.get(VARIABLE) or user_cache_path("funding-bt", appauthor=False)
+    return Path(root).expanduser() / "fits"
+
+
+def fitted(model: Model, panel: PanelModel, train: TrainingSet) -> Any:
+    """Return the state of `panel` fitted on `train`. `model` is the job's model that holds it."""
+    if not panel.cache:
+        return panel.fit(train)
+    path = folder() / f"{_key(model, panel, train)}.fit"
+    with suppress(OSError, ValueError, msgspec.DecodeError):
+        stated, _, content = path.read_bytes().partition(b"\n")
+        if stated == _checksum(path, content):
+            with suppress(OSError):
+                os.utime(path)  # `prune` keeps what was used last
+            return _decoded(content)
+    content = _encoded(panel.fit(train))
+    with suppress(OSError):
+        write_file(path, _checksum(path, content) + b"\n" + content)
+    return _decoded(content)  # so that a fresh fit is the same as one that is read
+
+
+def prune() -> None:
+    """Delete the fits that have gone unused longest, until the rest are within `MOST_BYTES`."""
+    files, total = [], 0
+    for path in folder().glob("*.fit"):
+        with suppress(OSError):  # another run may be pruning too
+            files.append((path.stat(), path))
+    for status, path in sorted(files, key=lambda file: -file[0].st_mtime):
+        if (total := total + status.st_size) > MOST_BYTES:
+            with suppress(OSError):
+                path.unlink()
+
+
+def _key(model: Model, panel: PanelModel, train: TrainingSet) -> str:
+    code = [code_fingerprint(), np.__version__, *map(version, panel.libraries)]
+    code += [model.code()] if isinstance(model, CustomPanel) else []
+    settings = [code, type(panel).__qualname__, msgspec.structs.asdict(panel)]
+    digest = xxhash.xxh3_128(_encoded(settings))
+    for field in fields(train):
+        value = getattr(train, field.name)
+        for name, values in value.items() if isinstance(value, dict) else [(field.name, value)]:
+            array = np.asarray(0 if values is None else values)
+            if array.dtype.kind == "U":  # its width depends on contracts that are not in this set
+                array = array.astype(f"U{np.strings.str_len(array).max()}")
+            digest.update(f"{name}{array.shape}".encode())
+            digest.update(array.tobytes())
+    return digest.hexdigest()
+
+
+def _checksum(path: Path, content: bytes) -> bytes:
+    return checksums.of_bytes(path.name.encode() + content).encode()
+
+
+def _encoded(state: Any) -> bytes:
+    def as_extension(value: Any) -> Any:
+        if isinstance(value, np.generic):
+            return value.item()
+        if not isinstance(value, np.ndarray) or value.dtype.hasobject:
+            raise InputError(
+                "with cache=true, its options and state must be arrays, numbers, text, lists and "
+                f"dicts, not a {type(value).__name__}"
+            )
+        content = BytesIO()
+        np.save(content, value, allow_pickle=False)
+        return msgspec.msgpack.Ext(_ARRAY, content.getvalue())
+
+    return msgspec.msgpack.encode(state, enc_hook=as_extension)
+
+
+def _decoded(content: bytes) -> Any:
+    def as_array(code: int, data: memoryview) -> Any:
+        return np.load(BytesIO(data), allow_pickle=False)
+
+    return msgspec.msgpack.decode(content, ext_hook=as_array)

@@ -1,0 +1,287 @@
+"""The leak check that every backtest makes of each model that is not built in.
+
+A few origins of a few contracts are forecast again, from the run's data cut at the origin. A model
+that answers as it did in the run passes. One that does not may only be random, or remember earlier
+calls, so it is tried further: it leaks if rewriting the data after the origin moves its forecasts
+by far more than repeating the same call does.
+"""
+
+import time
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import chain, groupby, zip_longest
+from typing import NamedTuple
+
+import numpy as np
+from msgspec import structs
+
+from funding_bt.arrays import Floats, Ints
+from funding_bt.engine.contracts import LoadedContract, Market
+from funding_bt.engine.job import Job
+from funding_bt.engine.leak_replay import Asked, Change, Replay, aligned, figures_of, rewritten
+from funding_bt.engine.schedule import ForecastSpec
+from funding_bt.engine.training import Training
+from funding_bt.market.series import Series
+from funding_bt.mechanism.symbols import asset_of
+from funding_bt.models.custom.sources import fresh_copy, snapshot
+from funding_bt.models.custom.wrappers import AllOrigins, CustomModel, panel_of
+from funding_bt.models.interface import Targets
+from funding_bt.progress import stage
+from funding_bt.runs.table import ForecastBlock
+from funding_bt.times import DAY, HOUR, format_time
+
+TOLERANCE = 1e-4  # as a share of the deviation of a contract's rates
+NOISE_FACTOR = 8  # how many times the spread of repeated calls a change must be, to be a leak
+CONTRACTS_A_VENUE = 4
+
+# After the first origins, checking goes on for a share of the run's time, or for a moment.
+_SURE_PROBES = 2
+_TIME_SHARE, _LEAST_SECONDS = 0.04, 2.0
+_FEWEST_REPEATS, _MOST_REPEATS = 4, 24
+_LEAST_DEVIATION = 1e-5
+_NEARBY = 2 * DAY  # how much is kept on each side of an origin that is tried further
+_WEEK, _MONDAY = 7 * DAY, 4 * DAY
+
+
+class Sighting(NamedTuple):
+    """The figures of the forecasts that a model made of one contract in the run itself."""
+
+    model: str
+    contract: tuple[str, str]
+    spec: ForecastSpec
+    origin: Ints
+    figures: Floats
+
+
+@dataclass(frozen=True)
+class Watchlist:
+    """The models and contracts that are checked. It goes to the workers with the job."""
+
+    models: frozenset[str]
+    contracts: frozenset[tuple[str, str]]
+
+    def sightings(self, blocks: Iterable[ForecastBlock]) -> Iterator[Sighting]:
+        for block in blocks:
+            key = block.task_key
+            if block.model in self.models and key[:2] in self.contracts:
+                seconds = (round(each * HOUR) or None for each in (key.lead_hours, key.horizon_hours))
+                spec = ForecastSpec(*seconds)
+                yield Sighting(block.model, key[:2], spec, block.origin, figures_of(block))
+
+
+class LeakCheck:
+    """Create it before any model runs, and call `leaks` when they all have."""
+
+    def __init__(self, market: Market, job: Job) -> None:
+        self._market, self._job, self._started = market, job, time.monotonic()
+        self._models = {
+            name: structs.replace(model, source=snapshot(model.source))
+            for name, model in job.models.items()
+            if job.check_leaks and isinstance(model, CustomModel)
+        }
+        self._contracts = _watched(market.contracts) if self._models else []
+        names = frozenset((each.venue, each.symbol) for each in self._contracts)
+        self.watchlist = Watchlist(frozenset(self._models), names)
+
+    def leaks(self, sightings: Sequence[Sighting], training: Training) -> dict[str, str]:
+        """Return the models that leak, each with a clause that says what was seen."""
+        if not sightings:
+            return {}
+        seconds = (time.monotonic() - self._started) / len(self._models)
+        listings = [series for contract in self._contracts for series in contract.series.get()]
+        share = len(self._contracts) / len(self._market.contracts)
+        found = {}
+        for name, model in self._models.items():
+            subjects = list(self._subjects(listings, [s for s in sightings if s.model == name]))
+            replay = Replay(name, self._market, self._job, training)
+            if subjects and (leak := _Trial(model, replay, subjects).run(seconds, share)):
+                found[name] = leak
+        return found
+
+    def _subjects(self, listings: list[Series], seen: list[Sighting]) -> Iterator["_Subject"]:
+        by_task = defaultdict(list)
+        for sighting in seen:
+            by_task[sighting.contract, sighting.spec].append((sighting.origin, sighting.figures))
+        for spec in self._job.specs:
+            for series in listings:
+                if parts := by_task.get(((series.venue.name, series.symbol), spec)):
+                    targets = self._job.schedule.plan(series, spec).targets
+                    made_at, figures = map(np.concatenate, zip(*parts, strict=True))
+                    figures = aligned(targets.origin, made_at, figures)
+                    if not np.isnan(figures).all():
+                        yield _Subject(series, targets, figures)
+
+
+class _Subject(NamedTuple):
+    """A series, its targets at one lead and horizon, and the run's figures for them."""
+
+    series: Series
+    targets: Targets
+    figures: Floats
+
+    def between(self, first: int, last: int) -> "_Subject":
+        rows = slice(*self.targets.origin.searchsorted((first, last + 1)))
+        return _Subject(self.series, self.targets.take(rows), self.figures[rows])
+
+
+@dataclass(frozen=True)
+class _Trial:
+    """The check of one model."""
+
+    model: CustomModel
+    replay: Replay
+    subjects: list[_Subject]
+
+    def run(self, seconds: float, share: float) -> str | None:
+        """Try origins until one shows a leak or time is up.
+
+        The model took about `seconds` in the run, and `share` of the contracts are watched.
+        """
+        budget = max(_LEAST_SECONDS, _TIME_SHARE * seconds)
+        deadline = time.monotonic() + budget
+        by_spec = groupby(self.subjects, lambda each: (each.targets.lead, each.targets.horizon))
+        probes = [_probes(list(subjects)) for _, subjects in by_spec]
+        # A refit shows what fits at later cutoffs left behind, at about the cost of one of them.
+        fits = len(self.replay.training.fits.get(self.replay.name, ())) if self.replay.training else 0
+        refit = fits > 1 and seconds / fits < budget
+        with self._fresh_model() as model:
+            for number, probe in enumerate(filter(None, chain(*zip_longest(*probes)))):
+                subjects, moment, elapsed = probe
+                cost = elapsed * seconds * (1 if model.pools else share) * self._is_whole_series
+                if number >= _SURE_PROBES * len(probes) and time.monotonic() + cost > deadline:
+                    continue
+                stage(f"Checking {self.replay.name} for leaks")
+                replay = replace(self.replay, training=None) if refit and not number else self.replay
+                if not self._repeats_from_cut(model, replay, subjects, moment) and (
+                    leak := self._investigate(replay, subjects, moment)
+                ):
+                    return leak
+        return None
+
+    @property
+    def _is_whole_series(self) -> bool:
+        """Whether the model may rightly depend on which earlier origins it is asked about."""
+        return isinstance(self.model, AllOrigins)
+
+    @contextmanager
+    def _fresh_model(self) -> Iterator[CustomModel]:
+        with fresh_copy(self.model.source) as source:
+            yield structs.replace(self.model, source=source)
+
+    def _repeats_from_cut(
+        self, model: CustomModel, replay: Replay, subjects: list[_Subject], moment: int
+    ) -> bool:
+        cut = _within(subjects, 0 if self._is_whole_series else moment, moment)
+        again = replay.figures(model, [[each[:2]] for each in cut], moment)
+        return again is not None and _gaps(cut, [each.figures for each in cut], again).max() <= TOLERANCE
+
+    def _investigate(self, replay: Replay, subjects: list[_Subject], moment: int) -> str | None:
+        """Describe the leak, if forecasts made by `moment` depend on the data after it."""
+        panel, horizon = panel_of(self.model), subjects[0].targets.horizon or 0
+        last = moment + _NEARBY + (panel.refit_seconds if panel and not replay.training else 0)
+        for end in (last + horizon + DAY, 2**62):  # some leaks need all the data, to run at all
+            nearby = _within(subjects, 0 if self._is_whole_series else moment - _NEARBY, last)
+            attempt = partial(self._attempt, replay, nearby, moment, end)
+            if (real := attempt()) is not None:
+                break
+        else:
+            return None
+        noise, repeats, started = 0.0, 0, time.monotonic()
+        for change in (
+            partial(rewritten, moment=moment, shift=3e-3),
+            partial(rewritten, moment=moment, shift=-1e-3),
+            partial(rewritten, moment=moment, shift=1e-4, retime=True),
+        ):
+            if (changed := attempt(change)) is None:
+                continue
+            gaps = _gaps(nearby, real, changed)
+            while gaps.max() > max(TOLERANCE, NOISE_FACTOR * noise) and not np.isinf(noise):
+                hurried = repeats >= _FEWEST_REPEATS and time.monotonic() > started + _LEAST_SECONDS
+                if hurried or repeats == _MOST_REPEATS:
+                    series = nearby[gaps.argmax()].series
+                    return (
+                        f"it leaks. What it forecast for {series.venue.name} {series.symbol} by "
+                        f"{format_time(moment)} changes with the data after that time, so none of "
+                        "its forecasts is kept"
+                    )
+                again, repeats = attempt(), repeats + 1
+                noise = max(noise, np.inf if again is None else _gaps(nearby, real, again).max())
+        return None
+
+    def _attempt(
+        self,
+        replay: Replay,
+        subjects: list[_Subject],
+        moment: int,
+        end: int,
+        change: Change | None = None,
+    ) -> list[Floats] | None:
+        """Forecast with a fresh copy of the model, and return the figures up to `moment`."""
+        by_venue = groupby(subjects, lambda each: each.series.venue.name)
+        calls: list[Asked] = [[each[:2] for each in group] for _, group in by_venue]
+        with self._fresh_model() as model:
+            figures = replay.figures(model, calls, end, change)
+        if figures is None:
+            return None
+        pairs = zip(figures, subjects, strict=True)
+        return [made[each.targets.origin <= moment] for made, each in pairs]
+
+
+def _watched(contracts: Sequence[LoadedContract]) -> list[LoadedContract]:
+    """Choose contracts on each venue, evenly from the longest down. Shared assets come first."""
+    listed = Counter(asset for _, asset in {(c.venue, asset_of(c.symbol)) for c in contracts})
+    chosen = []
+    for _, group in groupby((each for each in contracts if each.targets), lambda c: c.venue):
+        ranked = sorted(group, key=lambda each: (-listed[asset_of(each.symbol)], -each.targets))
+        chosen += ranked[:: -(-len(ranked) // CONTRACTS_A_VENUE)]
+    return chosen
+
+
+def _probes(subjects: list[_Subject]) -> list[tuple[list[_Subject], int, float]]:
+    """Choose the origins to try, each with the share of the run's period that comes before it.
+
+    Models often refit at their first origin or as a week starts, where an outcome that has not
+    settled shows. A look at the next rate shows best before a large move.
+    """
+    origins = [each.targets.origin[~np.isnan(each.figures[:, 0])] for each in subjects]
+
+    def before_largest_move(number: int, share: float) -> int:
+        series, made = subjects[number % len(subjects)].series, origins[number % len(subjects)]
+        moves = np.abs(np.diff(series.rate, append=series.rate[-1]))
+        stop = max(3, int(share * len(made)))
+        span = made[min(stop // 3, len(made) - 1) : stop]
+        return int(span[moves[series.time.searchsorted(span, side="right") - 1].argmax()])
+
+    every = np.unique(np.concatenate(origins))
+    moments = [every[0], before_largest_move(0, 0.02)]
+    for start in (0, _MONDAY):
+        moments += [*every[(every + (subjects[0].targets.lead or 0)) % _WEEK == start][:1]]
+        moments += [*every[every % _WEEK == start][:1]]
+    moments += [before_largest_move(n, share) for n, share in enumerate((0.05, 0.15, 0.4, 1), 1)]
+    moments += [each[0] for each in origins]
+    return [
+        (subjects, int(moment), float(every.searchsorted(moment) / len(every)))
+        for moment in dict.fromkeys(moments)
+    ]
+
+
+def _within(subjects: list[_Subject], first: int, last: int) -> list[_Subject]:
+    cut = (each.between(first, last) for each in subjects)
+    return [each for each in cut if len(each.targets)]
+
+
+def _gaps(subjects: list[_Subject], one: list[Floats], other: list[Floats]) -> Floats:
+    """Return each subject's largest difference, in deviations of its rates.
+
+    It is infinite where only one side made a forecast.
+    """
+    gaps = []
+    for (series, targets, _), these, those in zip(subjects, one, other, strict=True):
+        deviation = max(np.abs(series.rate - np.median(series.rate)).mean(), _LEAST_DEVIATION)
+        gap = np.nan_to_num(np.abs(these - those)).max(initial=0) / deviation
+        same_rows = np.array_equal(np.isnan(these), np.isnan(those))
+        gaps.append(gap / targets.settlements.max() if same_rows else np.inf)
+    return np.array(gaps)

@@ -1,0 +1,164 @@
+"""A run's training stage: each `PanelModel` is fitted at every cutoff that its origins need."""
+
+import copy
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from funding_bt.arrays import Ints
+from funding_bt.engine import fit_cache
+from funding_bt.engine.contracts import Market
+from funding_bt.engine.job import Job
+from funding_bt.engine.schedule import ForecastSpec
+from funding_bt.engine.training_sets import Sample, Sampler
+from funding_bt.errors import explain
+from funding_bt.interrupts import stop_if_abandoned
+from funding_bt.market.series import Series
+from funding_bt.models.custom.wrappers import exclusively, panel_of
+from funding_bt.models.interface import Forecast, Model, Targets
+from funding_bt.models.panel.batch import TrainingSet
+from funding_bt.models.panel.context import MarketContext
+from funding_bt.models.panel.forecasting import Fit, FitKey, forecast_panel, rows_by_fit
+from funding_bt.models.panel.interface import FEWEST_TRAINING_ROWS, PanelModel
+from funding_bt.parallel import Executor
+from funding_bt.progress import stage, tracked
+from funding_bt.scratch import LazyList, Ref, ScratchStore
+from funding_bt.times import HOUR, MINUTE, format_time
+
+_CONTRACTS_A_TASK = 16
+_MOST_FITS_A_TASK = 8  # they share one reading of the drawn rows
+
+
+@dataclass(frozen=True)
+class Training:
+    """The fits of a job's panel models, by the model's name, and the market that they saw."""
+
+    context: Ref[MarketContext] | None = None
+    fits: dict[str, dict[FitKey, Fit]] = field(default_factory=dict)
+
+    def forecast(
+        self, name: str, model: Model, asked: Sequence[tuple[Series, Targets]]
+    ) -> list[Forecast]:
+        """Forecast each series' targets with a panel model, each from its latest fit."""
+        panel = panel_of(model)
+        assert panel is not None and self.context is not None  # noqa: PT018
+        fit_at = self.fits[name].__getitem__ if panel.learns else lambda key: Ref(None)
+        with exclusively(model):
+            return forecast_panel(panel, asked, self.context.get(), fit_at)
+
+
+def train_models(market: Market, job: Job, executor: Executor) -> Training:
+    """Fit the job's panel models on all the series of the market, whether forecast or not."""
+    panels = {name: panel for name, model in job.models.items() if (panel := panel_of(model))}
+    if not panels:
+        return Training()
+    forecast = [contract.series for contract in market.contracts]
+    refs = forecast + market.unlisted
+    context = job.scratch.put(MarketContext.of(tracked(refs, "Averaging the market", len(refs))))
+    needed = _fits_needed(panels, LazyList(forecast), job)
+    fits = {
+        name: fit_model(name, job.models[name], needed[name], refs, context, job.scratch, executor)
+        for name in panels
+    }
+    if any(panel.cache for panel in panels.values()):
+        fit_cache.prune()
+    return Training(context, fits)
+
+
+def _fits_needed(
+    panels: Mapping[str, PanelModel], market: Iterable[Series], job: Job
+) -> dict[str, set[FitKey]]:
+    needed = {name: set[FitKey]() for name in panels}
+    for series in market:
+        for targets in (job.schedule.plan(series, spec).targets for spec in job.specs):
+            for name, panel in panels.items():
+                needed[name].update(key for key, _ in rows_by_fit(targets, panel) if panel.learns)
+    return needed
+
+
+def fit_model(
+    name: str,
+    model: Model,
+    keys: Iterable[FitKey],
+    contracts: Sequence[Ref[list[Series]]],
+    context: Ref[MarketContext],
+    scratch: ScratchStore,
+    executor: Executor,
+) -> dict[FitKey, Fit]:
+    """Draw the training set of each of `keys` from `contracts`, and fit a panel model on it."""
+    cutoffs, fits = defaultdict(list), dict[FitKey, Fit]()
+    for lead, horizon, cutoff in sorted(keys, key=lambda key: [each or 0 for each in key]):
+        cutoffs[lead, horizon].append(cutoff)
+    groups = [
+        LazyList(contracts[first : first + _CONTRACTS_A_TASK])
+        for first in range(0, len(contracts), _CONTRACTS_A_TASK)
+    ]
+    for (lead, horizon), moments in cutoffs.items():
+        # A live origin may lie any time before its settlement.
+        spec = ForecastSpec(lead and min(max(lead, MINUTE), 8 * HOUR), horizon)
+        task = _Task(model, spec, np.array(moments), scratch)
+        drawing = f"Drawing training rows for {name}"
+        counts = sum(tracked(executor.map(task.count, groups), drawing, len(groups)))
+        drawn = executor.map(partial(task.draw, counts, context), groups)
+        samples = LazyList(list(tracked(drawn, drawing, len(groups))))
+        size = min(_MOST_FITS_A_TASK, math.ceil(len(moments) / (4 * executor.jobs)))
+        runs = [task.cutoffs[first : first + size] for first in range(0, len(moments), size)]
+        advance = stage(f"Training {name}", len(moments))
+        for made in executor.map(partial(task.fit, samples), runs):
+            for cutoff, fit in made:
+                fits[FitKey(lead, horizon, cutoff)] = fit
+                advance()
+    return fits
+
+
+@dataclass(frozen=True)
+class _Task:
+    """The steps of training one model for one lead and horizon, each of which any worker can do."""
+
+    model: Model
+    spec: ForecastSpec
+    cutoffs: Ints
+    scratch: ScratchStore
+
+    @property
+    def sampler(self) -> Sampler:
+        panel = panel_of(self.model)
+        assert panel is not None
+        return Sampler(panel, self.spec, self.cutoffs)
+
+    def count(self, market: Iterable[Series]) -> Ints:
+        return self.sampler.count(market)
+
+    def draw(
+        self, counts: Ints, context: Ref[MarketContext], market: Iterable[Series]
+    ) -> Ref[list[Sample]]:
+        return self.scratch.put(self.sampler.draw(market, counts, context.get()))
+
+    def fit(self, samples: Iterable[Sample], cutoffs: Ints) -> list[tuple[int, Fit]]:
+        sampler = replace(self.sampler, cutoffs=cutoffs)
+        fits = self._fits(sampler.model, sampler.training_sets(samples))
+        return list(zip(cutoffs.tolist(), fits, strict=True))
+
+    def _fits(self, panel: PanelModel, sets: Iterable[TrainingSet | None]) -> Iterator[Fit]:
+        for train in sets:
+            stop_if_abandoned()
+            if train is None or len(train) < FEWEST_TRAINING_ROWS:
+                yield None
+                continue
+            when = format_time(train.cutoff.astype(int))
+            try:
+                with exclusively(self.model):
+                    state = fit_cache.fitted(self.model, panel, train)
+                    fit: Fit = self._stored(state)
+            except (Exception, SystemExit) as error:
+                fit = f"in fitting at {when}, {explain(error)}"
+            yield fit
+
+    def _stored(self, state: Any) -> Ref[Any]:
+        """Store a copy, or a model that refits one object would have its last fit at every cutoff."""
+        return self.scratch.put(state if self.scratch.folder else copy.deepcopy(state))

@@ -1,0 +1,133 @@
+"""Forecasting many contracts with a `PanelModel`: one call of `predict` for each fit."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from funding_bt.arrays import Ints
+from funding_bt.distributions.families import Distribution, Point
+from funding_bt.errors import InputError, explain
+from funding_bt.interrupts import stop_if_abandoned
+from funding_bt.market.series import Series
+from funding_bt.mechanism.terms import Terms
+from funding_bt.mechanism.transform import Transform
+from funding_bt.models.custom.answers import as_distribution, to_forecast
+from funding_bt.models.interface import Forecast, Skip, Targets
+from funding_bt.models.panel.batch import PanelBatch
+from funding_bt.models.panel.context import MarketContext
+from funding_bt.models.panel.interface import PanelModel
+from funding_bt.models.panel.windows import cut_windows
+from funding_bt.scratch import Ref
+from funding_bt.times import format_time
+
+
+class FitKey(NamedTuple):
+    """Identifies one of a model's fits. All are in seconds."""
+
+    lead: int | None
+    horizon: int | None
+    cutoff: int
+
+
+# A fit's state; the text of its error; or None, if there was too little to train on.
+Fit = Ref[Any] | str | None
+
+
+def rows_by_fit(targets: Targets, model: PanelModel) -> Iterator[tuple[FitKey, slice]]:
+    """Yield each fit that the targets need, with the rows that it serves."""
+    cutoffs = targets.origin - targets.origin % model.refit_seconds
+    starts = np.flatnonzero(np.diff(cutoffs, prepend=-1)).tolist()
+    for start, stop in zip(starts, [*starts[1:], len(targets)], strict=False):
+        yield FitKey(targets.lead, targets.horizon, int(cutoffs[start])), slice(start, stop)
+
+
+def forecast_panel(
+    model: PanelModel,
+    asked: Sequence[tuple[Series, Targets]],
+    context: MarketContext,
+    fit_at: Callable[[FitKey], Fit],
+) -> list[Forecast]:
+    """Return a forecast for each series and its targets. A failure stays with the rows it hit."""
+    windows = [cut_windows(series, targets, model.lags, context) for series, targets in asked]
+    served = defaultdict(list)
+    for number, (_, targets) in enumerate(asked):
+        for key, rows in rows_by_fit(targets, model):
+            served[key].append((number, rows))
+    made: list[list[tuple[Forecast, slice]]] = [[] for _ in asked]
+    for key in sorted(served, key=lambda key: key.cutoff):
+        stop_if_abandoned()
+        members = served[key]
+        batch = PanelBatch.concatenate([windows[number].take(rows) for number, rows in members])
+        targets = _joined([asked[number][1].take(rows) for number, rows in members])
+        forecast, start = _predict(model, fit_at(key), batch, targets, key.cutoff), 0
+        for number, rows in members:
+            made[number].append((forecast, slice(start, start := start + rows.stop - rows.start)))
+    return [_gathered(parts, batch) for parts, batch in zip(made, windows, strict=True)]
+
+
+def _predict(
+    model: PanelModel, fit: Fit, batch: PanelBatch, targets: Targets, cutoff: int
+) -> Forecast:
+    if fit is None:
+        return _unmade(len(targets), Skip.TOO_FEW_OBSERVATIONS)
+    if isinstance(fit, str):
+        return _unmade(len(targets), Skip.FAILED, fit)
+    try:
+        return to_forecast(as_distribution(model.predict(fit.get(), batch)), targets)
+    except (Exception, SystemExit) as error:
+        cause = f"in predicting from {format_time(cutoff)}, {explain(error)}"
+        return _unmade(len(targets), Skip.FAILED, cause)
+
+
+def _unmade(size: int, reason: Skip, error: str | None = None) -> Forecast:
+    never = np.zeros(size, bool)
+    return Forecast(Point(np.zeros(size)), never, never, np.full(size, reason), error=error)
+
+
+def _joined(parts: Sequence[Targets]) -> Targets:
+    """Join targets that share a lead and a horizon. Their origins no longer ascend."""
+    tables = (
+        (each.origin, each.time, each.hours, each.terms.linear, each.terms.uses_premium)
+        + each.terms.transform
+        for each in parts
+    )
+    origin, time, hours, linear, uses_premium, *g = map(np.concatenate, zip(*tables, strict=True))
+    terms = Terms(Transform(*g), linear, uses_premium)
+    return Targets(origin, time, hours, terms, parts[0].lead, parts[0].horizon)
+
+
+def _gathered(parts: Sequence[tuple[Forecast, slice]], windows: PanelBatch) -> Forecast:
+    """Join one series' rows of the forecasts from successive fits."""
+    if not parts:
+        return _unmade(0, Skip.NONE)
+    skip: Ints = np.concatenate([forecast.skip[rows] for forecast, rows in parts])
+    of_integral = np.concatenate([forecast.of_integral[rows] for forecast, rows in parts])
+    errors = (each.error for each, rows in parts if each.error and Skip.FAILED in each.skip[rows])
+    try:
+        distribution = _concatenated(parts, len(skip))
+    except InputError as error:
+        return _unmade(len(skip), Skip.FAILED, str(error))
+    from_premium = of_integral | np.isfinite(windows.premiums[:, -1])
+    return Forecast(distribution, of_integral, from_premium, skip, error=next(errors, None))
+
+
+def _concatenated(parts: Sequence[tuple[Forecast, slice]], size: int) -> Distribution:
+    answered, start = [], 0
+    for forecast, rows in parts:
+        place = slice(start, start := start + rows.stop - rows.start)
+        if not forecast.skip[rows].all():
+            answered.append((forecast.distribution, rows, place))
+    if len(families := {type(each) for each, _, _ in answered}) != 1:
+        if families:
+            raise InputError("it must give one family of distribution after every fit")
+        return Point(np.zeros(size))
+    columns = {}
+    for name in (family := families.pop()).COLUMNS:
+        values = [getattr(distribution, name)[rows] for distribution, rows, _ in answered]
+        # Samples have a second axis, whose length may differ from fit to fit.
+        columns[name] = np.full((size, *max(each.shape[1:] for each in values)), np.nan)
+        for each, (_, _, place) in zip(values, answered, strict=True):
+            columns[name][place, *map(slice, each.shape[1:])] = each
+    return family.from_columns(columns)
