@@ -67,7 +67,9 @@ class Watchlist:
         for block in blocks:
             key = block.task_key
             if block.model in self.models and key[:2] in self.contracts:
-                seconds = (round(each * HOUR) or None for each in (key.lead_hours, key.horizon_hours))
+                seconds = (
+                    round(each * HOUR) or None for each in (key.lead_hours, key.horizon_hours)
+                )
                 spec = ForecastSpec(*seconds)
                 yield Sighting(block.model, key[:2], spec, block.origin, figures_of(block))
 
@@ -145,7 +147,9 @@ class _Trial:
         by_spec = groupby(self.subjects, lambda each: (each.targets.lead, each.targets.horizon))
         probes = [_probes(list(subjects)) for _, subjects in by_spec]
         # A refit shows what fits at later cutoffs left behind, at about the cost of one of them.
-        fits = len(self.replay.training.fits.get(self.replay.name, ())) if self.replay.training else 0
+        fits = (
+            len(self.replay.training.fits.get(self.replay.name, ())) if self.replay.training else 0
+        )
         refit = fits > 1 and seconds / fits < budget
         with self._fresh_model() as model:
             for number, probe in enumerate(filter(None, chain(*zip_longest(*probes)))):
@@ -154,7 +158,9 @@ class _Trial:
                 if number >= _SURE_PROBES * len(probes) and time.monotonic() + cost > deadline:
                     continue
                 stage(f"Checking {self.replay.name} for leaks")
-                replay = replace(self.replay, training=None) if refit and not number else self.replay
+                replay = (
+                    replace(self.replay, training=None) if refit and not number else self.replay
+                )
                 if not self._repeats_from_cut(model, replay, subjects, moment) and (
                     leak := self._investigate(replay, subjects, moment)
                 ):
@@ -176,7 +182,10 @@ class _Trial:
     ) -> bool:
         cut = _within(subjects, 0 if self._is_whole_series else moment, moment)
         again = replay.figures(model, [[each[:2]] for each in cut], moment)
-        return again is not None and _gaps(cut, [each.figures for each in cut], again).max() <= TOLERANCE
+        return (
+            again is not None
+            and _gaps(cut, [each.figures for each in cut], again).max() <= TOLERANCE
+        )
 
     def _investigate(self, replay: Replay, subjects: list[_Subject], moment: int) -> str | None:
         """Describe the leak, if forecasts made by `moment` depend on the data after it."""

@@ -63,7 +63,9 @@ def rewritten(series: Series, moment: int, shift: float, *, retime: bool = False
         time=time,
         hours=hours,
         rate=made_up(series.time, series.rate),
-        bars=tuple(bars._replace(premium=made_up(bars.close, bars.premium)) for bars in series.bars),
+        bars=tuple(
+            bars._replace(premium=made_up(bars.close, bars.premium)) for bars in series.bars
+        ),
         covariates={
             name: Covariate(known_at, made_up(known_at, value, 1e3 * (np.abs(value) + 1)))
             for name, (known_at, value) in series.covariates.items()

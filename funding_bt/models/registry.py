@@ -1,6 +1,7 @@
 """Models by name, and the `name:key=value,…` text that chooses and labels one."""
 
 import re
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -11,13 +12,15 @@ from funding_bt.errors import InputError, unknown
 from funding_bt.models.adaptive.model import Adaptive
 from funding_bt.models.baselines import Ewma, Interest, Last, Running
 from funding_bt.models.custom.sources import Given, InFile, Installed, installed
-from funding_bt.models.custom.wrappers import CustomModel, wrap
+from funding_bt.models.custom.wrappers import CustomModel, panel_of, wrap
 from funding_bt.models.interface import DEFAULT_WINDOW, Model
 from funding_bt.models.ou import Ou
+from funding_bt.models.panel.chronos import Chronos
 from funding_bt.models.panel.extras import require
 from funding_bt.models.panel.gbm import Gbm
 from funding_bt.models.proxies import Attention, Recurrent
 from funding_bt.models.trailing import Trailing
+from funding_bt.times import HOUR
 
 MODELS: dict[str, type[Model]] = {
     "last": Last,
@@ -30,6 +33,7 @@ MODELS: dict[str, type[Model]] = {
     "adaptive": Adaptive,
     "running": Running,
     "gbm": Gbm,
+    "chronos": Chronos,
 }
 # A run with leads adds `running`, and one with horizons adds `trailing`.
 DEFAULT_MODELS = ("last", "interest", "ewma", "ou", "recurrent", "attention", "adaptive")
@@ -96,3 +100,25 @@ def options_of(model: Model) -> dict[str, Any]:
     plain = (str, int, float, type(None))
     options = {k: v if isinstance(v, plain) else repr(v)[:200] for k, v in model.options.items()}
     return options | {"window": model.window}
+
+
+def history_needed(model: Model) -> int:
+    """Return the seconds of data before its first origin that a model makes use of."""
+    if (panel := panel_of(model)) and panel.learns:
+        return model.span + panel.history_seconds + panel.refit_seconds
+    return max(model.span, model.context * 8 * HOUR) if isinstance(model, Chronos) else model.span
+
+
+def is_self_contained(model: Model) -> bool:
+    """Tell whether a model's forecasts follow from the data, the settings and our code alone."""
+    return not isinstance(model, CustomModel) and not getattr(model, "libraries", ())
+
+
+def pretraining_notes(models: Mapping[str, Model]) -> list[str]:
+    """Warn of each model whose weights were trained on data that we cannot see."""
+    return [
+        f"{name} is pretrained, and may have seen this run's period. Only targets after the release "
+        f"of {model.checkpoint} are a clean test."
+        for name, model in models.items()
+        if isinstance(model, Chronos)
+    ]

@@ -48,9 +48,7 @@ def to_forecast(answer: Distribution, targets: Targets) -> Forecast:
         answer = Point(g.apply(answer.loc) * settlements)
     elif targets.horizon is not None and isinstance(answer, Normal):
         if of_integral.any():
-            raise InputError(
-                "over a horizon, forecast the mean rate, not the premium"
-            )
+            raise InputError("over a horizon, forecast the mean rate, not the premium")
         answer.loc *= settlements
         answer.scale *= settlements
     return Forecast(answer, of_integral, of_integral, skip, error=error)

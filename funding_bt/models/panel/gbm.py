@@ -23,7 +23,9 @@ class Gbm(PanelModel, frozen=True):
         names = train.informative_features()
         data = lightgbm.Dataset(train.select_features(names), train.scaled_outcome)
         settings = {"objective": "quantile", "num_threads": 1, "verbose": -1, "num_leaves": 15}
-        boosters = [lightgbm.train(settings | {"alpha": level}, data, self.trees) for level in LEVELS]
+        boosters = [
+            lightgbm.train(settings | {"alpha": level}, data, self.trees) for level in LEVELS
+        ]
         return {"features": names, "boosters": [each.model_to_string() for each in boosters]}
 
     def predict(self, state: Any, batch: PanelBatch) -> Any:  # type: ignore[override]
@@ -31,4 +33,6 @@ class Gbm(PanelModel, frozen=True):
 
         features = batch.select_features(state["features"])
         boosters = (lightgbm.Booster(model_str=text) for text in state["boosters"])
-        return as_quantiles(batch, np.column_stack([b.predict(features, num_threads=1) for b in boosters]))
+        return as_quantiles(
+            batch, np.column_stack([b.predict(features, num_threads=1) for b in boosters])
+        )
