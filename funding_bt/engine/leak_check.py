@@ -182,10 +182,8 @@ class _Trial:
     ) -> bool:
         cut = _within(subjects, 0 if self._is_whole_series else moment, moment)
         again = replay.figures(model, [[each[:2]] for each in cut], moment)
-        return (
-            again is not None
-            and _gaps(cut, [each.figures for each in cut], again).max() <= TOLERANCE
-        )
+        made = [np.where(np.isinf(figures), np.nan, figures) for figures in again]
+        return bool(_gaps(cut, [each.figures for each in cut], made).max() <= TOLERANCE)
 
     def _investigate(self, replay: Replay, subjects: list[_Subject], moment: int) -> str | None:
         """Describe the leak, if forecasts made by `moment` depend on the data after it."""
@@ -194,20 +192,17 @@ class _Trial:
         for end in (last + horizon + DAY, 2**62):  # some leaks need all the data, to run at all
             nearby = _within(subjects, 0 if self._is_whole_series else moment - _NEARBY, last)
             attempt = partial(self._attempt, replay, nearby, moment, end)
-            if (real := attempt()) is not None:
+            real = attempt()
+            if not any(np.isinf(figures).any() for figures in real):
                 break
-        else:
-            return None
         noise, repeats, started = 0.0, 0, time.monotonic()
         for change in (
             partial(rewritten, moment=moment, shift=3e-3),
             partial(rewritten, moment=moment, shift=-1e-3),
             partial(rewritten, moment=moment, shift=1e-4, retime=True),
         ):
-            if (changed := attempt(change)) is None:
-                continue
-            gaps = _gaps(nearby, real, changed)
-            while gaps.max() > max(TOLERANCE, NOISE_FACTOR * noise) and not np.isinf(noise):
+            gaps = _gaps(nearby, real, attempt(change))
+            while gaps.max() > max(TOLERANCE, NOISE_FACTOR * noise):
                 hurried = repeats >= _FEWEST_REPEATS and time.monotonic() > started + _LEAST_SECONDS
                 if hurried or repeats == _MOST_REPEATS:
                     series = nearby[gaps.argmax()].series
@@ -216,8 +211,7 @@ class _Trial:
                         f"{format_time(moment)} changes with the data after that time, so none of "
                         "its forecasts is kept"
                     )
-                again, repeats = attempt(), repeats + 1
-                noise = max(noise, np.inf if again is None else _gaps(nearby, real, again).max())
+                noise, repeats = max(noise, _gaps(nearby, real, attempt()).max()), repeats + 1
         return None
 
     def _attempt(
@@ -227,14 +221,12 @@ class _Trial:
         moment: int,
         end: int,
         change: Change | None = None,
-    ) -> list[Floats] | None:
+    ) -> list[Floats]:
         """Forecast with a fresh copy of the model, and return the figures up to `moment`."""
         by_venue = groupby(subjects, lambda each: each.series.venue.name)
         calls: list[Asked] = [[each[:2] for each in group] for _, group in by_venue]
         with self._fresh_model() as model:
             figures = replay.figures(model, calls, end, change)
-        if figures is None:
-            return None
         pairs = zip(figures, subjects, strict=True)
         return [made[each.targets.origin <= moment] for made, each in pairs]
 
@@ -285,11 +277,13 @@ def _within(subjects: list[_Subject], first: int, last: int) -> list[_Subject]:
 def _gaps(subjects: list[_Subject], one: list[Floats], other: list[Floats]) -> Floats:
     """Return each subject's largest difference, in deviations of its rates.
 
-    It is infinite where only one side made a forecast.
+    It is infinite if only one side declined a target. Targets that failed say nothing.
     """
     gaps = []
     for (series, targets, _), these, those in zip(subjects, one, other, strict=True):
         deviation = max(np.abs(series.rate - np.median(series.rate)).mean(), _LEAST_DEVIATION)
+        answered = ~np.isinf(these[:, 0]) & ~np.isinf(those[:, 0])
+        these, those = these[answered], those[answered]
         gap = np.nan_to_num(np.abs(these - those)).max(initial=0) / deviation
         same_rows = np.array_equal(np.isnan(these), np.isnan(those))
         gaps.append(gap / targets.settlements.max() if same_rows else np.inf)

@@ -16,7 +16,7 @@ from funding_bt.engine.schedule import Plan
 from funding_bt.engine.training import Training, fit_model
 from funding_bt.market.series import Covariate, Series
 from funding_bt.models.custom.wrappers import panel_of
-from funding_bt.models.interface import Forecast, Model, Targets
+from funding_bt.models.interface import Forecast, Model, Skip, Targets
 from funding_bt.models.panel.context import MarketContext
 from funding_bt.models.panel.forecasting import rows_by_fit
 from funding_bt.parallel import Threads
@@ -31,7 +31,7 @@ Asked = Sequence[tuple[Series, Targets]]
 def figures_of(block: ForecastBlock) -> Floats:
     """Return what is compared of each forecast: its mean and two quantiles."""
     tails = (block.distribution.quantile(block.g, level) for level in (0.1, 0.9))
-    return np.nan_to_num(np.column_stack([block.mean, *tails]))
+    return np.asarray(np.nan_to_num(np.column_stack([block.mean, *tails])))
 
 
 def aligned(origins: Ints, made_at: Ints, figures: Floats) -> Floats:
@@ -87,10 +87,10 @@ class Replay:
 
     def figures(
         self, model: Model, calls: Sequence[Asked], end: int, change: Change | None = None
-    ) -> list[Floats] | None:
+    ) -> list[Floats]:
         """Forecast the targets of each call, from the data known at `end` after any `change`.
 
-        Returns the figures of each series' targets, or None if the model only raised errors.
+        Returns each series' figures, which are NaN where it declined and infinite where it failed.
         """
         altered = partial(_altered, end=end, change=change)
         calls = [[(altered(series), targets) for series, targets in asked] for asked in calls]
@@ -101,8 +101,8 @@ class Replay:
             plan, regimes = Plan(targets, np.zeros(len(targets))), np.zeros(len(targets), np.int8)
             block, _ = to_block(series, plan, regimes, self.name, model.span, forecast)
             figures.append(aligned(targets.origin, block.origin, figures_of(block)))
-        answered = any(not each.error or not each.skip.all() for each in forecasts)
-        return figures if answered else None
+            figures[-1][forecast.skip == Skip.FAILED] = np.inf
+        return figures
 
     def _forecasts(
         self, model: Model, calls: Sequence[Asked], end: int, altered: Change

@@ -61,7 +61,9 @@ def _check(
 
     def until_cut(market: list[Contract]) -> tuple[pl.DataFrame, str | None]:
         listing_periods = [series for contract in market for series in validate(contract, [])]
-        outcome = forecast_series(listing_periods, Job({name: model}, schedule, [spec]), Threads(1))
+        outcome = forecast_series(
+            listing_periods, Job({name: model}, schedule, [spec], check_leaks=False), Threads(1)
+        )
         table = outcome.table()
         errors = (records[name].error for records in outcome.models.values())
         known = table.filter(pl.col("origin").dt.epoch("s") <= cut).drop("actual")

@@ -103,7 +103,7 @@ def fit_model(
         spec = ForecastSpec(lead and min(max(lead, MINUTE), 8 * HOUR), horizon)
         task = _Task(model, spec, np.array(moments), scratch)
         drawing = f"Drawing training rows for {name}"
-        counts = sum(tracked(executor.map(task.count, groups), drawing, len(groups)))
+        counts = np.sum([*tracked(executor.map(task.count, groups), drawing, len(groups))], axis=0)
         drawn = executor.map(partial(task.draw, counts, context), groups)
         samples = LazyList(list(tracked(drawn, drawing, len(groups))))
         size = min(_MOST_FITS_A_TASK, math.ceil(len(moments) / (4 * executor.jobs)))

@@ -13,7 +13,7 @@ from scipy import stats
 
 import funding_bt as fb
 from funding_bt import InputError, backtest, check_model, forecast
-from funding_bt.models.registry import MODELS
+from funding_bt.models.registry import DEFAULT_MODELS
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
@@ -251,7 +251,15 @@ def test_the_check_tells_chance_and_silence_from_a_leak():
 
 
 @pytest.mark.parametrize(
-    "model", [*MODELS, "attention:market_lags=2", "ou:persistence=hourly", MarketMean]
+    "model",
+    [
+        *DEFAULT_MODELS,
+        "running",
+        "trailing",
+        "attention:market_lags=2",
+        "ou:persistence=hourly",
+        MarketMean,
+    ],
 )
 def test_honest_models_pass_the_check(model):
     table = check_model(model)

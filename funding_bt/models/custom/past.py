@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from funding_bt.arrays import Floats, Ints, count_until
-from funding_bt.market.series import Series, covariates_between
+from funding_bt.market.series import Series
 from funding_bt.models.inputs import choose_inputs
 from funding_bt.models.interface import Targets
 
@@ -39,7 +39,7 @@ class Past:
         are empty if no bars cover it.
     covariates, covariate_times : dicts of arrays
         By name, the values that became known within the window, and when. A covariate with
-        no such value is left out.
+        no such value has empty arrays.
 
     Examples
     --------
@@ -85,11 +85,12 @@ def pasts(series: Series, targets: Targets, span: int) -> Iterator[Past]:
                 bars[i] = (inputs.width, closes, inputs.value, window)
     settled, counts, flat = _as_times(series.time), targets.settlements, g.flat
     ends = targets.time if targets.horizon is None else origins + targets.horizon
+    covariates = series.covariates.items()
     for i, window in enumerate(_windows(series.time, origins, span)):
         width, closes, premiums, held = bars[i]
         hours = int(targets.hours[i])
         origin = int(origins[i])
-        known = covariates_between(series.covariates, origin - span, origin)
+        known = {name: each.between(origin - span, origin) for name, each in covariates}
         yield Past(
             venue=series.venue.name,
             symbol=series.symbol,

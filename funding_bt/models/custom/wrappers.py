@@ -76,7 +76,7 @@ def wrap(source: Source, options: dict[str, str], window: str, label: str) -> Cu
 
 def _regressor(found: Any, options: dict[str, str], window: str, place: str) -> Regressor:
     """Set each option on the `Regressor` if it has such a field, and otherwise on its estimator."""
-    fields = asdict(found) if isinstance(found, Regressor) else {"window": window}
+    fields: dict[str, Any] = asdict(found) if isinstance(found, Regressor) else {"window": window}
     estimator = copy.deepcopy(fields.pop("estimator", found))
     for key, text in options.items():
         if key in PanelModel.__struct_fields__:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,6 +12,7 @@ from funding_bt.arrays import Bools, Floats, Ints, Rows
 from funding_bt.models.panel import features
 
 Times = NDArray[np.datetime64]
+Batch = TypeVar("Batch", bound="PanelBatch")
 
 
 @dataclass(repr=False, eq=False)
@@ -177,7 +178,7 @@ class TrainingSet(PanelBatch):
         return varying or self.feature_names[:1]
 
 
-def _combine(batches: Sequence[Any], join: Callable[[list[Any]], Any]) -> Any:
+def _combine(batches: Sequence[Batch], join: Callable[[list[Any]], Any]) -> Batch:
     """Build a batch whose every array is `join` of the batches' arrays."""
 
     def combined(values: list[Any]) -> Any:

@@ -19,11 +19,11 @@ _UNIT = 2.0**-44
 
 
 class Listing(NamedTuple):
-    """A series in scratch storage: number `index` of the contract at `ref`."""
+    """A series in scratch storage: the one at `position` in the contract at `ref`."""
 
     asset: Asset
     ref: Ref[list[Series]]
-    index: int
+    position: int
 
 
 @dataclass(frozen=True)
@@ -86,7 +86,7 @@ class MarketContext:
             total, count = np.zeros((2, len(moments)))
             for listing in (each for each in listings if each.asset.venue == venue):
                 assert asset is not None
-                peer = listing.ref.get()[listing.index]
+                peer = listing.ref.get()[listing.position]
                 gaps = np.full(len(moments), np.nan)
                 if "price" in series.covariates and "price" in peer.covariates:
                     prices = series.covariates["price"], peer.covariates["price"]

@@ -1,0 +1,247 @@
+"""Planted leaks fail a plain backtest, and honest models never do."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pytest
+from builders import BP, rough_market
+
+import funding_bt as fb
+from funding_bt.engine import leak_check
+
+WEEK = 7 * 86400
+SAMPLE = {"venue": "hyperliquid", "simulation": {"days": 24}}
+
+
+def latest(series, moments):
+    return np.searchsorted(series.time, moments, side="right") - 1
+
+
+class WholeSeriesMean(fb.Model):
+    def predict(self, series, targets, pool):
+        return 0.9 * series.rate[latest(series, targets.origin)] + 0.1 * series.rate.mean()
+
+
+class NextRate(fb.Model):
+    def predict(self, series, targets, pool):
+        return series.rate[latest(series, targets.origin) + 1]
+
+
+class NoisyNextRate(NextRate):
+    def predict(self, series, targets, pool):
+        noise = np.random.default_rng().normal(0, 0.01 * BP, len(targets))
+        return super().predict(series, targets, pool) + noise
+
+
+class ShunsLargeMoves(fb.Model):
+    def predict(self, series, targets, pool):
+        moves = np.abs(np.diff(series.rate, append=series.rate[-1]))
+        return fb.Point(0.0, skip=moves[latest(series, targets.origin)] > 0.05 * BP)
+
+
+class UnmaturedLabel(fb.Model):
+    """Each week it trains on the origins up to the cutoff, the last of which has not settled."""
+
+    def predict(self, series, targets, pool):
+        labels = np.append(series.rate[1:], series.rate[-1])
+        rows = latest(series, targets.origin - targets.origin % WEEK)
+        return np.array([labels[max(row - 9, 0) : row + 1].mean() for row in rows.clip(0)])
+
+
+class PooledFuture(fb.Model):
+    def summarise(self, series, origins):
+        return series.rate.mean()
+
+    def pool(self, origins, summaries):
+        return np.mean(list(summaries))
+
+    def predict(self, series, targets, pool):
+        return pool.state
+
+
+class BatchNormalised(fb.PanelModel):
+    def fit(self, train):
+        return train.outcome.mean(), train.outcome.std()
+
+    def predict(self, state, batch):
+        last = batch.rates[:, -1]
+        return state[0] + state[1] * (last - last.mean()) / (last.std() + 1e-9)
+
+
+class NextRow(fb.PanelModel):
+    def predict(self, state, batch):
+        return np.append(batch.rates[1:, -1], batch.rates[-1, -1])
+
+
+class LastFitWins(fb.PanelModel):
+    """It keeps its fit on the class, where that of the last cutoff serves every origin."""
+
+    def fit(self, train):
+        LastFitWins.mean = train.outcome.mean()
+
+    def predict(self, state, batch):
+        return LastFitWins.mean
+
+
+LEAKING = [
+    WholeSeriesMean, NextRate, NoisyNextRate, ShunsLargeMoves, UnmaturedLabel, PooledFuture,
+    BatchNormalised, NextRow, LastFitWins,
+]  # fmt: skip
+
+
+def assert_failed_as_leak(run, name):
+    assert [name in failure and "leaks" in failure for failure in run.failures] == [True]
+    assert set(run.forecasts["model"]) == {"last"}
+
+
+@pytest.mark.parametrize("model", LEAKING, ids=lambda model: model.__name__)
+def test_a_planted_leak_is_failed(model):
+    assert_failed_as_leak(fb.backtest(**SAMPLE, models=["last", model]), model.__name__)
+
+
+@pytest.mark.parametrize("question", [{"leads": "1h"}, {"horizons": "24h"}], ids=str)
+@pytest.mark.parametrize("model", [WholeSeriesMean, BatchNormalised])
+def test_leaks_at_leads_and_horizons_on_rough_data(model, question):
+    run = fb.backtest("binance", data=rough_market(2), models=["last", model], **question)
+    assert_failed_as_leak(run, model.__name__)
+
+
+def test_knowing_the_coming_intervals_is_a_leak():
+    class TrueCount(fb.Model):
+        def predict(self, series, targets, pool):
+            count = latest(series, targets.origin + targets.horizon) - latest(
+                series, targets.origin
+            )
+            return BP * count / targets.settlements
+
+    assert_failed_as_leak(fb.backtest(**SAMPLE, models=["last", TrueCount], horizons="24h"), "True")
+
+
+OTHER_VENUE = {
+    "Model": """
+class Mine(funding_bt.Model):
+    def summarise(self, series, origins):
+        seen[series.venue.name] = series
+    def pool(self, origins, summaries):
+        return None
+    def predict(self, series, targets, pool):
+        other = seen["gate" if series.venue.name == "binance" else "binance"]
+        return other.rate[np.searchsorted(other.time, targets.time).clip(0, len(other.time) - 1)]
+""",
+    "function": """
+def Mine(past):
+    seen[past.venue, past.origin] = past.rates[-1]
+    return seen.get(("binance", past.target), 0.0)
+""",
+    "PanelModel": """
+class Mine(funding_bt.PanelModel):
+    def predict(self, state, batch):
+        other = np.fmax(batch.other_venues["gate"], batch.other_venues["binance"])[:, -1]
+        return np.append(other[1:], other[-1])
+""",
+}
+
+
+@pytest.mark.parametrize("kind", OTHER_VENUE)
+def test_another_venues_next_rate_leaves_no_trace_in_the_folder(cli, kind):
+    Path("m.py").write_text("import numpy as np, funding_bt\nseen = {}\n" + OTHER_VENUE[kind])
+    command = "backtest --venue binance --venue gate --sample --symbol BTC --jobs 1 --out run"
+    result = cli(command, "--model", "last", "--model", "m.py:Mine", "--format", "json", status=3)
+    assert "m.py:Mine failed on 184 targets" in result.stderr
+    assert "it leaks" in result.stderr
+    assert {row["model"] for row in json.loads(result.stdout)} == {"last"}
+    assert fb.leaderboard("run").to_dicts() == fb.open_run("run").leaderboard().to_dicts()
+    assert set(pl.read_parquet("run/forecasts")["model"]) == {"last"}
+    assert fb.open_run("run").skips()["m.py:Mine"] == {"failed": 184}
+
+
+def test_a_function_that_remembers_other_contracts_futures():
+    rates = []
+
+    def grand_mean(past):
+        rates.append(past.rates[-1])
+        return np.mean(rates)
+
+    run = fb.backtest("gate", sample=True, models=["last", grand_mean], jobs=1)
+    assert_failed_as_leak(run, "grand_mean")
+
+
+class Jittery(fb.Model):
+    def predict(self, series, targets, pool):
+        noise = np.random.default_rng().normal(0, BP, len(targets))
+        return series.rate[latest(series, targets.origin)] + noise
+
+
+class SeededBootstrap(fb.Model):
+    """Its draws for an origin depend on how many origins there are."""
+
+    def predict(self, series, targets, pool):
+        ages = np.random.default_rng(0).integers(0, 20, (30, len(targets)))
+        return series.rate[latest(series, targets.origin) - ages].T
+
+
+class PooledPast(fb.Model):
+    def summarise(self, series, origins):
+        return series.rate[latest(series, origins).clip(0)] * (origins >= series.time[0])
+
+    def pool(self, origins, summaries):
+        return origins, np.mean(list(summaries), axis=0)
+
+    def predict(self, series, targets, pool):
+        return pool.state[1][np.searchsorted(pool.state[0], targets.origin)]
+
+
+class ReadsTheAnnouncedInterval(fb.Model):
+    """It raises on data cut at the origin, though it uses nothing that was unknown there."""
+
+    def predict(self, series, targets, pool):
+        return BP * series.hours[np.searchsorted(series.time, targets.time)] / 8
+
+
+class UnseededFit(fb.PanelModel):
+    def fit(self, train):
+        return np.random.default_rng().choice(train.outcome, 20).mean()
+
+    def predict(self, state, batch):
+        return (state + batch.rates[:, -1]) / 2
+
+
+class SinglePrecision(fb.PanelModel):
+    def predict(self, state, batch):
+        return batch.rates.astype(np.float32) @ np.full(self.lags, 1 / self.lags, np.float32)
+
+
+def online_mean():
+    means = {}
+
+    def online(past):
+        means[past.symbol] = 0.7 * means.get(past.symbol, 0) + 0.3 * past.rates[-1]
+        return means[past.symbol]
+
+    return online
+
+
+def random_choice():
+    random = np.random.default_rng(1)
+    return lambda past: random.choice(past.rates) if random.random() < 0.9 else None
+
+
+HONEST = {
+    "online": online_mean(), "choice": random_choice(), "jittery": Jittery,
+    "bootstrap": SeededBootstrap, "pooled": PooledPast, "announced": ReadsTheAnnouncedInterval,
+    "unseeded": UnseededFit, "single": SinglePrecision,
+}  # fmt: skip
+
+
+@pytest.mark.parametrize("name", HONEST)
+def test_an_honest_model_is_never_flagged(name):
+    run = fb.backtest("binance", data=rough_market(3), models={name: HONEST[name]})
+    assert (run.failures, run.forecasts.height > 100) == ([], True)
+
+
+def test_the_first_origins_are_checked_however_little_time_there_is(monkeypatch):
+    monkeypatch.setattr(leak_check, "_LEAST_SECONDS", 0)
+    monkeypatch.setattr(leak_check, "_TIME_SHARE", 0)
+    assert_failed_as_leak(fb.backtest(**SAMPLE, models=["last", NextRow]), "NextRow")

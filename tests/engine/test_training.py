@@ -1,0 +1,196 @@
+"""Training sets, cached fits, and the same forecasts however a run is made."""
+
+import os
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pytest
+from builders import HOUR, rough_market, settlements
+
+import funding_bt as fb
+from funding_bt.engine import batches, fit_cache, training
+
+DAY = 24 * HOUR
+QUESTIONS = [{}, {"leads": "1h"}, {"horizons": "20h"}]
+
+
+def training_sets(data, options, **question):
+    seen = []
+
+    class Spy(fb.PanelModel):
+        def fit(self, train):
+            seen.append(train)
+
+        def predict(self, state, batch):
+            return 0.0
+
+    run = fb.backtest("binance", data=data, models=Spy(**options), jobs=1, **question)
+    by_cutoff = {int(train.cutoff.astype(int)): train for train in reversed(seen)}
+    return run, dict(sorted(by_cutoff.items()))
+
+
+def rows_of(train):
+    return list(zip(train.symbol.tolist(), train.origin.astype(int).tolist(), strict=True))
+
+
+@pytest.mark.parametrize("question", QUESTIONS, ids=str)
+def test_training_holds_every_outcome_that_had_settled_and_no_other(question):
+    data = rough_market(1)
+    run, sets = training_sets(data, {"refit": "2d", "history": "9d"}, **question)
+    origins = run.forecasts["origin"].dt.epoch("s")
+    assert list(sets) == sorted(set(origins // (2 * DAY) * 2 * DAY))
+    every = fb.backtest("binance", data=data, models="last", window="24h", **question).forecasts
+    every = every.with_columns(pl.col("origin", "target").dt.epoch("s"))
+    settled = fb.load("binance", data=data).with_columns(pl.col("time").dt.epoch("s"))
+    for cutoff, train in sets.items():
+        expected = {}
+        for symbol, origin, target, actual in every["symbol", "origin", "target", "actual"].rows():
+            known = settled.filter(pl.col("time") >= target, symbol=symbol)["time"].min()
+            if cutoff - 9 * DAY < known <= cutoff:
+                expected[symbol, origin] = actual
+        found = dict(zip(rows_of(train), train.outcome * train.settlements, strict=True))
+        assert found == pytest.approx(expected, abs=1e-15)
+        assert (np.diff(train.origin.astype(int)) >= 0).all()
+
+
+def test_a_sample_is_bounded_seeded_and_even():
+    data = [settlements(np.arange(400) * 8, np.arange(400) % 7, f"A{n}") for n in range(20)]
+    sets = [training_sets(data, {"refit": "60d", "train_rows": 900, "seed": s})[1] for s in (0, 1)]
+    one, other = (each[max(each)] for each in sets)
+    assert len(one) == len(other) == len(set(rows_of(one))) == 900
+    assert len(set(rows_of(one)) & set(rows_of(other))) < 300
+    assert np.unique(one.symbol, return_counts=True)[1] == pytest.approx(45, abs=25)
+    times = one.origin.astype(int)
+    assert np.histogram(times, 3)[0] == pytest.approx(300, abs=60)
+
+
+class Linear(fb.PanelModel):
+    refit: str = "2d"
+    train_rows: int = 60
+
+    def fit(self, train):
+        names = train.informative_features()
+        x = train.select_features(names)
+        weights = np.linalg.solve(x.T @ x + np.eye(len(names)), x.T @ train.scaled_outcome)
+        return {"names": names, "weights": weights}
+
+    def predict(self, state, batch):
+        scaled = (batch.select_features(state["names"]) * state["weights"]).sum(axis=1)
+        return fb.Normal(batch.level + batch.scale * scaled, batch.scale)
+
+
+def test_forecasts_depend_on_neither_the_period_nor_the_division_of_work(monkeypatch):
+    options = {"data": rough_market(4), "models": Linear, "horizons": ["24h", "8h"]}
+    key = ["symbol", "horizon_hours", "origin"]
+    whole = fb.backtest("binance", jobs=1, **options).forecasts.sort(key)
+    monkeypatch.setattr(training, "_CONTRACTS_A_TASK", 1)
+    monkeypatch.setattr(batches, "SPLIT_ROWS", 100)
+    monkeypatch.setattr(batches, "BATCH_ROWS", 200)
+    part = fb.backtest("binance", jobs=3, start="2026-07-14", every="8h", out="run", **options)
+    assert 20 < part.forecasts.height < whole.height
+    assert part.forecasts.sort(key).equals(whole.join(part.forecasts, key, "semi").sort(key))
+
+
+@pytest.mark.parametrize(("at", "question"), [("00:00", {}), ("07:00", {"leads": "1h"})])
+def test_a_live_forecast_is_the_backtests_though_a_contract_has_ended(at, question):
+    data = rough_market(5)
+    rules = {"binance": [{"symbols": ["CCCUSDT"], "from": "2026-07-12", "listed": False}]}
+    options = {"data": data, "models": Linear, "rules": rules, "horizons": "24h"}
+    past = fb.backtest("binance", **options, **question).forecasts
+    live = fb.forecast("binance", at=f"2026-07-13T{at}", **options).table
+    both = live.join(past, ["symbol", "origin"]).filter(symbol="AAAUSDT")
+    assert "CCCUSDT" not in live["symbol"]
+    assert both["mean"].to_list() == both["mean_right"].to_list() != []
+
+
+def test_a_model_that_refits_one_object_keeps_each_fit():
+    state = {}
+
+    class Reused(fb.PanelModel):
+        def fit(self, train):
+            state["cutoff"] = train.cutoff
+            return state
+
+        def predict(self, state, batch):
+            assert (batch.origin >= state["cutoff"]).all()
+            return 0.0
+
+    assert fb.backtest("gate", sample=True, models=Reused).failures == []
+
+
+COUNTED = """
+import funding_bt
+class Mean(funding_bt.PanelModel):
+    cache: bool = True
+    share: float = 1.0
+    def fit(self, train):
+        with open("fits.log", "a") as log:
+            log.write("x")
+        return {"mean": train.outcome.mean() * self.share * %s, "rates": train.rates[:2]}
+    def predict(self, state, batch):
+        return state["mean"] + 0 * state["rates"].sum()
+"""
+
+
+@pytest.fixture
+def counted():
+    """Run a cached model, and return its forecasts and the number of fits that were made."""
+    Path("m.py").write_text(COUNTED % 1)
+
+    def run(options="", data=None, **more):
+        Path("fits.log").write_text("")
+        data = rough_market(1, days=30, premiums=False) if data is None else data
+        made = fb.backtest("binance", data=data, models=f"m.py:Mean{options}", **more)
+        assert made.failures == []
+        return made.forecasts, len(Path("fits.log").read_text())
+
+    return run
+
+
+def test_a_rerun_fits_only_at_new_cutoffs_and_equals_a_fresh_run(counted):
+    data = rough_market(1, days=30, premiums=False)
+    earlier = [each.filter(pl.col("time") < 1784592000_000) for each in data]  # by 21 July
+    assert counted(data=earlier)[1] == 2
+    rerun, fits = counted()
+    assert fits == 2
+    assert counted()[1] == 0
+    assert rerun.drop("model").equals(counted(":cache=false")[0].drop("model"))
+
+
+def test_other_data_options_or_code_fit_again(counted):
+    first, fits = counted()
+    data = rough_market(1, days=30, premiums=False)
+    data[0][3, "funding_rate"] = 2e-4
+    assert counted(data=data)[1] == counted(":share=2")[1] == fits
+    Path("m.py").write_text(COUNTED % 3)
+    assert counted()[0]["mean"].to_numpy() == pytest.approx(3 * first["mean"].to_numpy())
+
+
+def test_a_damaged_swapped_or_unwritable_cache_changes_nothing(counted, monkeypatch):
+    first, fits = counted()
+    one, two, three, *_ = fit_cache.folder().iterdir()
+    two.write_bytes(one.read_bytes())
+    one.write_bytes(one.read_bytes()[:-1] + b"!")
+    three.write_bytes(b"")
+    again, refits = counted()
+    assert (again.equals(first), refits) == (True, 3)
+    monkeypatch.setenv(fit_cache.VARIABLE, "m.py")
+    again, refits = counted()
+    assert (again.equals(first), refits >= fits) == (True, True)
+
+
+def test_the_cache_keeps_what_was_used_last(counted, monkeypatch):
+    counted(":share=2")
+    for path in fit_cache.folder().iterdir():
+        os.utime(path, (0, 0))
+    size = sum(path.stat().st_size for path in fit_cache.folder().iterdir())
+    monkeypatch.setattr(fit_cache, "MOST_BYTES", size)
+    counted()
+    assert (counted()[1], counted(":share=2")[1] > 0) == (0, True)
+
+
+def test_a_state_that_would_need_pickle_is_not_cached():
+    Path("m.py").write_text(COUNTED.replace("train.rates[:2]", "len") % 1)
+    run = fb.backtest("gate", sample=True, models=["last", "m.py:Mean"])
+    assert "must be arrays, numbers, text, lists and dicts" in run.failures[0]
