@@ -6,6 +6,7 @@ from .api.compare import compare as compare
 from .api.forecast import Outlook as Outlook
 from .api.forecast import forecast as forecast
 from .api.formatting import format_table as format_table
+from .api.importing import import_data as import_data
 from .api.inventory import list_data as list_data
 from .api.inventory import list_gaps as list_gaps
 from .api.inventory import list_sources as list_sources
@@ -27,7 +28,6 @@ from .api.studies import study_reconstruction as study_reconstruction
 from .api.studies import study_sample_complexity as study_sample_complexity
 from .api.transfer import Transfer as Transfer
 from .data.fetching import fetch as fetch
-from .data.importing import import_data as import_data
 from .distributions.families import Normal as Normal
 from .distributions.families import Point as Point
 from .distributions.families import Quantiles as Quantiles

@@ -8,7 +8,7 @@ from funding_bt.market.validate import vet
 from funding_bt.mechanism.transform import Transform
 from funding_bt.mechanism.venue import load_venue
 from funding_bt.readers.reading import ReadOptions
-from funding_bt.readers.sources import contracts_of, read_pieces
+from funding_bt.readers.sources import contracts_of, read_contracts
 from funding_bt.runs.parts import MemoryPart, Source
 from funding_bt.runs.table import ForecastBlock, TaskKey
 from funding_bt.times import parse_time
@@ -48,7 +48,7 @@ def read(*data, venue="binance", rules=(), notes=None, **options):
     """The validated series in some paths or frames."""
     notes = [] if notes is None else notes
     reading = ReadOptions((load_venue(venue).overridden(rules),), **options)
-    contracts = contracts_of(read_pieces(data, reading, notes), reading.venues)
+    contracts = contracts_of(read_contracts(data, reading, notes), reading.venues)
     declared = "unit" in options
     return [series for each in contracts for series in vet(each, notes, unit_declared=declared)]
 

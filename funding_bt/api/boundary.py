@@ -67,7 +67,7 @@ def in_python_terms(message: str, function: Callable[..., object]) -> str:
     def rewrite(match: re.Match[str]) -> str:
         values: dict[str, list[str]] = {}
         for flag, value in re.findall(r"--([a-z-]+) ?((?:(?! --).)*)", match[1] or match[2]):
-            values.setdefault(flag, []).append(value)
+            values.setdefault(flag, []).append(value.strip('"'))
         return f"`{', '.join(argument(*each) for each in values.items())}`"
 
     def argument(flag: str, values: list[str]) -> str:

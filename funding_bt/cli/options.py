@@ -111,7 +111,7 @@ reading = together(
         multiple=True,
         callback=_columns,
         metavar="ROLE=NAME",
-        help="Name the column for time, rate, premium, symbol, venue, hours or close_time.",
+        help="The column for time, rate, premium, symbol, venue, hours, close_time or a covariate.",
     ),
     click.option(
         "--encoding",

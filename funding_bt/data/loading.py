@@ -1,11 +1,15 @@
 """From a request to validated series: the one way in for backtests, forecasts and studies."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
+from typing import TypeVar
 
-from funding_bt.data.contracts import Loader, Offer, select, stored, stored_identity
+import polars as pl
+
+from funding_bt.data.contracts import GivenCovariates, Loader, select, stored, stored_identity
+from funding_bt.data.covariate_files import read_covariates
 from funding_bt.data.request import DataRequest
 from funding_bt.errors import InputError, counted, listing
 from funding_bt.market.series import Series
@@ -18,10 +22,14 @@ from funding_bt.mechanism.venue import Venue
 from funding_bt.notes import announcing
 from funding_bt.parallel import Executor
 from funding_bt.progress import tracked
-from funding_bt.readers.interpret import Piece
-from funding_bt.readers.reading import ReadOptions
-from funding_bt.readers.sources import read_pieces
+from funding_bt.readers.interpret import SourceRows
+from funding_bt.readers.sources import raise_all, read_contracts
 from funding_bt.scratch import Ref, ScratchStore
+
+Key = tuple[Venue, str]
+Rows = Callable[[], Contract]  # returns a contract's rows before validation
+Check = Callable[[Contract, list[str]], list[Series]]
+Loaded = TypeVar("Loaded")
 
 
 @dataclass
@@ -39,84 +47,104 @@ class Selection:
 
 def load_series(request: DataRequest, executor: Executor) -> tuple[list[Series], list[str]]:
     """Load every series into memory, log the notes, and return any fetch's failures too."""
-    market: list[Series] = []
     with announcing([]) as notes:
         selection = select_contracts(request, executor, ScratchStore(), notes)
-        loaded = executor.map(load_contract, selection.loaders)
-        for series, remarks in tracked(loaded, "Loading contracts", len(selection.loaders)):
-            market += series
-            notes += remarks
-    return market, selection.fetch_failures
+        contracts = load_each(selection.loaders, executor, notes)
+        return [series for listings in contracts for series in listings], selection.fetch_failures
 
 
-def load_contract(loader: Loader) -> tuple[list[Series], list[str]]:
-    """Run a loader, and return the contract's series with the notes on them."""
+def load_each(
+    loaders: Sequence[Callable[[list[str]], Loaded]], executor: Executor, notes: list[str]
+) -> Iterator[Loaded]:
+    """Run each loader as a task, and yield what it loads. One error lists all that fail."""
+    errors, attempts = [], executor.map(_attempt, loaders)
+    for loaded, remarks in tracked(attempts, "Loading contracts", len(loaders)):
+        notes += remarks
+        if isinstance(loaded, InputError):
+            errors.append(str(loaded))
+        else:
+            yield loaded
+    raise_all(errors, "contract")
+
+
+def _attempt(loader: Callable[[list[str]], Loaded]) -> tuple[Loaded | InputError, list[str]]:
     notes: list[str] = []
-    return loader(notes), notes
+    try:
+        return loader(notes), notes
+    except InputError as error:
+        return error.with_traceback(None), notes
 
 
 def select_contracts(
     request: DataRequest, executor: Executor, scratch: ScratchStore, notes: list[str]
 ) -> Selection:
     """Fetch if asked to, and find each contract of the request, in order of venue and symbol."""
-    settings, selection = request.settings, Selection()
-    cure = ""
-    if request.data:
-        offer = _from_files(request, executor, scratch, notes)
-    elif settings.simulation:
-        offer = {
-            (venue, symbol): partial(
-                _prepare,
-                partial(simulate, venue, symbol, settings.simulation),
-                request.until,
-                validate,
-            )
-            for venue in settings.venues()
-            for symbol in sorted(settings.simulation.symbols())
+    settings, venues = request.settings, request.settings.venues()
+    if not (request.data or settings.simulation):
+        return _from_store(request, executor, notes)
+    check: Check = validate
+    if settings.simulation:
+        symbols = sorted(settings.simulation.symbols())
+        rows: dict[Key, Rows] = {
+            (venue, symbol): partial(simulate, venue, symbol, settings.simulation)
+            for venue in venues
+            for symbol in symbols
         }
     else:
-        offer = _from_store(request, selection, notes)
-        cure = " Add to the store with --fetch or `funding-bt import`, or try --sample."
-    notes += _idle_rules(settings.venues(), offer)
-    try:
-        chosen = select(list(offer), settings.symbols)
-    except InputError as error:
-        raise InputError(f"{error}{cure}") from None
-    selection.loaders = [offer[key] for key in chosen]
-    if not (request.data or request.covariates or settings.simulation):
-        selection.identity = stored_identity(Store(store_path(settings.store)), chosen)
-    return selection
+        rows = _from_files(request, executor, scratch, notes)
+        check = partial(vet, unit_declared=settings.unit is not None)
+    chosen = _choose(request, list(rows), notes)
+    covariates = _covariates(request, chosen, executor, notes)
+    return Selection(
+        [
+            partial(
+                _prepare,
+                rows[venue, symbol],
+                covariates.get((venue.name, symbol), {}),
+                request.until,
+                check,
+            )
+            for venue, symbol in chosen
+        ]
+    )
 
 
-def _from_store(request: DataRequest, selection: Selection, notes: list[str]) -> Offer:
+def _from_store(request: DataRequest, executor: Executor, notes: list[str]) -> Selection:
     settings, store = request.settings, Store(store_path(request.settings.store))
-    venues = settings.venues()
+    venues, selection = settings.venues(), Selection()
     if settings.fetch:
         from funding_bt.data.refresh import refresh
 
         selection.fetch_notes, selection.fetch_failures = refresh(request, store)
-    offer = stored(store, venues, until=request.until)
+    offer = stored(store, venues, request.until)
+    held = list(offer)
     if settings.fetch and not (settings.symbols or settings.all_symbols):
-        offer = _only_default_symbols(offer, notes)
-    if not offer:
+        held = _only_default_symbols(held, notes)
+    if not held:
         raise InputError(
             f"The store, {store.root}, has no data for {listing(venue.name for venue in venues)}. "
             "Add --fetch to download it, bring in your own files with `funding-bt import` or "
             "--data, or try the simulated market with --sample."
         )
-    return offer
+    try:
+        chosen = _choose(request, held, notes)
+    except InputError as error:
+        cure = "Add to the store with --fetch or `funding-bt import`, or try --sample."
+        raise InputError(f"{error} {cure}") from None
+    if covariates := _covariates(request, chosen, executor, notes):
+        offer = stored(store, venues, request.until, covariates)
+    else:
+        selection.identity = stored_identity(store, chosen)
+    selection.loaders = [offer[key] for key in chosen]
+    return selection
 
 
-def _only_default_symbols(offer: Offer, notes: list[str]) -> Offer:
+def _only_default_symbols(held: list[Key], notes: list[str]) -> list[Key]:
     """Keep the contracts that a fetch without symbols refreshes, as the others may be old."""
     from funding_bt.data.fetching import DEFAULT_SYMBOLS
 
-    refreshed: Offer = {
-        (venue, symbol): loader
-        for (venue, symbol), loader in offer.items()
-        if symbol in map(venue.symbols.native, DEFAULT_SYMBOLS)
-    }
-    if others := len(offer) - len(refreshed):
+    refreshed = [key for key in held if key[1] in map(key[0].symbols.native, DEFAULT_SYMBOLS)]
+    if others := len(held) - len(refreshed):
         notes.append(
             f"Left out {counted(others, 'stored contract')}: --fetch alone refreshes and runs "
             f"{listing(DEFAULT_SYMBOLS)}. Add --symbol or --all for others."
@@ -126,43 +154,33 @@ def _only_default_symbols(offer: Offer, notes: list[str]) -> Offer:
 
 def _from_files(
     request: DataRequest, executor: Executor, scratch: ScratchStore, notes: list[str]
-) -> Offer:
-    settings, venues = request.settings, request.settings.venues()
-    options = ReadOptions(
-        venues,
-        symbols=settings.symbols,
-        timezone=settings.timezone,
-        unit=settings.unit,
-        columns=settings.columns,
-        encoding=settings.encoding,
-    )
+) -> dict[Key, Rows]:
+    """Read the files and frames into scratch storage, and return how to get each contract's rows."""
+    settings, options = request.settings, request.read_options()
     refs, with_rates = defaultdict(list), set()
-    keep = partial(_put_aside, venues, scratch)
-    for key, has_rates, ref in read_pieces(request.data, options, notes, executor.map, keep):
+    keep = partial(_put_aside, options.venues, scratch)
+    for key, has_rates, ref in read_contracts(request.data, options, notes, executor.map, keep):
         refs[key].append(ref)
         with_rates |= {key} if has_rates else set()
-    check = partial(vet, unit_declared=settings.unit is not None)
-    offer: Offer = {}
-    for key in sorted(refs):
-        venue, symbol = venues[key[0]], key[1]
-        if key in with_rates:
-            offer[venue, symbol] = partial(
-                _prepare, partial(_join, refs[key]), request.until, check
-            )
+    rows: dict[Key, Rows] = {}
+    for number, symbol in sorted(refs):
+        venue = options.venues[number]
+        if (number, symbol) in with_rates:
+            rows[venue, symbol] = partial(_join, refs[number, symbol])
         else:
             notes.append(f"{venue.name} {symbol}: it has premiums but no rates.")
-    if not offer:
+    if not rows:
         raise InputError(
             f"{listing(settings.data, 3)}: no settled rates were found. "
             "Pass the funding history too: premiums alone give nothing to forecast."
         )
-    return offer
+    return rows
 
 
 def _put_aside(
-    venues: Sequence[Venue], scratch: ScratchStore, piece: Piece
+    venues: Sequence[Venue], scratch: ScratchStore, found: SourceRows
 ) -> tuple[tuple[int, str], bool, Ref[Contract]]:
-    contract = piece.contract
+    contract = found.contract
     key = (venues.index(contract.venue), contract.symbol)
     return key, not contract.settlements.is_empty(), scratch.put(contract)
 
@@ -171,22 +189,30 @@ def _join(refs: list[Ref[Contract]]) -> Contract:
     return combine([ref.get() for ref in refs])
 
 
+def _choose(request: DataRequest, held: list[Key], notes: list[str]) -> list[Key]:
+    """Choose the contracts asked for, and note the user's rules whose symbols match none held."""
+    notes += (
+        f"{venue.name}: your rule for {listing(rule.symbols)} matches no contract in the data."
+        for venue in request.settings.venues()
+        for rule in venue.overrides
+        if rule.symbols and not any(rule.covers(name) for at, name in held if at.name == venue.name)
+    )
+    return select(held, request.settings.symbols)
+
+
+def _covariates(
+    request: DataRequest, chosen: list[Key], executor: Executor, notes: list[str]
+) -> GivenCovariates:
+    return read_covariates(request.covariates, request.read_options(), chosen, notes, executor.map)
+
+
 def _prepare(
-    rows: Callable[[], Contract],
+    rows: Rows,
+    covariates: Mapping[str, pl.DataFrame],
     until: int | None,
-    check: Callable[[Contract, list[str]], list[Series]],
+    check: Check,
     notes: list[str],
 ) -> list[Series]:
     """Validate a contract's rows. They are cut first, as later rows help to tell an interval."""
-    return check(rows() if until is None else rows().until(until), notes)
-
-
-def _idle_rules(venues: Sequence[Venue], offer: Offer) -> list[str]:
-    """Name the user's rules whose symbols match nothing, which is usually a typing slip."""
-    return [
-        f"{venue.name}: your rule for {listing(rule.symbols)} matches no contract in the data."
-        for venue in venues
-        for rule in venue.overrides
-        if rule.symbols
-        and not any(rule.covers(name) for at, name in offer if at.name == venue.name)
-    ]
+    contract = rows().with_covariates(covariates)
+    return check(contract if until is None else contract.until(until), notes)

@@ -9,6 +9,7 @@ import msgspec
 from funding_bt.config import Strict
 from funding_bt.market.simulator import Simulation
 from funding_bt.mechanism.venue import Rule, Venue, load_venue, named_venues
+from funding_bt.readers.reading import ReadOptions
 
 Rules = dict[str, tuple[Rule, ...]]
 
@@ -61,3 +62,16 @@ class DataRequest:
     warm_up: int = 0
     until: int | None = None
     current: bool = False
+
+    def read_options(self) -> ReadOptions:
+        """Return what the user said about their files."""
+        settings = self.settings
+        return ReadOptions(
+            settings.venues(),
+            symbols=settings.symbols,
+            timezone=settings.timezone,
+            unit=settings.unit,
+            columns=settings.columns,
+            encoding=settings.encoding,
+            covariates=tuple(self.covariates),
+        )

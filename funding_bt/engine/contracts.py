@@ -11,14 +11,13 @@ import numpy as np
 from funding_bt import times
 from funding_bt.arrays import Ints
 from funding_bt.data.contracts import Loader
-from funding_bt.data.loading import load_contract
+from funding_bt.data.loading import load_each
 from funding_bt.engine.job import Job
 from funding_bt.market.series import Series
 from funding_bt.mechanism.symbols import asset_of
 from funding_bt.mechanism.terms import DatedRules
 from funding_bt.mechanism.venue import KERNELS
 from funding_bt.parallel import Executor
-from funding_bt.progress import tracked
 from funding_bt.runs.manifest import SeriesRecord
 from funding_bt.scratch import Ref
 from funding_bt.times import HOUR, format_duration, iso_time
@@ -77,11 +76,9 @@ def load_contracts(
     loaders: Sequence[Loader], job: Job, executor: Executor, notes: list[str]
 ) -> Market:
     """Load each contract in a task of its own. What they have to say is added to `notes`."""
-    market, loaded = Market(), executor.map(partial(_load, job), loaders)
-    for found, remarks in tracked(loaded, "Loading contracts", len(loaders)):
-        notes += remarks
-        if found is not None:
-            market.add(*found)
+    market, tasks = Market(), [partial(_load, job, loader) for loader in loaders]
+    for found in filter(None, load_each(tasks, executor, notes)):
+        market.add(*found)
     return market
 
 
@@ -101,17 +98,16 @@ def plan_contract(listings: list[Series], job: Job) -> tuple[LoadedContract, Int
     return contract, origins
 
 
-def _load(job: Job, loader: Loader) -> tuple[tuple[LoadedContract, Ints] | None, list[str]]:
-    listings, notes = load_contract(loader)
-    if not listings:
-        return None, notes
+def _load(job: Job, loader: Loader, notes: list[str]) -> tuple[LoadedContract, Ints] | None:
+    if not (listings := loader(notes)):
+        return None
     # Described first, so that the terms and integrals that this computes are stored too.
     records = [describe(series, relisted=series is not listings[-1]) for series in listings]
     rules = hashlib.sha256(msgspec.json.encode(listings[-1].venue.snapshots))
     for series in listings:
         rules.update(series.follows.data)
     contract, origins = plan_contract(listings, job)
-    return (replace(contract, records=records, rules=rules.hexdigest()), origins), notes
+    return replace(contract, records=records, rules=rules.hexdigest()), origins
 
 
 def describe(series: Series, *, relisted: bool = False) -> SeriesRecord:

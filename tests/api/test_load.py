@@ -1,8 +1,9 @@
 import numpy as np
+import polars as pl
 import pytest
 from builders import BP, HOUR, START, bars, settlements
 
-from funding_bt import InputError, load
+from funding_bt import InputError, import_data, load
 
 
 def test_rates_come_sorted_with_their_intervals_and_gaps():
@@ -25,3 +26,21 @@ def test_premiums_are_stamped_at_their_close():
 def test_a_table_that_is_not_there(table, cure):
     with pytest.raises(InputError, match=cure):
         load("binance", table, data=settlements([0, 8]))
+
+
+@pytest.mark.parametrize("stored", [False, True])
+def test_a_covariate_is_known_at_its_bars_close(stored):
+    rates = settlements([0, 8])
+    candles = pl.DataFrame(
+        {"time": START + np.arange(3) * HOUR, "symbol": "BTC", "close": [7, 8, 9]}
+    )
+    source = {} if stored and import_data(rates, "binance") else {"data": rates}
+    prices = load("binance", "price", covariates={"price": candles}, **source)
+    assert prices["time"].dt.epoch("s").to_list() == [START + h * HOUR for h in (1, 2, 3)]
+    assert prices["value"].to_list() == [7, 8, 9]
+
+
+def test_one_error_lists_every_bad_contract():
+    in_percent = [settlements(np.arange(30) * 8, 100, symbol) for symbol in ("AAA", "BBB")]
+    with pytest.raises(InputError, match=r"(?s)2 contracts.*AAAUSDT.*BBBUSDT"):
+        load("binance", data=in_percent)
