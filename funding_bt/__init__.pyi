@@ -42,3 +42,6 @@ from .models.interface import Model as Model
 from .models.interface import Pool as Pool
 from .models.interface import Targets as Targets
 from .version import __version__ as __version__
+from .api.pnl import Books as Books
+from .api.pnl import open_pnl as open_pnl
+from .api.pnl import pnl as pnl

@@ -19,6 +19,7 @@ from funding_bt.cli.forecast import forecast
 from funding_bt.cli.importing import import_
 from funding_bt.cli.leaderboard import leaderboard
 from funding_bt.cli.models import models
+from funding_bt.cli.pnl import pnl
 from funding_bt.cli.report import report
 from funding_bt.cli.study import study
 
@@ -86,6 +87,7 @@ for command in (
     import_,
     leaderboard,
     models,
+    pnl,
     report,
     study,
 ):

@@ -155,7 +155,7 @@ def _only_default_symbols(held: list[Key], notes: list[str]) -> list[Key]:
 def _from_files(
     request: DataRequest, executor: Executor, scratch: ScratchStore, notes: list[str]
 ) -> dict[Key, Rows]:
-    """Read the files and frames into scratch storage, and return how to get each contract's rows."""
+    """Read the files and frames into scratch storage, and say how to get each contract's rows."""
     settings, options = request.settings, request.read_options()
     refs, with_rates = defaultdict(list), set()
     keep = partial(_put_aside, options.venues, scratch)

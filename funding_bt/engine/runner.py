@@ -5,11 +5,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import groupby
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
+from funding_bt.arrays import Floats, Ints
 from funding_bt.engine.batches import Batch, group_contracts, split
 from funding_bt.engine.contracts import Market, plan_contract
 from funding_bt.engine.job import Job
@@ -45,12 +46,28 @@ class SeriesKey(NamedTuple):
         return cls(series.venue.name, series.symbol, int(series.time[0]))
 
 
+class Means(NamedTuple):
+    """The means of one model's forecasts of one series, at some of a book's decisions."""
+
+    model: str
+    key: SeriesKey
+    decisions: Ints
+    value: Floats
+
+    @classmethod
+    def of(cls, series: Series, plan: Plan, block: TableBlock) -> "Means":
+        assert plan.decisions is not None
+        made = np.isin(plan.targets.origin, block.origin)
+        means = block.mean[block.origin.searchsorted(plan.targets.origin[made])]
+        return cls(block.model, SeriesKey.of(series), plan.decisions[made], means)
+
+
 @dataclass
 class Results:
     """What a job made, in the order of the market's series.
 
     A job in memory fills `parts`. One with staging fills `files`, with each part's checksum, and
-    `score_sums`. One with `keep` fills only `kept`. `origins_without_bars` counts, by lead, the
+    `score_sums`. A book's fills only `means`. `origins_without_bars` counts, by lead, the
     origins at which a lead told nothing.
     """
 
@@ -58,7 +75,7 @@ class Results:
     origins_without_bars: Counter[tuple[SeriesKey, str]] = field(default_factory=Counter)
     pools: list[PoolRecord] = field(default_factory=list)
     parts: list[list[TableBlock]] = field(default_factory=list)
-    kept: list[Any] = field(default_factory=list)
+    means: list[Means] = field(default_factory=list)
     files: dict[str, str] = field(default_factory=dict)
     score_sums: list[ScoreSums] = field(default_factory=list)
 
@@ -81,7 +98,7 @@ class Results:
                 self.record(key, model, record)
         self.origins_without_bars.update(other.origins_without_bars)
         self.parts += other.parts
-        self.kept += other.kept
+        self.means += other.means
         self.files |= other.files
         self.score_sums += other.score_sums
 
@@ -121,8 +138,8 @@ def _run_batch(job: Job, pools: Pools, numbered: tuple[int, Batch]) -> Results:
             forecast = predict(series, plan.targets, model, pool)
             block, record = to_block(series, plan, regime, name, model.span, forecast)
             results.record(SeriesKey.of(series), name, record)
-            if job.keep is not None:
-                results.kept.append(job.keep(series, plan, block))
+            if job.means_only:
+                results.means.append(Means.of(series, plan, block))
             elif len(block):
                 blocks.append(block)
     for series, plan in plans:
