@@ -8,7 +8,7 @@ by far more than repeating the same call does.
 
 import time
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
@@ -22,7 +22,6 @@ from funding_bt.arrays import Floats, Ints
 from funding_bt.engine.contracts import LoadedContract, Market
 from funding_bt.engine.job import Job
 from funding_bt.engine.leak_replay import Asked, Change, Replay, aligned, figures_of, rewritten
-from funding_bt.engine.schedule import ForecastSpec
 from funding_bt.engine.training import Training
 from funding_bt.market.series import Series
 from funding_bt.mechanism.symbols import asset_of
@@ -51,7 +50,7 @@ class Sighting(NamedTuple):
 
     model: str
     contract: tuple[str, str]
-    spec: ForecastSpec
+    lead_and_horizon: tuple[int, int]  # in seconds, and zero where there is none
     origin: Ints
     figures: Floats
 
@@ -63,15 +62,13 @@ class Watchlist:
     models: frozenset[str]
     contracts: frozenset[tuple[str, str]]
 
-    def sightings(self, blocks: Iterable[ForecastBlock]) -> Iterator[Sighting]:
-        for block in blocks:
-            key = block.task_key
-            if block.model in self.models and key[:2] in self.contracts:
-                seconds = (
-                    round(each * HOUR) or None for each in (key.lead_hours, key.horizon_hours)
-                )
-                spec = ForecastSpec(*seconds)
-                yield Sighting(block.model, key[:2], spec, block.origin, figures_of(block))
+    def sightings(self, block: ForecastBlock) -> list[Sighting]:
+        """Return what the check needs of a block, which for most is nothing."""
+        key = block.task_key
+        if block.model not in self.models or key[:2] not in self.contracts or not len(block):
+            return []
+        asked = (round(key.lead_hours * HOUR), round(key.horizon_hours * HOUR))
+        return [Sighting(block.model, key[:2], asked, block.origin, figures_of(block))]
 
 
 class LeakCheck:
@@ -106,11 +103,13 @@ class LeakCheck:
     def _subjects(self, listings: list[Series], seen: list[Sighting]) -> Iterator["_Subject"]:
         by_task = defaultdict(list)
         for sighting in seen:
-            by_task[sighting.contract, sighting.spec].append((sighting.origin, sighting.figures))
+            task = sighting.contract + sighting.lead_and_horizon
+            by_task[task].append((sighting.origin, sighting.figures))
         for spec in self._job.specs:
             for series in listings:
-                if parts := by_task.get(((series.venue.name, series.symbol), spec)):
-                    targets = self._job.schedule.plan(series, spec).targets
+                targets = self._job.schedule.plan(series, spec).targets
+                task = (series.venue.name, series.symbol, targets.lead or 0, targets.horizon or 0)
+                if parts := by_task.get(task):
                     made_at, figures = map(np.concatenate, zip(*parts, strict=True))
                     figures = aligned(targets.origin, made_at, figures)
                     if not np.isnan(figures).all():

@@ -160,5 +160,5 @@ class _Task:
             yield fit
 
     def _stored(self, state: Any) -> Ref[Any]:
-        """Store a copy, or a model that refits one object would have its last fit at every cutoff."""
+        """Store a copy, or a model that refits one object would have one fit for all cutoffs."""
         return self.scratch.put(state if self.scratch.folder else copy.deepcopy(state))

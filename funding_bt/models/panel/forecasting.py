@@ -89,9 +89,8 @@ def _unmade(size: int, reason: Skip, error: str | None = None) -> Forecast:
 def _joined(parts: Sequence[Targets]) -> Targets:
     """Join targets that share a lead and a horizon. Their origins no longer ascend."""
     tables = (
-        (each.origin, each.time, each.hours, each.terms.linear, each.terms.uses_premium)
-        + each.terms.transform
-        for each in parts
+        (each.origin, each.time, each.hours, terms.linear, terms.uses_premium, *terms.transform)
+        for each, terms in ((each, each.terms) for each in parts)
     )
     origin, time, hours, linear, uses_premium, *g = map(np.concatenate, zip(*tables, strict=True))
     terms = Terms(Transform(*g), linear, uses_premium)

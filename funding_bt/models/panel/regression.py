@@ -41,8 +41,8 @@ class Regressor(PanelModel, frozen=True):
     """A scikit-learn regressor, trained across contracts on `PanelBatch.features`.
 
     A bare regressor may be given as a model too. Wrap it in this class to set options. Its
-    quantiles are its forecast plus the quantiles of its errors on the latest quarter of the training
-    set, when fitted on the rows before. It is then fitted on all the rows.
+    quantiles are its forecast plus the quantiles of its errors on the latest quarter of the
+    training set, when fitted on the rows before. It is then fitted on all the rows.
 
     Parameters
     ----------
