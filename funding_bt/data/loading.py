@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import TypeVar
 
@@ -214,5 +214,5 @@ def _prepare(
     notes: list[str],
 ) -> list[Series]:
     """Validate a contract's rows. They are cut first, as later rows help to tell an interval."""
-    contract = rows().with_covariates(covariates)
+    contract = replace(rows(), covariates=covariates)
     return check(contract if until is None else contract.until(until), notes)
