@@ -12,7 +12,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import chain, groupby, zip_longest
+from itertools import chain, groupby, product, zip_longest
 from typing import NamedTuple
 
 import numpy as np
@@ -105,15 +105,18 @@ class LeakCheck:
         for sighting in seen:
             task = sighting.contract + sighting.lead_and_horizon
             by_task[task].append((sighting.origin, sighting.figures))
-        for spec in self._job.specs:
-            for series in listings:
-                targets = self._job.schedule.plan(series, spec).targets
-                task = (series.venue.name, series.symbol, targets.lead or 0, targets.horizon or 0)
-                if parts := by_task.get(task):
-                    made_at, figures = map(np.concatenate, zip(*parts, strict=True))
-                    figures = aligned(targets.origin, made_at, figures)
+        for series, spec in product(listings, self._job.specs):
+            for shown, plan in self._job.schedule.plans(series, spec):
+                task = (series.venue.name, series.symbol, *_lead_and_horizon(plan.targets))
+                if shown is series and task in by_task:  # a cut series has no future to show
+                    made_at, figures = map(np.concatenate, zip(*by_task[task], strict=True))
+                    figures = aligned(plan.targets.origin, made_at, figures)
                     if not np.isnan(figures).all():
-                        yield _Subject(series, targets, figures)
+                        yield _Subject(series, plan.targets, figures)
+
+
+def _lead_and_horizon(targets: Targets) -> tuple[int, int]:
+    return targets.lead or 0, targets.horizon or 0
 
 
 class _Subject(NamedTuple):
@@ -143,8 +146,10 @@ class _Trial:
         """
         budget = max(_LEAST_SECONDS, _TIME_SHARE * seconds)
         deadline = time.monotonic() + budget
-        by_spec = groupby(self.subjects, lambda each: (each.targets.lead, each.targets.horizon))
-        probes = [_probes(list(subjects)) for _, subjects in by_spec]
+        by_spec = defaultdict(list)
+        for subject in self.subjects:
+            by_spec[_lead_and_horizon(subject.targets)].append(subject)
+        probes = list(map(_probes, by_spec.values()))
         # A refit shows what fits at later cutoffs left behind, at about the cost of one of them.
         fits = (
             len(self.replay.training.fits.get(self.replay.name, ())) if self.replay.training else 0

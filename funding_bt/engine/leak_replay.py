@@ -37,8 +37,8 @@ def figures_of(block: ForecastBlock) -> Floats:
 def aligned(origins: Ints, made_at: Ints, figures: Floats) -> Floats:
     """Return the figures of the forecasts made at `origins`, and NaN where none was."""
     rows = np.full((len(origins), figures.shape[1]), np.nan)
-    _, wanted, made = np.intersect1d(origins, made_at, assume_unique=True, return_indices=True)
-    rows[wanted] = figures[made]
+    order, made = np.argsort(made_at, kind="stable"), np.isin(origins, made_at)
+    rows[made] = figures[order[made_at[order].searchsorted(origins[made])]]
     return rows
 
 
@@ -62,6 +62,7 @@ def rewritten(series: Series, moment: int, shift: float, *, retime: bool = False
         series,
         time=time,
         hours=hours,
+        first_seen={at: seen for at, seen in series.first_seen.items() if at <= moment},
         rate=made_up(series.time, series.rate),
         bars=tuple(
             bars._replace(premium=made_up(bars.close, bars.premium)) for bars in series.bars

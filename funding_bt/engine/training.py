@@ -75,9 +75,10 @@ def _fits_needed(
 ) -> dict[str, set[FitKey]]:
     needed = {name: set[FitKey]() for name in panels}
     for series in market:
-        for targets in (job.schedule.plan(series, spec).targets for spec in job.specs):
-            for name, panel in panels.items():
-                needed[name].update(key for key, _ in rows_by_fit(targets, panel) if panel.learns)
+        plans = [plan for spec in job.specs for _, plan in job.schedule.plans(series, spec)]
+        for name, panel in panels.items():
+            for plan in plans if panel.learns else ():
+                needed[name].update(key for key, _ in rows_by_fit(plan.targets, panel))
     return needed
 
 

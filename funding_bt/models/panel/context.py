@@ -12,10 +12,11 @@ from funding_bt.market.series import Series
 from funding_bt.mechanism.assets import Asset, identify, price_gaps, same_asset
 from funding_bt.models.cross_section import CrossSection
 from funding_bt.scratch import Ref
-from funding_bt.times import HOUR
+from funding_bt.times import DAY, HOUR
 
 # Rates are summed as whole multiples of this, so that the order of the contracts changes no bit.
 _UNIT = 2.0**-44
+_LONGEST_INTERVAL = DAY
 
 
 class Listing(NamedTuple):
@@ -46,12 +47,12 @@ class MarketContext:
         identities, places, names = [], [], set[str]()
         for ref in contracts:
             for index, series in enumerate(ref.get()):
-                hours = np.arange(series.time[0], series.time[-1] + series.hours[-1] * HOUR, HOUR)
+                hours = np.arange(series.time[0], series.time[-1] + _LONGEST_INTERVAL, HOUR)
                 rates = latest_rates(series, hours)
                 known = ~np.isnan(rates)
                 venue = series.venue.name
                 sections[venue].add(series.symbol, hours[known], np.round(rates[known] / _UNIT))
-                spans[venue] += [hours[0], hours[-1]]
+                spans[venue] += [hours[0], hours[known][-1]]
                 identities.append((series.venue, series.symbol, int(series.time[-1])))
                 places.append((_key(series), ref, index))
                 names.update(series.covariates)
@@ -102,6 +103,8 @@ def latest_rates(series: Series, moments: Ints) -> Floats:
     """Return the last rate settled by each moment, per hour. It is NaN once an interval old."""
     latest = np.searchsorted(series.time, moments, side="right") - 1
     hours = series.hours[latest]
+    for time, (first_seen, _) in series.first_seen.items():  # later rows revised its interval
+        hours[series.time[latest] == time] = first_seen
     fresh = (latest >= 0) & (moments - series.time[latest] < hours * HOUR)
     return np.where(fresh, series.rate[latest] / hours, np.nan)
 
