@@ -1,1 +1,1 @@
-"""Turning outside data into market tables: a module a venue, and readers for users' files."""
+"""Downloading from the venues: one module for each, over the shared code in `remote`."""

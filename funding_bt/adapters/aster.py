@@ -1,24 +1,29 @@
-"""Aster, whose API copies Binance's."""
+"""The adapter for Aster, whose API copies Binance's."""
 
+from collections.abc import Mapping
 from typing import Any, ClassVar
 
 from funding_bt.adapters.binance import Binance
-from funding_bt.adapters.remote.adapter import ArchiveSpec, number
+from funding_bt.adapters.remote.adapter import ArchiveSpec, eight_hour_interest, number
+from funding_bt.adapters.remote.underlying import underlying_kind
 
 
 class Aster(Binance):
     archives: ClassVar[tuple[ArchiveSpec, ...]] = ()
-    archive_terms: ClassVar[str] = ""
+    archive_index: ClassVar[str] = ""
+    archive_licence: ClassVar[str] = ""
     funding_weight: ClassVar[int] = 1
 
-    def terms(self, row: dict[str, Any]) -> dict[str, float | None]:
-        interest, hours = number(row.get("interestRate")), number(row.get("fundingIntervalHours"))
-        # Its documented 4h example is 0.00005, so the interest seems to be for one interval. The
-        # usual 8h figure is taken as it stands, which is right on either reading.
-        if interest and hours and interest != 0.0001:
-            interest *= 8 / hours
+    def terms(self, row: Mapping[str, Any]) -> dict[str, Any]:
+        # Stocks also have the type COIN here. Their subtypes, and a symbolType of 1, mark them.
+        kinds = [underlying_kind(word) for word in row.get("underlyingSubType") or ()]
+        if not number(row.get("symbolType")):
+            kinds.append(underlying_kind(row.get("underlyingType")))
         return {
-            "interest": interest,
+            "interest": eight_hour_interest(
+                number(row.get("interestRate")), number(row.get("fundingIntervalHours"))
+            ),
             "cap": number(row.get("fundingFeeCap")),
             "floor": number(row.get("fundingFeeFloor")),
+            "underlying": next(filter(None, kinds), None),
         }

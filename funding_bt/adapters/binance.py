@@ -1,31 +1,61 @@
-"""Binance USD-M futures."""
+"""The adapter for Binance's USD-M futures."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any, ClassVar
+from xml.etree import ElementTree
 
 import polars as pl
 
-from funding_bt.adapters.remote.adapter import Adapter, ArchiveSpec, Feed, number, rows, seconds
+from funding_bt.adapters.remote.adapter import (
+    Adapter,
+    ArchiveSpec,
+    Feed,
+    Listings,
+    Table,
+    number,
+    read_listings,
+    rows,
+    seconds,
+)
+from funding_bt.adapters.remote.client import Client, NotListed, Reply, Transient, require_success
+from funding_bt.adapters.remote.underlying import underlying_kind
 from funding_bt.market.store.snapshots import Listing
-from funding_bt.times import MINUTE
+from funding_bt.times import HOUR, MINUTE
 
-_FILES = "/data/futures/um"
-_BARS = "premiumIndexKlines/{symbol}/1m/{symbol}-1m"
-_RATES = "fundingRate/{symbol}/{symbol}-fundingRate"
+_FILES = "data/futures/um"
+_RATES = f"{_FILES}/monthly/fundingRate/"
 _NEVER = 4_000_000_000  # perpetuals are given a delivery date in 2100
+_TRY_AGAIN = {-1000, -1001, -1003, -1006, -1007, -1008}  # internal faults, timeouts and overload
+_NOT_LISTED = {-1121, -1122}  # an unknown symbol, and one that is not trading
+
+
+def _candle_files(table: Table, folder: str, interval: str, width: int) -> list[ArchiveSpec]:
+    stem = f"{folder}/{{symbol}}/{interval}/{{symbol}}-{interval}"
+    return [
+        ArchiveSpec(table, "month", f"/{_FILES}/monthly/{stem}-{{day:%Y-%m}}.zip", True, width),
+        ArchiveSpec(table, "day", f"/{_FILES}/daily/{stem}-{{day:%Y-%m-%d}}.zip", True, width),
+    ]
 
 
 class Binance(Adapter):
+    data_key: ClassVar[str] = "symbols"
+    drops_delisted: ClassVar[bool] = True
+    serves_unlisted: ClassVar[bool] = True
+    settles_after_delisting: ClassVar[bool] = True
     archives: ClassVar[tuple[ArchiveSpec, ...]] = (
-        ArchiveSpec("settlements", "month", f"{_FILES}/monthly/{_RATES}-{{day:%Y-%m}}.zip", True),
         ArchiveSpec(
-            "premiums", "month", f"{_FILES}/monthly/{_BARS}-{{day:%Y-%m}}.zip", True, MINUTE
+            "settlements",
+            "month",
+            f"/{_RATES}{{symbol}}/{{symbol}}-fundingRate-{{day:%Y-%m}}.zip",
+            checksum=True,
         ),
-        ArchiveSpec(
-            "premiums", "day", f"{_FILES}/daily/{_BARS}-{{day:%Y-%m-%d}}.zip", True, MINUTE
-        ),
+        *_candle_files("premiums", "premiumIndexKlines", "1m", MINUTE),
+        *_candle_files("price", "klines", "1h", HOUR),
+        *_candle_files("spot", "indexPriceKlines", "1h", HOUR),
     )
-    archive_terms: ClassVar[str] = (
+    archive_index: ClassVar[str] = "https://s3-ap-northeast-1.amazonaws.com"
+    archive_licence: ClassVar[str] = (
         "Binance's archive is licensed CC BY-NC-SA 4.0, which forbids commercial use, live trading "
         "included, of it and of what is derived from it. Its rows are stored with the source "
         "'binance archive'."
@@ -34,40 +64,71 @@ class Binance(Adapter):
     # The funding endpoints allow 100 calls a minute of their own: a 24th of the general budget.
     funding_weight: ClassVar[int] = 24
 
-    def contracts(self, wanted: Sequence[str] | None) -> list[Listing]:
-        symbols = self.call("/fapi/v1/exchangeInfo")["symbols"]
-        adjusted = self.call("/fapi/v1/fundingInfo", self.funding_weight)
-        terms = {row["symbol"]: row for row in adjusted}
-        quotes = {row["symbol"]: row for row in self.call("/fapi/v1/premiumIndex", 10)}
-        listings = []
-        for row in symbols:
-            if row["contractType"].endswith("PERPETUAL"):
-                own = quotes.get(row["symbol"], {}) | terms.get(row["symbol"], {})
-                delivery = seconds(row.get("deliveryDate"), 1000)
-                listings.append(
-                    Listing(
-                        row["symbol"],
-                        live=row["status"] == "TRADING",
-                        listed=seconds(row.get("onboardDate"), 1000),
-                        delisted=delivery if delivery and delivery < _NEVER else None,
-                        hours=number(own.get("fundingIntervalHours")),
-                        **self.terms(own),
-                    )
-                )
-        return listings
+    def check(self, body: Mapping[str, Any]) -> None:
+        code = body.get("code")
+        if code in _TRY_AGAIN or code in _NOT_LISTED:
+            message = f"error {code} {body.get('msg')!r}"
+            raise Transient(message) if code in _TRY_AGAIN else NotListed(message)
 
-    def terms(self, row: dict[str, Any]) -> dict[str, float | None]:
+    def contracts(self, wanted: Sequence[str] | None) -> Listings:
+        symbols = self.call("/fapi/v1/exchangeInfo")["symbols"]
+        funding = self.call("/fapi/v1/fundingInfo", self.funding_weight)
+        details: dict[str, dict[str, Any]] = {}
+        for row in (*self.call("/fapi/v1/premiumIndex", 10), *funding):
+            details.setdefault(row.get("symbol"), {}).update(row)
+        # Dated futures have a type such as CURRENT_QUARTER. A pending perpetual may have none.
+        perpetuals = (
+            details.get(row.get("symbol"), {}) | row
+            for row in symbols
+            if (row.get("contractType") or "PERPETUAL").endswith("PERPETUAL")
+        )
+        return read_listings(perpetuals, "symbol", self._listing)
+
+    def terms(self, row: Mapping[str, Any]) -> dict[str, Any]:
+        """Read the fields of a listing in which Binance and its copies differ."""
         return {
             "interest": number(row.get("interestRate")),
             "cap": number(row.get("adjustedFundingRateCap")),
             "floor": number(row.get("adjustedFundingRateFloor")),
+            "underlying": underlying_kind(row.get("underlyingType")),
         }
 
     def feeds(self) -> list[Feed]:
+        premiums = partial(self._candles, "premiumIndexKlines", "symbol", "1m", "premium")
+        prices = partial(self._candles, "klines", "symbol", "1h", "value")
+        index = partial(self._candles, "indexPriceKlines", "pair", "1h", "value")
         return [
-            Feed(self._settlements, "settlement", "oldest", 1000),
-            Feed(self._premiums, "open", "oldest", 1000),
+            Feed("settlements", self._settlements, "settlement", "oldest", 1000),
+            Feed("premiums", premiums, "open", "oldest", 1000),
+            Feed("price", prices, "open", "oldest", 1000),
+            Feed("spot", index, "open", "oldest", 1000),
         ]
+
+    def archived_symbols(self, index: Client) -> list[str]:
+        folders: list[str] = []
+        while True:
+            query = {"delimiter": "/", "prefix": _RATES, "marker": max(folders, default="")}
+            page = index.request("/data.binance.vision", _read_xml, params=query)
+            found = {each.text or "" for each in page.iterfind("{*}CommonPrefixes/{*}Prefix")}
+            folders += (new := found.difference(folders))
+            if not new or page.findtext("{*}IsTruncated") != "true":
+                break
+        names = (folder.removeprefix(_RATES).rstrip("/") for folder in sorted(folders))
+        # Folders such as ICPUSDT_SETTLED are not symbols.
+        return [name for name in names if name.isalnum() and "SETTLED" not in name]
+
+    def _listing(self, row: Mapping[str, Any]) -> Listing | None:
+        if row["status"] == "PENDING_TRADING":
+            return None
+        delivery = seconds(row.get("deliveryDate"), 1000)
+        return Listing(
+            row["symbol"],
+            live=row["status"] == "TRADING",
+            listed=seconds(row.get("onboardDate"), 1000),
+            delisted=delivery if delivery and delivery < _NEVER else None,
+            hours=number(row.get("fundingIntervalHours")),
+            **self.terms(row),
+        )
 
     def _settlements(self, symbol: str, first: int, last: int) -> pl.DataFrame:
         bounds = {"symbol": symbol, "startTime": first, "endTime": last, "limit": 1000}
@@ -76,8 +137,21 @@ class Binance(Adapter):
         regular = (row for row in page if row.get("rateType") != "Special")
         return rows(regular, "fundingTime", rate="fundingRate")
 
-    def _premiums(self, symbol: str, first: int, last: int) -> pl.DataFrame:
+    def _candles(
+        self, path: str, key: str, interval: str, column: str, symbol: str, first: int, last: int
+    ) -> pl.DataFrame:
         # 1,000 bars weigh 5 and 1,500 weigh 10, so the smaller page goes further.
-        bounds = {"symbol": symbol, "startTime": first, "endTime": last, "limit": 1000}
-        page = self.call("/fapi/v1/premiumIndexKlines", 5, interval="1m", **bounds)
-        return rows(page, 0, premium=4)
+        bounds = {key: symbol, "startTime": first, "endTime": last, "limit": 1000}
+        page = self.call(f"/fapi/v1/{path}", 5, interval=interval, **bounds)
+        return rows(page, 0, 1, **{column: 4})
+
+
+def _read_xml(reply: Reply) -> ElementTree.Element:
+    require_success(reply)
+    try:
+        page = ElementTree.fromstring(reply.content)
+    except ElementTree.ParseError:
+        page = None
+    if page is None or not page.tag.endswith("ListBucketResult"):
+        raise Transient(f"the archive's listing is {reply.excerpt()!r}")
+    return page

@@ -1,16 +1,25 @@
-"""Hyperliquid. Each settlement carries its hour's premium."""
+"""The adapter for Hyperliquid, where each settlement carries its hour's premium."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
 import polars as pl
 
-from funding_bt.adapters.remote.adapter import Adapter, Feed, number, rows
+from funding_bt.adapters.remote.adapter import (
+    Adapter,
+    Feed,
+    Listings,
+    Table,
+    number,
+    read_listings,
+    rows,
+)
 from funding_bt.market.store.snapshots import Listing
 
 _WEIGHT = 20
-_PAGE_ROWS = 500
-_ROWS_A_WEIGHT = 20
+_PAGE_RATES, _RATES_A_WEIGHT = 500, 20
+_PAGE_CANDLES, _CANDLES_A_WEIGHT = 5000, 60
+_HOUR_MS = 3_600_000
 _DEX_TERMS = {
     "interest": "assetToFundingInterestRate",
     "dead_zone": "assetToFundingClamp",
@@ -19,29 +28,52 @@ _DEX_TERMS = {
 
 
 class Hyperliquid(Adapter):
+    # There is no endpoint for the history of the oracle price, so there is no `spot`.
+    tables: ClassVar[tuple[Table, ...]] = ("settlements", "price")
     posts: ClassVar[bool] = True
+    data_key: ClassVar[str] = "universe"
 
-    def contracts(self, wanted: Sequence[str] | None) -> list[Listing]:
-        listings = list(self._universe({}))
+    def contracts(self, wanted: Sequence[str] | None) -> Listings:
+        listings = self._universe({})
         if wanted is None or any(":" in symbol for symbol in wanted):
             for dex in filter(None, self._info("perpDexs")):
-                if wanted is None or any(each.startswith(f"{dex['name']}:") for each in wanted):
-                    listings += self._universe(dex)
+                if self.would_list(f"{dex['name']}:", wanted):
+                    listings |= self._universe(dex)
         return listings
 
+    def would_list(self, symbol: str, wanted: Sequence[str] | None) -> bool:
+        # Each builder-deployed market, as in xyz:TSLA, has a list that costs a request.
+        dex, colon, _ = symbol.partition(":")
+        return wanted is None or not colon or any(each.startswith(f"{dex}:") for each in wanted)
+
     def feeds(self) -> list[Feed]:
-        return [Feed(self._settlements, "settlement", "oldest", _PAGE_ROWS)]
+        return [
+            Feed("settlements", self._settlements, "settlement", "oldest", _PAGE_RATES),
+            Feed("price", self._prices, "open", "unknown", _PAGE_CANDLES),
+        ]
 
     def _info(self, kind: str, weight: float = _WEIGHT, **arguments: Any) -> Any:
         return self.call("/info", weight, type=kind, **arguments)
 
-    def _universe(self, dex: dict[str, Any]) -> Iterator[Listing]:
-        terms = {key: dict(dex.get(field) or ()) for key, field in _DEX_TERMS.items()}
-        for coin in self._info("meta", **({"dex": dex["name"]} if dex else {}))["universe"]:
-            own: dict[str, Any] = {key: number(by.get(coin["name"])) for key, by in terms.items()}
-            yield Listing(coin["name"], live=not coin.get("isDelisted"), hours=1.0, **own)
+    def _universe(self, dex: Mapping[str, Any]) -> Listings:
+        by_coin = {key: dict(dex.get(field) or ()) for key, field in _DEX_TERMS.items()}
+
+        def listing(coin: Mapping[str, Any]) -> Listing:
+            name = coin["name"]
+            terms: dict[str, Any] = {key: number(each.get(name)) for key, each in by_coin.items()}
+            # The main market lists only coins. The others do not say what they list.
+            terms["underlying"] = None if dex else "coin"
+            return Listing(name, live=not coin.get("isDelisted"), hours=1.0, **terms)
+
+        meta = self._info("meta", **({"dex": dex["name"]} if dex else {}))
+        return read_listings(meta["universe"], "name", listing)
 
     def _settlements(self, symbol: str, first: int, last: int) -> pl.DataFrame:
-        weight = _WEIGHT + min(_PAGE_ROWS, (last - first) / 3_600_000) / _ROWS_A_WEIGHT
+        weight = _WEIGHT + min(_PAGE_RATES, (last - first) / _HOUR_MS) / _RATES_A_WEIGHT
         page = self._info("fundingHistory", weight, coin=symbol, startTime=first, endTime=last)
         return rows(page, "time", rate="fundingRate", premium="premium")
+
+    def _prices(self, symbol: str, first: int, last: int) -> pl.DataFrame:
+        weight = _WEIGHT + min(_PAGE_CANDLES, (last - first) / _HOUR_MS) / _CANDLES_A_WEIGHT
+        query = {"coin": symbol, "interval": "1h", "startTime": first, "endTime": last}
+        return rows(self._info("candleSnapshot", weight, req=query), "t", value="c")

@@ -1,63 +1,112 @@
-"""OKX swaps. Errors come inside HTTP 200, and both cursors are exclusive."""
+"""The adapter for OKX's swaps. Its errors come inside HTTP 200, and both cursors are exclusive."""
 
-from collections.abc import Sequence
-from contextlib import suppress
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar
 
 import polars as pl
 
-from funding_bt.adapters.remote.adapter import Adapter, Feed, number, rows
-from funding_bt.adapters.remote.client import NotFound, Transient
+from funding_bt.adapters.remote.adapter import (
+    Adapter,
+    Feed,
+    Listings,
+    eight_hour_interest,
+    number,
+    read_listings,
+    rows,
+    seconds,
+)
+from funding_bt.adapters.remote.client import NotListed, Transient
 from funding_bt.errors import FetchError
 from funding_bt.market.store.snapshots import Listing
+from funding_bt.mechanism.venue import Underlying
 
 _ERRORS: dict[str, type[FetchError]] = {
     "50001": Transient,  # unavailable
+    "50004": Transient,  # the endpoint timed out
     "50011": Transient,  # rate limit
     "50013": Transient,  # busy
-    "51001": NotFound,
+    "50026": Transient,  # system error
+    "50040": Transient,  # too frequent
+    "51054": Transient,  # the request timed out
+    "51001": NotListed,
+}
+_CATEGORIES: dict[str, Underlying] = {
+    "1": "coin",
+    "3": "stock",
+    "4": "commodity",
+    "5": "forex",
+    "6": "bond",
 }
 
 
 class Okx(Adapter):
-    def check(self, status: int, body: Any) -> None:
-        if isinstance(body, dict) and (code := str(body.get("code", "0"))) != "0":
+    data_key: ClassVar[str] = "data"
+    drops_delisted: ClassVar[bool] = True
+
+    def check(self, body: Mapping[str, Any]) -> None:
+        if (code := str(body.get("code", "0"))) != "0":
             raise _ERRORS.get(code, FetchError)(f"error {code} {body.get('msg')!r}")
 
-    def contracts(self, wanted: Sequence[str] | None) -> list[Listing]:
-        if wanted is None:
-            swaps = self._public("instruments", instType="SWAP")
-            wanted = [row["instId"] for row in swaps if row.get("ctType") != "inverse"]
-        listings: list[Listing] = []
-        for symbol in wanted:
-            with suppress(NotFound):
-                listings += map(_listing, self._public("funding-rate", 2, instId=symbol))
-        return listings
+    def contracts(self, wanted: Sequence[str] | None) -> Listings:
+        swaps = self._get("public/instruments", instType="SWAP")
+        terms = {
+            row.get("instId"): row for row in self._get("public/funding-rate", 2, instId="ANY")
+        }
+        described = (terms.get(row.get("instId"), {}) | row for row in swaps)
+        return read_listings(described, "instId", _listing)
+
+    def in_all(self, symbol: str) -> bool:
+        return not symbol.endswith("-USD-SWAP")  # inverse swaps are fetched only by name
 
     def feeds(self) -> list[Feed]:
         return [
-            Feed(self._settlements, "settlement", "newest", 400),
-            Feed(self._premiums, "sample", "newest", 100),
+            Feed("settlements", self._settlements, "settlement", "newest", 400),
+            Feed("premiums", self._premiums, "sample", "newest", 100),
+            Feed("price", self._prices, "open", "newest", 100),
+            Feed("spot", self._index, "open", "newest", 100),
         ]
 
-    def _public(self, path: str, weight: float = 1, /, **arguments: Any) -> Any:
-        return self.call(f"/api/v5/public/{path}", weight, **arguments)["data"]
+    def _get(self, path: str, weight: float = 1, /, **arguments: Any) -> Any:
+        return self.call(f"/api/v5/{path}", weight, **arguments)["data"]
 
     def _settlements(self, symbol: str, first: int, last: int) -> pl.DataFrame:
-        bounds = {"instId": symbol, "before": first - 1, "after": last + 1, "limit": 400}
-        page = self._public("funding-rate-history", 2, **bounds)
+        page = self._get("public/funding-rate-history", 2, **_window(symbol, first, last, 400))
         return rows(page, "fundingTime", rate="realizedRate")
 
     def _premiums(self, symbol: str, first: int, last: int) -> pl.DataFrame:
-        bounds = {"instId": symbol, "before": first - 1, "after": last + 1, "limit": 100}
-        return rows(self._public("premium-history", **bounds), "ts", premium="premium")
+        page = self._get("public/premium-history", **_window(symbol, first, last, 100))
+        return rows(page, "ts", premium="premium")
+
+    def _prices(self, symbol: str, first: int, last: int) -> pl.DataFrame:
+        window = _window(symbol, first, last, 100)
+        return _closes(self._get("market/history-candles", bar="1H", **window))
+
+    def _index(self, symbol: str, first: int, last: int) -> pl.DataFrame:
+        window = _window(symbol.removesuffix("-SWAP").removesuffix("_UM"), first, last, 100)
+        return _closes(self._get("market/history-index-candles", 2, bar="1H", **window))
 
 
-def _listing(row: dict[str, Any]) -> Listing:
+def _window(name: str, first: int, last: int, limit: int) -> dict[str, Any]:
+    return {"instId": name, "before": first - 1, "after": last + 1, "limit": limit}
+
+
+def _closes(candles: list[Any]) -> pl.DataFrame:
+    # The last field is "0" until a candle is finished.
+    return rows((candle for candle in candles if candle[-1] != "0"), 0, value=4)
+
+
+def _listing(row: Mapping[str, Any]) -> Listing | None:
+    if row.get("state") in ("preopen", "test"):
+        return None
     this, following = number(row.get("fundingTime")), number(row.get("nextFundingTime"))
+    hours = (following - this) / 3_600_000 if this and following else None
     return Listing(
         row["instId"],
-        hours=(following - this) / 3_600_000 if this and following else None,
+        listed=seconds(row.get("listTime"), 1000),
+        delisted=seconds(row.get("expTime"), 1000),
+        hours=hours,
+        interest=eight_hour_interest(number(row.get("interestRate")), hours),
         cap=number(row.get("maxFundingRate")),
         floor=number(row.get("minFundingRate")),
+        underlying=_CATEGORIES.get(row.get("instCategory", "")),
     )

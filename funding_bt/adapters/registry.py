@@ -1,4 +1,4 @@
-"""The adapter of each venue file."""
+"""The adapter of each built-in venue."""
 
 from funding_bt.adapters.aster import Aster
 from funding_bt.adapters.binance import Binance

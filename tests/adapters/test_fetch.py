@@ -1,4 +1,3 @@
-import gzip
 import json
 import signal
 import subprocess
@@ -11,34 +10,21 @@ from threading import Event
 import polars as pl
 import pytest
 from builders import BP, HOUR
+from fakes.fetching import get, once, since
 from fakes.server import DAY, Book, Response
 from fakes.venues import FAKES
 from stores import by_time, snapshot, stored
 
-from funding_bt import FetchError, InputError, backtest, fetch, import_data, list_data
+from funding_bt import FetchError, InputError, backtest, import_data, list_data
 from funding_bt.adapters.registry import ADAPTERS
 from funding_bt.adapters.remote.client import Budget
+from funding_bt.api import fetch as api
 from funding_bt.config import shipped
+from funding_bt.data import fetching
 from funding_bt.market.store.location import store_path
 from funding_bt.times import iso_time
 
 BOOK = Budget.book
-
-
-def since(fake, rows, first=0):
-    return {
-        time: value for time, value in rows.items() if max(first, fake.start) <= time <= fake.now
-    }
-
-
-def get(fake, symbols="btc", **options):
-    return fetch(fake.venue, symbols=symbols, **{"start": iso_time(fake.start)} | options)
-
-
-def once(fake, fragment, response, times=1):
-    """Answer the next requests for `fragment` with `response`."""
-    calls = count()
-    fake.fault = lambda path, query: response if fragment in path and next(calls) < times else None
 
 
 def test_every_venue_has_an_adapter_and_a_fake():
@@ -147,7 +133,13 @@ def test_with_no_network_the_message_names_the_venue_and_nothing_is_written(cli,
         ("gate", "funding_rate", Response(b"<html>Bad Gateway</html>", 502)),
         ("hyperliquid", "info", Response(None, 429)),
         ("bybit", "history", Response({"retCode": 10006, "retMsg": "Too many visits"})),
-        ("okx", "history", Response({"code": "50011", "msg": "Rate limit", "data": []})),
+        ("bybit", "history", Response({"retCode": 10000, "retMsg": "Server Timeout"})),
+        ("binance", "fundingRate", Response({"code": -1007, "msg": "Timeout"}, 400)),
+        ("okx", "history", Response({"code": "59999", "msg": "Unlisted code"}, 500)),
+        *(
+            ("okx", "history", Response({"code": code, "msg": "Try again", "data": []}))
+            for code in ("50004", "50011", "50026", "51054")
+        ),
     ],
 )
 def test_passing_faults_are_retried(serve, venue, fragment, response):
@@ -177,6 +169,31 @@ def test_lasting_faults_are_never_an_empty_success(serve, cli, venue, response, 
         cause in cli(f"fetch --venue {venue} --symbol btc --start 2026-09-24", status=status).stderr
     )
     assert len(fake.asked("/funding/history") + fake.asked("rate-history")) == tries
+
+
+@pytest.mark.parametrize("venue", FAKES)
+def test_an_error_sent_with_http_200_is_retried_and_reported_in_the_venues_words(serve, venue):
+    fake = serve(venue, days=1, contracts=1)
+    error = {"binance": {"code": -4000, "msg": "Down for repairs"}}.get(venue)
+    once(fake, "", Response(error or {"error": "Down for repairs"}), times=99)
+    with pytest.raises(FetchError, match=r"Down for repairs.*on each of 5 tries") as raised:
+        get(fake)
+    assert "Error(" not in str(raised.value)
+
+
+def test_one_contract_whose_every_request_fails_does_not_end_the_venue(serve, monkeypatch):
+    monkeypatch.setattr(fetching, "CONTRACTS_AT_ONCE", 1)
+    fake = serve("bybit", days=1)
+    fake.fault = lambda _, query: query.get("symbol") == "BTCUSDT" and Response(b"", 500)
+    transfer = get(fake, None, prices=True)
+    assert transfer.table["symbol"].to_list() == ["ETHUSDT", "SOLUSDT"]
+    assert transfer.failures == ["bybit BTCUSDT: HTTP 500, on each of 5 tries."]
+
+
+def test_progress_counts_the_contracts(serve):
+    fake, calls = serve("hyperliquid", days=1), []
+    api.fetch(fake.venue, all_symbols=True, progress=lambda *counts: calls.append(counts))
+    assert sorted(calls) == [(0, 3), (1, 3), (2, 3), (3, 3)]
 
 
 def test_retry_after_is_obeyed(serve, monkeypatch):
@@ -400,73 +417,3 @@ def test_a_contract_with_no_rows_is_a_failure(serve):
     fake.books["BTCUSDT"] = Book({}, {})
     with pytest.raises(FetchError, match="no rows"):
         get(fake)
-
-
-class TestArchives:
-    def deep(self, serve, venue, **options):
-        """A market that REST serves for its last two days only."""
-        options = {"start": "2026-08-29", "days": 5, "depth": 2.5, "contracts": 1} | options
-        fake = serve(venue, **options)
-        return fake, next(iter(fake.books.values()))
-
-    @pytest.mark.parametrize(("venue", "header"), [("binance", 1), ("binance", 0), ("gate", 0)])
-    def test_they_reach_further_and_rows_record_their_source(self, serve, cli, venue, header):
-        fake, book = self.deep(serve, venue)
-        fake.header = header
-        command = f"fetch --venue {venue} --symbol btc --start 2026-08-29 --archive"
-        messages = cli(command).stderr
-        assert by_time() == book.rates
-        assert by_time("premiums") == pytest.approx(since(fake, book.premiums), abs=1e-12)
-        assert [text.split()[1] for text in stored()["source"]] == ["archive"] * 9 + ["rest"] * 6
-        assert ("forbids commercial use" in messages) == (venue == "binance")
-        assert "2026-09 are not available yet" in messages
-        fake.requests = []
-        cli(command)
-        assert len(fake.requests) <= 3
-
-    def test_a_day_missing_from_a_month_comes_from_its_daily_file_or_is_a_gap(self, serve):
-        fake, book = self.deep(serve, "binance", start="2026-08-25", days=9)
-        fake.lost_from_monthly = ("2026-08-27", "2026-08-29")
-        once(fake, "2026-08-29.zip", Response(b"", 404), times=99)
-        notes = get(fake, archive=True).notes
-        lacking = since(fake, book.premiums).keys() - by_time("premiums").keys()
-        assert sorted(lacking) == list(
-            range(fake.start + 4 * DAY + 60, fake.start + 5 * DAY + 60, 60)
-        )
-        assert any("2026-08-29 are missing: a gap" in note for note in notes)
-
-    def test_a_month_missing_between_two_good_ones_is_a_gap(self, serve):
-        fake, book = self.deep(serve, "gate", start="2026-06-29", days=75)
-        book.premiums = {}
-        once(fake, "202607.csv", Response(b"", 404), times=99)
-        assert any("2026-07 are missing: a gap" in note for note in get(fake, archive=True).notes)
-
-    def test_a_bad_checksum_rejects_the_file_after_a_few_tries(self, serve):
-        fake, _ = self.deep(serve, "binance")
-
-        def flipped(path, query):
-            if path.endswith("fundingRate-2026-08.zip"):
-                return fake.answer(path, query).replace(b",8,", b",4,", 1)
-            return None
-
-        fake.fault = flipped
-        assert "does not match its checksum" in get(fake, archive=True).failures[0]
-        assert len(fake.asked("fundingRate-2026-08.zip")) == 6
-        assert not stored()["source"].str.contains("archive").any()
-        fake.fault = lambda *_: None
-        assert not get(fake, archive=True).failures
-        assert len(by_time()) == 15
-
-    def test_a_cut_last_line_is_not_stored(self, serve):
-        fake, _ = self.deep(serve, "gate")
-        lines = f"{fake.start},0.0001\n{fake.start + 8 * HOUR},0.00".encode()
-        once(fake, "funding_applies", gzip.compress(lines))
-        get(fake, archive=True)
-        assert fake.start in by_time()
-        assert fake.start + 8 * HOUR not in by_time()
-
-    def test_they_work_where_rest_is_blocked(self, serve):
-        fake, _ = self.deep(serve, "binance")
-        once(fake, "/fapi/", Response({}, 451), times=99)
-        assert "blocked" in get(fake, archive=True).failures[0]
-        assert len(by_time()) == 9

@@ -10,7 +10,9 @@ from urllib.parse import parse_qsl, unquote, urlsplit
 
 from funding_bt.market.simulator import Simulation, simulate
 from funding_bt.mechanism.venue import load_venue
-from funding_bt.times import DAY, parse_time
+from funding_bt.times import DAY, HOUR, parse_time
+
+FORMING = 0.0123
 
 
 @dataclass
@@ -23,12 +25,27 @@ class Response:
 
 @dataclass
 class Book:
-    """One contract: rates by settlement time and premiums by closing time, in seconds."""
+    """One contract: rates by settlement time, and bars by closing time, in seconds.
+
+    `dated` says whether the venue gives the date of its delisting, and `dropped` that it has left
+    the venue's list. `fields` go into its record in that list.
+    """
 
     rates: dict
     premiums: dict
+    prices: dict = field(default_factory=dict)
+    index: dict = field(default_factory=dict)
+    listed: int = 1569398400
     delisted: int | None = None
+    dated: bool = True
+    dropped: bool = False
+    pending: bool = False
     cap: float = 0.02
+    fields: dict = field(default_factory=dict)
+
+    @property
+    def end(self):
+        return self.delisted if self.dated else None
 
 
 class Fake:
@@ -44,7 +61,8 @@ class Fake:
         self.requests, self.fault = [], lambda path, query: None
         venue = load_venue(self.venue)
         self.books = {}
-        for symbol in self.simulation.symbols():
+        hours = range(self.start, self.start + (days + 1) * DAY, HOUR)
+        for number, symbol in enumerate(self.simulation.symbols(), 1):
             contract = simulate(venue, symbol, self.simulation)
             rates, premiums = (
                 dict(zip(table["stamp"].dt.epoch("s"), table[column], strict=True))
@@ -53,7 +71,10 @@ class Fake:
                     (contract.premiums, "premium"),
                 )
             )
-            self.books[venue.symbols.native(symbol.removeprefix("SIM-"))] = Book(rates, premiums)
+            prices = {time: 1000.0 * number + count / 4 for count, time in enumerate(hours)}
+            index = {time: price + 0.125 for time, price in prices.items()}
+            name = venue.symbols.native(symbol.removeprefix("SIM-"))
+            self.books[name] = Book(rates, premiums, prices, index)
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
         self._server.fake = self
         self._server.handle_error = lambda *_: None  # clients are killed on purpose
@@ -66,6 +87,16 @@ class Fake:
 
     def answer(self, path, query):
         raise NotImplementedError
+
+    def records(self):
+        """The venue's list of contracts."""
+        listed = ((symbol, book) for symbol, book in self.books.items() if not book.dropped)
+        return [self.describe(symbol, book) | book.fields for symbol, book in listed]
+
+    def candles(self, closes, first_ms, last_ms, width):
+        """(open time in ms, close) for bars that have opened. A forming one has a wrong close."""
+        rows = self.between(closes, first_ms, last_ms, lambda close: 1000 * (close - width))
+        return [(ms, FORMING if ms // 1000 + width > self.now else close) for ms, close in rows]
 
     def asked(self, fragment):
         return [query for path, query in self.requests if fragment in path]

@@ -6,14 +6,11 @@ import io
 import re
 import zipfile
 from datetime import UTC, datetime
+from functools import cache
 
-from fakes.server import DAY, Fake, Response
+from fakes.server import DAY, FORMING, HOUR, Book, Fake, Response
 
 MISSING = Response(b"", 404)
-
-
-def opening(close):
-    return 1000 * (close - 60)
 
 
 def late(ms):
@@ -21,23 +18,34 @@ def late(ms):
 
 
 def in_period(time, label):
-    return f"{datetime.fromtimestamp(time, UTC):%Y%m%d}".startswith(label.replace("-", ""))
+    return day_label(time // DAY).startswith(label.replace("-", ""))
+
+
+@cache
+def day_label(day):
+    return f"{datetime.fromtimestamp(day * DAY, UTC):%Y%m%d}"
 
 
 class Binance(Fake):
+    """Contracts that are dropped from its list keep their history, in REST and in the archive."""
+
     venue = "binance"
     header = True
     lost_from_monthly = ()
+    rest_serves_dropped = True
 
     def answer(self, path, query):
+        if path == "/data.binance.vision":
+            return self.listing(query)
         if path.startswith("/data/futures/um/"):
             return self.file(path)
-        endpoint, book = path.removeprefix("/fapi/v1/"), self.books.get(query.get("symbol"))
+        endpoint = path.removeprefix("/fapi/v1/")
         if endpoint in ("exchangeInfo", "fundingInfo", "premiumIndex"):
-            rows = [self.describe(symbol, book) for symbol, book in self.books.items()]
             dated = {"symbol": "BTCUSDT_261225", "contractType": "CURRENT_QUARTER"}
+            rows = self.records()
             return {"symbols": [*rows, dated]} if endpoint == "exchangeInfo" else rows
-        if book is None:
+        book = self.books.get(query.get("pair" if endpoint == "indexPriceKlines" else "symbol"))
+        if book is None or (book.dropped and not self.rest_serves_dropped):
             return Response({"code": -1121, "msg": "Invalid symbol."}, 400)
         bounds = query["startTime"], query["endTime"]
         if endpoint == "fundingRate":
@@ -48,17 +56,28 @@ class Binance(Fake):
                 if kind == "Regular" or ms // 1000 % DAY == 0
             ]
             return self.oldest(rows, min(int(query["limit"]), 1000))
-        assert (endpoint, query["interval"]) == ("premiumIndexKlines", "1m")
-        rows = self.oldest(self.between(book.premiums, *bounds, opening), query["limit"])
-        return [self.kline(ms, premium) for ms, premium in rows]
+        if book.pending:
+            return Response({"code": -1122, "msg": "Invalid symbol status."}, 400)
+        closes, width = self.bars(book, endpoint, query["interval"])
+        rows = self.oldest(self.candles(closes, *bounds, width), query["limit"])
+        return [self.kline(ms, close, width) for ms, close in rows]
+
+    def bars(self, book, kind, interval):
+        return {
+            ("premiumIndexKlines", "1m"): (book.premiums, 60),
+            ("klines", "1h"): (book.prices, HOUR),
+            ("indexPriceKlines", "1h"): (book.index, HOUR),
+        }[kind, interval]
 
     def describe(self, symbol, book):
+        status = "SETTLING" if book.delisted else "TRADING"
         return {
             "symbol": symbol,
             "contractType": "PERPETUAL",
-            "status": "SETTLING" if book.delisted else "TRADING",
-            "onboardDate": 1569398400000,
-            "deliveryDate": 1000 * (book.delisted or 4133404800),
+            "status": "PENDING_TRADING" if book.pending else status,
+            "onboardDate": 1000 * book.listed,
+            "deliveryDate": 1000 * (book.end or 4133404800),
+            "underlyingType": "COIN",
             "interestRate": "0.00010000",
             "fundingIntervalHours": 8,
             **self.caps(book.cap),
@@ -67,13 +86,26 @@ class Binance(Fake):
     def caps(self, cap):
         return {"adjustedFundingRateCap": str(cap), "adjustedFundingRateFloor": str(-cap)}
 
-    def kline(self, ms, premium):
-        close = "0.0123" if ms + 60_000 > 1000 * self.now else repr(premium)  # still forming
-        return [ms, "-0.0001", "0.001", "-0.002", close, "0", ms + 59_999, "0", 12, "0", "0", "0"]
+    def kline(self, ms, close, width):
+        last = ms + 1000 * width - 1
+        return [ms, "-0.0001", "0.001", "-0.002", repr(close), "0", last, "0", 12, "0", "0", "0"]
+
+    def listing(self, query):
+        """The bucket's folders as S3 lists them, two to a page."""
+        names = [name for name, book in self.books.items() if book.rates] + ["ICPUSDT_SETTLED"]
+        folders = sorted(f"{query['prefix']}{name}/" for name in names)
+        folders = [folder for folder in folders if folder > query.get("marker", "")]
+        return (
+            '<ListBucketResult xmlns="http://s3.amazonaws.com/doc/2006-03-01/">'
+            f"<Prefix>{query['prefix']}</Prefix>"
+            f"<IsTruncated>{str(len(folders) > 2).lower()}</IsTruncated>"
+            + "".join(f"<CommonPrefixes><Prefix>{f}</Prefix></CommonPrefixes>" for f in folders[:2])
+            + "</ListBucketResult>"
+        ).encode()
 
     def file(self, path):
-        symbol, kind, label = re.search(r"/(\w+)-(1m|fundingRate)-([\d-]+)\.zip", path).groups()
-        book, monthly = self.books[symbol], "/monthly/" in path
+        symbol, kind, label = re.search(r"/(\w+)-(1m|1h|fundingRate)-([\d-]+)\.zip", path).groups()
+        book, monthly = self.books.get(symbol, Book({}, {})), "/monthly/" in path
         if kind == "fundingRate":
             header = "calc_time,funding_interval_hours,last_funding_rate"
             rows = [(1000 * t + 4, 8, r) for t, r in book.rates.items() if in_period(t, label)]
@@ -82,11 +114,13 @@ class Binance(Fake):
                 "open_time,open,high,low,close,volume,close_time,quote_volume,count,"
                 "taker_buy_volume,taker_buy_quote_volume,ignore"
             )
+            closes, width = self.bars(book, path.split("/")[5], kind)
+            lost = self.lost_from_monthly if monthly else ()
             rows = [
-                self.kline(opening(close), premium)
-                for close, premium in book.premiums.items()
-                if in_period(close - 60, label)
-                and not (monthly and any(in_period(close - 60, d) for d in self.lost_from_monthly))
+                self.kline(1000 * (time - width), close, width)
+                for time, close in closes.items()
+                if in_period(time - width, label)
+                and not any(in_period(time - width, day) for day in lost)
             ]
         if not rows or in_period(self.now, label):
             return MISSING
@@ -107,7 +141,10 @@ class Aster(Binance):
 
 
 class Gate(Fake):
+    """`reorder` may shuffle its list of contracts before each page is cut."""
+
     venue = "gate"
+    reorder = staticmethod(lambda records: records)
 
     def answer(self, path, query):
         if path.startswith("/futures_usdt/"):
@@ -116,11 +153,14 @@ class Gate(Fake):
         if endpoint == "contracts_all":
             if int(query["limit"]) > 100:
                 return self.invalid("limit")
-            rows = [self.describe(symbol, book) for symbol, book in self.books.items()]
+            rows = self.reorder(self.records())
             return self.oldest(rows[int(query["offset"]) :], query["limit"])
-        if query["contract"] not in self.books:
+        book = self.books.get(query["contract"].removeprefix("index_"))
+        if book is None or book.dropped or book.pending:
             return Response({"label": "CONTRACT_NOT_FOUND"}, 400)
-        book, first, last = self.books[query["contract"]], int(query["from"]), int(query["to"])
+        first, last = int(query["from"]), int(query["to"])
+        if endpoint == "candlesticks":
+            return self.candlesticks(book, query, first, last)
         if first < self.now - (self.depth or 180) * DAY:
             return self.invalid("from time exceeds 180-day limit")
         if endpoint == "funding_rate":
@@ -135,18 +175,31 @@ class Gate(Fake):
         page = self.newest_first(rows, 1000)[::-1]
         return [{"t": ms / 1000, **dict.fromkeys("ohlc", repr(premium))} for ms, premium in page]
 
+    def candlesticks(self, book, query, first, last):
+        assert query["interval"] == "1h"
+        if "limit" in query or last - first >= 2000 * HOUR:
+            return self.invalid("limit conflicts with from and to, or too many points")
+        if first < self.now - (self.depth * DAY if self.depth else 10_000 * HOUR):
+            return self.invalid("Candlestick too long ago. Maximum 10000 points ago are allowed")
+        closes = book.index if query["contract"].startswith("index_") else book.prices
+        page = self.oldest(self.candles(closes, 1000 * first, 1000 * last, HOUR), 2000)
+        return [{"t": ms // 1000, "o": "1", "h": "9", "l": "1", "c": repr(c)} for ms, c in page]
+
     def invalid(self, message):
         return Response({"label": "INVALID_PARAM_VALUE", "message": message}, 400)
 
     def describe(self, symbol, book):
+        status = "delisted" if book.delisted else "trading"
         return {
             "name": symbol,
+            "contract_type": "",
+            "create_time": float(book.listed),
             "funding_interval": 28800,
             "funding_rate": "0.00777",
             "funding_rate_limit": str(book.cap),
             "interest_rate": "0.0003",
-            "status": "delisted" if book.delisted else "trading",
-            "delisted_time": float(book.delisted or 0),
+            "status": "prelaunch" if book.pending else status,
+            "delisted_time": float(book.end or 0),
         }
 
     def file(self, path):
@@ -172,9 +225,10 @@ class Hyperliquid(Fake):
         if query["type"] == "perpDexs":
             return [None, {"name": "xyz", "assetToFundingMultiplier": [["xyz:TSLA", "0.5"]]}]
         if query["type"] == "meta":
-            own = [coin for coin in self.books if coin.rpartition(":")[0] == query.get("dex", "")]
-            flags = {coin: {"isDelisted": True} for coin in own if self.books[coin].delisted}
-            return {"universe": [{"name": coin, **flags.get(coin, {})} for coin in own]}
+            dex = query.get("dex", "")
+            return {"universe": [r for r in self.records() if r["name"].rpartition(":")[0] == dex]}
+        if query["type"] == "candleSnapshot":
+            return self.snapshot(**query["req"])
         if query["coin"] not in self.books:
             return Response(None, 500)
         book = self.books[query["coin"]]
@@ -193,6 +247,19 @@ class Hyperliquid(Fake):
             for ms, rate in self.oldest(rows, 500)
         ]
 
+    def snapshot(self, coin, interval, **bounds):
+        """The candles that overlap the window, of the latest 5,000."""
+        assert interval == "1h"
+        first = max(bounds["startTime"] - 3_599_999, 1000 * (self.now - 5000 * HOUR))
+        rows = self.candles(self.books[coin].prices, first, bounds["endTime"], HOUR)
+        named = {"s": coin, "i": "1h", "o": "1", "h": "9", "l": "1"}
+        return [
+            named | {"t": t, "T": t + 3_599_999, "c": repr(c)} for t, c in self.oldest(rows, 5000)
+        ]
+
+    def describe(self, symbol, book):
+        return {"name": symbol, **({"isDelisted": True} if book.delisted else {})}
+
 
 class Bybit(Fake):
     venue = "bybit"
@@ -201,15 +268,14 @@ class Bybit(Fake):
         assert query["category"] == "linear"
         endpoint, book = path.removeprefix("/v5/market/"), self.books.get(query.get("symbol"))
         if endpoint == "instruments-info":
-            rows = [self.describe(symbol, book) for symbol, book in self.books.items()]
-            rows, at = (
-                [r for r in rows if r["status"] == query["status"]],
-                int(query.get("cursor", 0)),
-            )
+            rows = [row for row in self.records() if row["status"] == query["status"]]
+            at = int(query.get("cursor", 0))
             return self.wrap(
                 rows[at : at + 2], nextPageCursor=str(at + 2) if rows[at + 2 :] else ""
             )
-        if book is None or ("startTime" in query and "endTime" not in query):
+        if book is None or book.dropped or book.pending:
+            return {"retCode": 10001, "retMsg": "params error: Symbol Is Invalid", "result": {}}
+        if "startTime" in query and "endTime" not in query:
             return {"retCode": 10001, "retMsg": "params error", "result": {}}
         if endpoint == "funding/history":
             rows = self.between(book.rates, query["startTime"], query["endTime"], late(0))
@@ -221,41 +287,51 @@ class Bybit(Fake):
                     for ms, r in page
                 ]
             )
-        assert (endpoint, query["interval"]) == ("premium-index-price-kline", "1")
-        rows = self.between(book.premiums, query["start"], query["end"], opening)
+        closes, width = {
+            ("premium-index-price-kline", "1"): (book.premiums, 60),
+            ("kline", "60"): (book.prices, HOUR),
+            ("index-price-kline", "60"): (book.index, HOUR),
+        }[endpoint, query["interval"]]
+        rows = self.candles(closes, query["start"], query["end"], width)
         page = self.newest_first(rows, query["limit"])
-        bars = [[str(ms), "0", "0.001", "-0.002", repr(premium)] for ms, premium in page]
+        bars = [[str(ms), "0", "0.001", "-0.002", repr(close)] for ms, close in page]
         return self.wrap(bars, symbol=query["symbol"])
 
     def wrap(self, rows, **more):
         return {"retCode": 0, "retMsg": "OK", "result": {"list": rows, **more}}
 
     def describe(self, symbol, book):
+        status = "Closed" if book.delisted else "Trading"
         return {
             "symbol": symbol,
-            "status": "Closed" if book.delisted else "Trading",
+            "symbolType": "",
+            "status": "PreLaunch" if book.pending else status,
+            "preListingInfo": {"curAuctionPhase": "NotStarted"} if book.pending else None,
             "fundingInterval": 480,
             "upperFundingRate": str(book.cap),
             "lowerFundingRate": str(-book.cap),
-            "launchTime": "1584230400000",
-            "deliveryTime": str(1000 * (book.delisted or 0)),
+            "launchTime": str(1000 * book.listed),
+            "deliveryTime": str(1000 * (book.end or 0)),
         }
 
 
 class Okx(Fake):
+    """It lists only live swaps, and knows nothing of any other."""
+
     venue = "okx"
 
     def answer(self, path, query):
-        endpoint, symbol = path.removeprefix("/api/v5/public/"), query.get("instId")
+        endpoint, symbol = path.rpartition("/")[2], query.get("instId")
+        listed = [row for row in self.records() if not self.books[row["instId"]].delisted]
+        live = [row["instId"] for row in listed if row["state"] == "live"]
         if endpoint == "instruments":
-            return self.wrap([{"instId": symbol, "ctType": "linear"} for symbol in self.books])
-        if symbol not in self.books:
+            return self.wrap([{"instId": "", "instType": "SWAP", "state": "preopen"}, *listed])
+        if (endpoint, symbol) == ("funding-rate", "ANY"):
+            return self.wrap([self.funding(name, self.books[name]) for name in live])
+        symbol += "-SWAP" if endpoint == "history-index-candles" else ""
+        if symbol not in live:
             return {"code": "51001", "msg": "Instrument ID does not exist", "data": []}
         book, named = self.books[symbol], {"instId": symbol}
-        if endpoint == "funding-rate":
-            times = {"fundingTime": "1767225600000", "nextFundingTime": "1767254400000"}
-            caps = {"maxFundingRate": str(book.cap), "minFundingRate": str(-book.cap)}
-            return self.wrap([named | times | caps])
         bounds = int(query["before"]) + 1, int(query["after"]) - 1
         if endpoint == "funding-rate-history":
             page = self.newest_first(self.between(book.rates, *bounds, late(0)), query["limit"])
@@ -263,9 +339,37 @@ class Okx(Fake):
             return self.wrap(
                 [estimate | {"realizedRate": repr(r), "fundingTime": str(ms)} for ms, r in page]
             )
+        if endpoint.endswith("candles"):
+            assert (path.split("/")[3], query["bar"]) == ("market", "1H")
+            closes = {"history-candles": book.prices, "history-index-candles": book.index}[endpoint]
+            rows = self.candles(closes, *bounds, HOUR)
+            page = self.newest_first(rows, min(int(query["limit"]), 100))
+            return self.wrap(
+                [[str(ms), "1", "9", "1", repr(c), str(int(c != FORMING))] for ms, c in page]
+            )
         rows = self.between(book.premiums, *bounds, late(-17_000))
         page = self.newest_first(rows, min(int(query["limit"]), 100))
         return self.wrap([named | {"premium": repr(p), "ts": str(ms)} for ms, p in page])
+
+    def describe(self, symbol, book):
+        return {
+            "instId": symbol,
+            "ctType": "inverse" if symbol.endswith("-USD-SWAP") else "linear",
+            "instCategory": "1",
+            "state": "preopen" if book.pending else "live",
+            "listTime": str(1000 * book.listed),
+            "expTime": "",
+        }
+
+    def funding(self, symbol, book):
+        return {
+            "instId": symbol,
+            "fundingTime": "1767225600000",
+            "nextFundingTime": "1767254400000",
+            "interestRate": "0.0001000000000000",
+            "maxFundingRate": str(book.cap),
+            "minFundingRate": str(-book.cap),
+        } | book.fields
 
     def wrap(self, rows):
         return {"code": "0", "msg": "", "data": rows}

@@ -1,1 +1,1 @@
-"""What all venue adapters share: requests, budgets, retries, paging and archives."""
+"""What all the adapters share: HTTP, paging, archives, and keeping track of what is stored."""

@@ -1,28 +1,50 @@
-"""What a venue's adapter provides. It holds only what is particular to that venue."""
+"""The interface of a venue's adapter, which holds only what is particular to that venue."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal
 
 import polars as pl
 
 from funding_bt.adapters.remote.client import Client, Reply, Transient, require_success
-from funding_bt.market.stamps import EARLY_MS, SAMPLE_LEAD_MS
+from funding_bt.errors import FetchError
+from funding_bt.market.stamps import SAMPLE_LEAD_MS
 from funding_bt.market.store.snapshots import Listing
+from funding_bt.market.tables import EARLY_MS
 from funding_bt.times import HOUR, MINUTE
 
-# How far a stamp may precede the grid time that it belongs to, in ms.
-_LEAD_MS = {"settlement": EARLY_MS, "open": 1000 * MINUTE, "sample": SAMPLE_LEAD_MS}
+# What can be fetched. `price` and `spot` are the hourly closes of the perpetual and of its index.
+Table = Literal["settlements", "premiums", "price", "spot"]
+PRICE_TABLES: tuple[Table, ...] = ("price", "spot")
+
+# A venue's contracts by symbol. One that is not trading yet, or is unreadable, has None.
+Listings = dict[str, Listing | None]
+
+USUAL_INTEREST = 0.0001  # for 8 hours
+
+# What reading a reply raises if it has the wrong fields or types.
+MALFORMED = (LookupError, TypeError, ValueError, AttributeError)
 
 
 @dataclass(frozen=True)
 class Feed:
-    """One endpoint. `page(symbol, first, last)` gets rows between two inclusive stamps in ms.
+    """One REST endpoint that serves a table page by page.
 
-    `stamps` says what they mark: a settlement, a minute bar's open, or a minute's sample.
-    `keeps` says which rows an overfull window returns, and `longest` limits a window in seconds.
+    Attributes
+    ----------
+    page
+        `page(symbol, first, last)` returns the rows between two inclusive stamps in ms.
+    stamps
+        What a row's stamp marks: a settlement, a bar's open, or the moment of a sample.
+    keeps
+        Which rows the venue returns if a window holds more than one page.
+    page_rows
+        About how many rows fit on a page.
+    longest
+        The longest window that the venue accepts, in seconds.
     """
 
+    table: Table
     page: Callable[[str, int, int], pl.DataFrame]
     stamps: Literal["settlement", "open", "sample"]
     keeps: Literal["oldest", "newest", "unknown"]
@@ -30,26 +52,26 @@ class Feed:
     longest: int | None = None
 
     @property
-    def table(self) -> str:
-        return "settlements" if self.stamps == "settlement" else "premiums"
-
-    @property
     def step(self) -> int:
-        return HOUR if self.stamps == "settlement" else MINUTE
+        """The spacing in seconds of the grid on which rows become known."""
+        return MINUTE if self.table == "premiums" else HOUR
 
     @property
     def lead_ms(self) -> int:
-        return _LEAD_MS[self.stamps]
+        """How far a stamp may precede the grid time that it belongs to."""
+        leads = {"settlement": EARLY_MS, "open": 1000 * self.step, "sample": SAMPLE_LEAD_MS}
+        return leads[self.stamps]
 
 
 @dataclass(frozen=True)
 class ArchiveSpec:
-    """One kind of archive file. `path` has the fields {symbol} and {day}, its first day.
+    """One kind of file in a venue's bulk archive.
 
-    `lag` is the seconds from a row's stamp to its grid time: a bar's width, if stamped at its open.
+    `path` has the fields {symbol} and {day}, the file's first day. `lag` is the seconds from a
+    row's stamp to its grid time: a bar's width, if it is stamped at its open.
     """
 
-    table: Literal["settlements", "premiums"]
+    table: Table
     period: Literal["month", "day"]
     path: str
     checksum: bool = False
@@ -58,39 +80,84 @@ class ArchiveSpec:
 
 @dataclass(frozen=True)
 class Adapter:
+    """A venue's endpoints and habits. Subclasses implement `contracts` and `feeds`."""
+
     client: Client
 
-    posts: ClassVar[bool] = False
+    tables: ClassVar[tuple[Table, ...]] = ("settlements", "premiums", *PRICE_TABLES)
+    posts: ClassVar[bool] = False  # arguments go in a JSON body, not in the URL
+    data_key: ClassVar[str] = ""  # a reply that is an object without this key is an error
+    drops_delisted: ClassVar[bool] = False  # dead contracts leave its list
+    serves_unlisted: ClassVar[bool] = False  # their history is served all the same
+    settles_after_delisting: ClassVar[bool] = False  # they go on paying the interest rate
     archives: ClassVar[tuple[ArchiveSpec, ...]] = ()
-    archive_terms: ClassVar[str] = ""
+    archive_index: ClassVar[str] = ""  # the host that `archived_symbols` asks
+    archive_licence: ClassVar[str] = ""
 
-    def contracts(self, wanted: Sequence[str] | None) -> list[Listing]:
-        """Today's listings: those of `wanted` at least, or all for None."""
+    def contracts(self, wanted: Sequence[str] | None) -> Listings:
+        """Fetch today's list of contracts, which must cover the symbols in `wanted`."""
         raise NotImplementedError
 
     def feeds(self) -> list[Feed]:
+        """Return the venue's feeds, settlements first."""
         raise NotImplementedError
 
-    def check(self, status: int, body: Any) -> None:
-        """Raise for the errors that this venue reports in its own way."""
+    def would_list(self, symbol: str, wanted: Sequence[str] | None) -> bool:
+        """Return whether `contracts(wanted)` covers `symbol`, so that its absence is telling."""
+        return True
+
+    def in_all(self, symbol: str) -> bool:
+        """Return whether a fetch of every contract includes `symbol`."""
+        return True
+
+    def archived_symbols(self, index: Client) -> list[str]:
+        """Fetch the symbols that the archive holds, dead ones too."""
+        raise NotImplementedError
+
+    def check(self, body: Mapping[str, Any]) -> None:
+        """Raise if a reply is an error that this venue reports in its own way."""
 
     def call(self, path: str, weight: float = 1, /, **arguments: Any) -> Any:
-        """The JSON that an endpoint answers."""
+        """Request an endpoint and return its JSON. `weight` is its cost in the venue's budget."""
 
         def read(reply: Reply) -> Any:
             body = reply.json()
-            self.check(reply.status, body)
+            if isinstance(body, dict) and not reply.is_server_fault:
+                self.check(body)
             require_success(reply)
             if body is None:
                 raise Transient(f"the reply of {path} is cut short or is not JSON")
+            if not (isinstance(body, list) or (isinstance(body, dict) and self.data_key in body)):
+                raise Transient(f"the venue answers {reply.excerpt()!r}")
             return body
 
         payload = {"json" if self.posts else "params": arguments}
         return self.client.request(path, read, weight=weight, **payload)
 
 
+def read_listings(
+    records: Iterable[Any], key: str, read: Callable[[Any], Listing | None]
+) -> Listings:
+    """Read a list of contracts whose symbols are under `key`. An odd record spoils no other."""
+    listings: Listings = {}
+    for record in records:
+        if isinstance(record, dict) and (symbol := record.get(key)):
+            try:
+                listings[symbol] = read(record)
+            except MALFORMED:
+                listings[symbol] = None
+    return listings
+
+
+def require_contracts(listings: Listings) -> Listings:
+    """Refuse a list without contracts, which is a fault and not a venue that has delisted all."""
+    if not any(listings.values()):
+        raise FetchError("its list of contracts is empty or unreadable. Try later")
+    return listings
+
+
 def rows(records: Iterable[Any], stamp: str | int, unit_ms: int = 1, **fields: Any) -> pl.DataFrame:
-    """A page: `stamp` in ms, and a column for each field, from the given keys or positions."""
+    """Build a page: `stamp` in ms, and a column for each field, from keys or positions."""
     schema = {"stamp": pl.Int64, **dict.fromkeys(fields, pl.Float64)}
     values = [
         (round(float(record[stamp]) * unit_ms), *(number(record[key]) for key in fields.values()))
@@ -100,10 +167,18 @@ def rows(records: Iterable[Any], stamp: str | int, unit_ms: int = 1, **fields: A
 
 
 def number(value: Any, factor: float = 1) -> float | None:
-    """Venues send numbers as text, and nothing as an empty string."""
+    """Read a number. Venues send them as text, and a missing one as an empty string."""
     return None if value is None or value == "" else float(value) * factor
 
 
 def seconds(value: Any, per_second: int = 1) -> int | None:
-    """An epoch time, where zero means none."""
+    """Read an epoch time as seconds. Zero means that there is none."""
     return int(number(value) or 0) // per_second or None
+
+
+def eight_hour_interest(stated: float | None, hours: float | None) -> float | None:
+    """Convert the interest of a venue that may state it for one interval or for 8 hours.
+
+    The usual 8-hour figure is taken as it stands, as no venue pays that much for a shorter one.
+    """
+    return stated * 8 / hours if stated and hours and stated != USUAL_INTEREST else stated

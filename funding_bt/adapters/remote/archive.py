@@ -1,15 +1,17 @@
-"""Filling a contract's holes from a venue's bulk archive."""
+"""Filling the holes in a contract's stored rows from a venue's bulk archive."""
 
 import hashlib
 import zlib
 from collections.abc import Iterator
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
+from io import BytesIO
 from urllib.parse import quote
+from zipfile import BadZipFile, ZipFile
 
 import polars as pl
 
-from funding_bt.adapters.remote.adapter import ArchiveSpec
+from funding_bt.adapters.remote.adapter import PRICE_TABLES, ArchiveSpec
 from funding_bt.adapters.remote.client import Client, NotFound, Reply, require_success
 from funding_bt.adapters.remote.state import FetchState
 from funding_bt.errors import FetchError, InputError, listing
@@ -21,45 +23,42 @@ from funding_bt.readers.reading import ReadOptions
 from funding_bt.times import DAY
 
 # How long after its period a file may take to appear. Monthly ones wait for a first Monday.
-_PATIENCE = {"month": 9 * DAY, "day": 3 * DAY}
+_PUBLICATION_DELAY = {"month": 9 * DAY, "day": 3 * DAY}
 _DAMAGED_ATTEMPTS = 3
 
 
-def fill_from_archive(
-    state: FetchState, archive_spec: ArchiveSpec, client: Client, source: str
-) -> None:
-    """Take each file that could fill a hole. One that is damaged does not stop the others."""
-    channel = f"{source}: {archive_spec.table} by {archive_spec.period}"
-    lacking = state.lacking(archive_spec.table, channel)
-    holes = state.lacking(archive_spec.table)
-    held = without(state.span, holes)
-    if archive_spec.period == "day":
+def fill_from_archive(state: FetchState, spec: ArchiveSpec, client: Client, source: str) -> None:
+    """Fetch each file that could fill a hole. One that is damaged does not stop the others."""
+    channel = f"{spec.table} by {spec.period} from {source}"
+    wanted = state.missing(spec.table, channel)
+    holes = state.missing(spec.table)
+    held = without(state.span, [*holes, *(state.idle if spec.table != "settlements" else ())])
+    if spec.period == "day":
         # Daily files fill in and continue the monthly ones. They do not reach further back.
         first = min([state.now - 45 * DAY, *(start for start, _ in held)])
-        lacking = [(max(start, first), end) for start, end in lacking if end > first]
+        wanted = [(max(start, first), end) for start, end in wanted if end > first]
 
     absent, pending, damaged = [], [], []
-    for day, period in _periods(lacking, archive_spec):
-        label = f"{day:%Y-%m}" if archive_spec.period == "month" else f"{day:%Y-%m-%d}"
-        path = archive_spec.path.format(symbol=quote(state.symbol, safe=""), day=day)
+    for day, period in _periods(wanted, spec):
+        label = f"{day:%Y-%m}" if spec.period == "month" else f"{day:%Y-%m-%d}"
+        path = spec.path.format(symbol=quote(state.symbol, safe=""), day=day)
         try:
             if period[1] > state.now:
                 raise NotFound
-            for contract in _read(state, _download(client, path, archive_spec), path):
-                state.take(_within(contract, holes, source))
+            for contract in _read(state, _download(client, path, spec), path, spec):
+                state.add(_within(contract, holes, source))
             held.append(period)
+            state.record(channel, known=[period], empty=[])
         except NotFound:
-            if period[1] + _PATIENCE[archive_spec.period] > state.now:
+            if period[1] + _PUBLICATION_DELAY[spec.period] > state.now:
                 pending.append(label)
-                continue
-            absent.append((label, period))
+            else:
+                absent.append((label, period))
         except InputError as error:
             damaged.append(str(error).rstrip("."))
-            continue
-        start, end = state.span
-        state.settle(channel, [(max(period[0], start), min(period[1], end))], patience=0)
+    state.record(channel, known=[], empty=[period for _, period in absent])
 
-    where = f"{state.venue.name} {state.symbol}: the archive's {archive_spec.table} for"
+    where = f"{state.venue.name} {state.symbol}: the archive's {spec.table} for"
     gaps = [
         label
         for label, (start, end) in absent
@@ -67,27 +66,27 @@ def fill_from_archive(
     ]
     if gaps:
         state.notes.append(f"{where} {listing(gaps, 4)} are missing: a gap in the archive.")
-    if pending and archive_spec.table == "settlements":
+    if pending and spec.table == "settlements":
         state.notes.append(f"{where} {listing(pending)} are not available yet.")
     if damaged:
         raise FetchError(listing(damaged, 2))
 
 
-def _periods(spans: list[Span], archive_spec: ArchiveSpec) -> Iterator[tuple[datetime, Span]]:
-    """The first day of each file that `spans` touch, and the grid times that the file holds."""
-    monthly, done = archive_spec.period == "month", 0
+def _periods(spans: list[Span], spec: ArchiveSpec) -> Iterator[tuple[datetime, Span]]:
+    """Yield the first day of each file that `spans` touch, and the grid times that it holds."""
+    monthly, done = spec.period == "month", 0
     for start, end in spans:
-        day = datetime.fromtimestamp(max(start - archive_spec.lag, done), UTC)
+        day = datetime.fromtimestamp(max(start - spec.lag, done), UTC)
         day = datetime(day.year, day.month, 1 if monthly else day.day, tzinfo=UTC)
-        while day.timestamp() + archive_spec.lag < end:
+        while day.timestamp() + spec.lag < end:
             following = (day + timedelta(32)).replace(day=1) if monthly else day + timedelta(1)
             done = int(following.timestamp())
-            yield day, (int(day.timestamp()) + archive_spec.lag, done + archive_spec.lag)
+            yield day, (int(day.timestamp()) + spec.lag, done + spec.lag)
             day = following
 
 
-def _download(client: Client, path: str, archive_spec: ArchiveSpec) -> bytes:
-    """A file's content, unpacked if it is a .gz. Raises `InputError` if it stays damaged."""
+def _download(client: Client, path: str, spec: ArchiveSpec) -> bytes:
+    """Return a file's content, unpacked if it is a .gz. Raise `InputError` if it stays damaged."""
 
     def body(reply: Reply) -> bytes:
         require_success(reply)
@@ -95,7 +94,7 @@ def _download(client: Client, path: str, archive_spec: ArchiveSpec) -> bytes:
 
     for _ in range(_DAMAGED_ATTEMPTS):
         content, problem = client.request(path, body), "it does not match its checksum"
-        if archive_spec.checksum:
+        if spec.checksum:
             try:
                 published = client.request(f"{path}.CHECKSUM", body)
             except NotFound:
@@ -113,7 +112,11 @@ def _download(client: Client, path: str, archive_spec: ArchiveSpec) -> bytes:
     raise InputError(f"{path} was rejected: {problem}")
 
 
-def _read(state: FetchState, content: bytes, path: str) -> Iterator[Contract]:
+def _read(state: FetchState, content: bytes, path: str, spec: ArchiveSpec) -> Iterator[Contract]:
+    if spec.table in PRICE_TABLES:
+        closes = _read_closes(content, path, spec)
+        yield Contract.of(state.venue, state.symbol, covariates={spec.table: closes})
+        return
     reading = ReadOptions((state.venue,))
     for raw in (
         tables_in(content, path, path.rpartition("/")[2].removesuffix(".gz")) if content else ()
@@ -122,13 +125,29 @@ def _read(state: FetchState, content: bytes, path: str) -> Iterator[Contract]:
             yield piece.contract
 
 
+def _read_closes(content: bytes, path: str, spec: ArchiveSpec) -> pl.DataFrame:
+    """Read a zip of candles whose first field is the open time in ms and fifth is the close."""
+    try:
+        with ZipFile(BytesIO(content)) as archive:
+            text = archive.read(archive.namelist()[0])
+        candles = pl.read_csv(text, has_header=False, infer_schema=False, columns=[0, 4])
+    except (BadZipFile, IndexError, pl.exceptions.PolarsError):
+        raise InputError(f"{path} was rejected: it is not a zip of candles") from None
+    closes = candles.select(  # a header, if there is one, becomes nulls
+        stamp=pl.nth(0).cast(pl.Int64, strict=False) + 1000 * spec.lag,
+        value=pl.nth(1).cast(pl.Float64, strict=False),
+    )
+    return closes.drop_nulls().filter(pl.col("value") > 0)
+
+
 def _within(contract: Contract, holes: list[Span], source: str) -> Contract:
-    """Only the rows that fill a hole, marked as the archive's."""
+    """Return only the rows that fill a hole, marked with `source`."""
     edges = pl.Series([edge for hole in holes for edge in hole], dtype=pl.Int64)
 
-    def wanted(table: pl.DataFrame) -> pl.DataFrame:
+    def in_holes(table: pl.DataFrame) -> pl.DataFrame:
         inside = edges.search_sorted(table["stamp"].dt.epoch("s"), side="right") % 2 == 1
         return table.filter(inside).with_columns(source=pl.lit(source))
 
-    tables = map(wanted, (contract.settlements, contract.premiums))
-    return Contract.of(contract.venue, contract.symbol, *tables)
+    settlements, premiums = in_holes(contract.settlements), in_holes(contract.premiums)
+    covariates = {name: in_holes(table) for name, table in contract.covariates.items()}
+    return Contract.of(contract.venue, contract.symbol, settlements, premiums, covariates)

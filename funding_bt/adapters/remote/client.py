@@ -1,4 +1,4 @@
-"""Requests to one host: within its budget, retried where that can help, and explained if not."""
+"""HTTP requests to one host: kept within its rate limit, retried, and explained if they fail."""
 
 import json
 import time
@@ -19,7 +19,7 @@ ATTEMPTS = 5
 FIRST_PAUSE = 0.5
 LONGEST_PAUSE = 120
 MOST_REPLY_BYTES = 512 << 20
-FAILURES_TO_GIVE_UP = 3
+FAILURES_TO_GIVE_UP = 6  # in a row: more than one contract has feeds, so that it cannot end a venue
 
 _TIMEOUT = httpx.Timeout(15, connect=4)
 _REFUSALS = {
@@ -33,11 +33,15 @@ Value = TypeVar("Value")
 
 
 class Refused(FetchError):
-    """The host will answer nothing more this time."""
+    """The host will answer nothing more in this fetch."""
 
 
 class NotFound(FetchError):
-    pass
+    """The host has no such file (HTTP 404)."""
+
+
+class NotListed(FetchError):
+    """The venue does not know the contract, or says that it is not trading."""
 
 
 class TooOld(FetchError):
@@ -45,7 +49,7 @@ class TooOld(FetchError):
 
 
 class Transient(FetchError):
-    """Worth trying again, after `pause` seconds at least, up to `attempts` times in all."""
+    """A fault that may pass. Try up to `attempts` times, at least `pause` seconds apart."""
 
     def __init__(self, message: str, pause: float = 0, attempts: int = ATTEMPTS) -> None:
         super().__init__(message)
@@ -53,16 +57,26 @@ class Transient(FetchError):
 
 
 class Unreachable(Transient):
-    pass
+    """No connection could be made, or it timed out."""
 
 
 @dataclass(frozen=True)
 class Reply:
+    """An HTTP response, read in full."""
+
     status: int
     content: bytes
 
+    @property
+    def is_server_fault(self) -> bool:
+        return self.status >= HTTPStatus.INTERNAL_SERVER_ERROR
+
+    def excerpt(self) -> str:
+        """Return the start of the body on one line, for a message."""
+        return " ".join(self.content[:200].decode(errors="replace").split())
+
     def json(self) -> Any:
-        """The body as JSON, or None if it is not."""
+        """Return the body parsed as JSON, or None if it is not JSON."""
         try:
             return json.loads(self.content)
         except ValueError:
@@ -70,7 +84,7 @@ class Reply:
 
 
 class Budget:
-    """At most `weight` in any `seconds`, shared by all threads."""
+    """A rate limit, shared by all threads: requests may weigh `weight` in any `seconds`."""
 
     def __init__(self, weight: float, seconds: float) -> None:
         # The venue's clock and ours differ by the time that a request takes.
@@ -93,12 +107,13 @@ class Budget:
             return start - now
 
     def hold(self, seconds: float) -> None:
+        """Let no request start for `seconds`."""
         with self._lock:
             self._resume = max(self._resume, time.monotonic() + seconds)
 
 
 class Client:
-    """Safe to share between threads. Once the host refuses, every later request fails at once."""
+    """One host, shared by threads. Once it refuses a request, later ones fail at once."""
 
     def __init__(self, url: str, budget: Budget, stop: Event) -> None:
         try:
@@ -122,7 +137,10 @@ class Client:
     def request(
         self, path: str, read: Callable[[Reply], Value], *, weight: float = 1, **options: Any
     ) -> Value:
-        """GET, or POST if `json` is given. `read` may raise `Transient` to ask again."""
+        """Send a GET, or a POST if `json` is given, and return what `read` makes of the reply.
+
+        `read` may raise `Transient` to have the request sent again.
+        """
         retrying = Retrying(
             retry=retry_if_exception_type(Transient),
             stop=lambda state: state.attempt_number >= _problem(state).attempts,
@@ -191,11 +209,11 @@ class Client:
 
 
 def require_success(reply: Reply) -> None:
-    """Raise for any status but 200, as its kind deserves."""
+    """Raise for any status but 200: `Transient` for a fault of the server's, `NotFound` for 404."""
     if reply.status != HTTPStatus.OK:
-        said = " ".join(reply.content[:200].decode(errors="replace").split())
+        said = reply.excerpt()
         message = f"HTTP {reply.status} {said!r}" if said else f"HTTP {reply.status}"
-        if reply.status >= HTTPStatus.INTERNAL_SERVER_ERROR:
+        if reply.is_server_fault or reply.status == HTTPStatus.REQUEST_TIMEOUT:
             raise Transient(message)
         raise NotFound(message) if reply.status == HTTPStatus.NOT_FOUND else FetchError(message)
 

@@ -1,4 +1,4 @@
-"""One contract's place in the store during a fetch: what it lacks, and taking in what comes."""
+"""One contract during a fetch: what the store lacks of it, and what has been added."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -6,11 +6,13 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from funding_bt.market.intervals import find_intervals
+from funding_bt.adapters.remote.adapter import PRICE_TABLES, Table
+from funding_bt.market.intervals import find_intervals, shorten_by_flat
+from funding_bt.market.series import History
 from funding_bt.market.spans import Span, covered, without
-from funding_bt.market.stamps import align_premiums, align_settlements
 from funding_bt.market.store import ledger, rows
 from funding_bt.market.store.folder import Store
+from funding_bt.market.store.snapshots import Listing, Snapshot, latest
 from funding_bt.market.tables import Contract
 from funding_bt.mechanism.terms import DatedRules
 from funding_bt.mechanism.venue import Venue
@@ -19,47 +21,96 @@ from funding_bt.times import HOUR
 
 @dataclass
 class FetchState:
-    """`span` is the grid times wanted. `merged` and `notes` gather what happened."""
+    """The fetch of one contract over `span`, a range of grid times.
+
+    Attributes
+    ----------
+    idle
+        Spans in which the contract was not trading, so that no bars are asked for.
+    merged
+        What became of the rows that were offered to each of the store's tables.
+    empty_replies
+        For each table, the spans that came back empty, and whether rows broke off there.
+    complete
+        False once any request has failed.
+    """
 
     store: Store
     venue: Venue
-    symbol: str
+    snapshots: list[Snapshot]
     span: Span
     now: int
+    idle: list[Span] = field(default_factory=list)
     merged: defaultdict[str, rows.Merged] = field(default_factory=lambda: defaultdict(rows.Merged))
+    empty_replies: defaultdict[Table, list[tuple[Span, bool]]] = field(
+        default_factory=lambda: defaultdict(list)
+    )
     notes: list[str] = field(default_factory=list)
     complete: bool = True
 
-    def lacking(self, table: str, channel: str | None = None) -> list[Span]:
-        """The times that `table` lacks, less those that `channel` is known not to have."""
-        asked = ledger.asked(self.store, self.venue.name, self.symbol, channel) if channel else []
-        return without(self.span, [*self._held(table), *asked])
+    @property
+    def listing(self) -> Listing:
+        return latest(self.snapshots)[1]
 
-    def take(self, contract: Contract) -> None:
+    @property
+    def symbol(self) -> str:
+        return self.listing.symbol
+
+    def due_within(self, table: Table) -> int:
+        """Return the longest silence of `table`, in seconds, that does not look like a hole."""
+        return 2 * HOUR * (int(self.listing.hours or 8) if table == "settlements" else 1)
+
+    def missing(self, table: Table, channel: str | None = None, wait: int = 0) -> list[Span]:
+        """Return the times that `table` lacks, less those that `channel` has answered for.
+
+        Its answers do not count for the last `wait` seconds.
+        """
+        skipped = [] if table == "settlements" else self.idle.copy()
+        if channel:
+            asked = ledger.asked(self.store, self.venue.name, self.symbol, channel, self.now)
+            skipped += [(start, min(end, self.now - wait)) for start, end in asked]
+        if not without(self.span, skipped):
+            return []
+        return without(self.span, [*self._stored_spans(table), *skipped])
+
+    def read(self, *, rates_only: bool = False) -> History:
+        """Read the contract's stored rows."""
+        return rows.read(self.store, self.venue, self.symbol, rates_only=rates_only)
+
+    def add(self, contract: Contract) -> None:
+        """Merge rows into the store."""
         for table, merged in rows.merge(self.store, contract, self.notes).items():
             self.merged[table] += merged
 
-    def settle(self, channel: str, spans: Iterable[Span], patience: int) -> None:
-        """Record `spans` as asked for, but for the last `patience` seconds: rows can come late."""
-        final = ((start, min(end, self.now - patience)) for start, end in spans)
-        ledger.note_asked(self.store, self.venue.name, self.symbol, channel, final)
+    def record(
+        self, channel: str, known: Iterable[Span], empty: Iterable[Span], wait: int = 0
+    ) -> None:
+        """Enter a channel's answers in the ledger. None is final for the last `wait` seconds."""
+        first, stop = self.span
+        known, empty = ([(max(a, first), min(b, stop)) for a, b in each] for each in (known, empty))
+        where = (self.store, self.venue.name, self.symbol, channel, self.now)
+        ledger.record(*where, known=known, empty=empty, final_before=self.now - wait)
 
-    def _held(self, table: str) -> list[Span]:
+    def _stored_spans(self, table: Table) -> list[Span]:
         venue = self.venue
-        with_bars = table == "premiums" or venue.premium_with_rate
-        contract = rows.load(self.store, venue, self.symbol, premiums=with_bars)
+        held = self.read(rates_only=table == "settlements" and not venue.premium_with_rate)
+        if table in PRICE_TABLES:
+            close = held.covariates[table].known_at if table in held.covariates else held.time[:0]
+            close = close[close % HOUR == 0]
+            return covered(close - HOUR + 1, close + HOUR)
         bars = [
             span
-            for width, _, close in align_premiums(contract, [])
-            if width == venue.bar_seconds or venue.premium_with_rate
-            for span in covered(close - width + 1, close + 1)
+            for each in held.bars
+            if each.width == venue.bar_seconds or venue.premium_with_rate
+            for span in covered(each.close - each.width + 1, each.close + 1)
         ]
         if table == "premiums":
             return _rounded_up(bars, venue.bar_seconds)
-        settled, time = align_settlements(contract, [])
-        declared = settled["hours"].to_numpy(writable=True)
-        _, follows = find_intervals(DatedRules(venue, self.symbol, time), declared)
-        rates = covered(np.where(follows, np.roll(time, 1), time), time + HOUR)
+        rules = DatedRules(venue, self.symbol, held.time)
+        hours, follows = find_intervals(rules, held.declared)
+        # An imported file may have kept only every other settlement.
+        follows = follows & (shorten_by_flat(rules, held.rate, held.declared, hours) == hours)
+        rates = covered(np.where(follows, np.roll(held.time, 1), held.time), held.time + HOUR)
         if not venue.premium_with_rate:
             return rates
         # Rates imported without their premiums must be fetched again.

@@ -1,4 +1,4 @@
-"""Dated snapshots of contract metadata. Venues publish only today's."""
+"""Dated snapshots of each contract's metadata, kept because venues publish only today's."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -10,7 +10,7 @@ from msgspec.structs import asdict, replace
 from funding_bt.market.store.folder import Store
 from funding_bt.market.store.ledger import ledger_path
 from funding_bt.market.tables import TIMESTAMP, conform
-from funding_bt.mechanism.venue import Rule, Venue
+from funding_bt.mechanism.venue import Rule, Underlying, Venue
 from funding_bt.times import iso_time
 
 _MAY_BE_ZERO = ("interest", "dead_zone")
@@ -23,12 +23,18 @@ SCHEMA = pl.Schema(
         **dict.fromkeys(_TIMES, TIMESTAMP),
         "live": pl.Boolean(),
         **dict.fromkeys(("hours", *_TERMS), pl.Float64()),
+        "underlying": pl.String(),
+        "inferred": pl.Boolean(),
     }
 )
 
 
 class Listing(Struct, frozen=True):
-    """A contract as its venue describes it. Times are epoch seconds; `interest` is for 8 hours."""
+    """A contract as its venue describes it.
+
+    Times are epoch seconds, `hours` is the funding interval, and `interest` is for 8 hours.
+    An `inferred` listing is not the venue's word: its dates were worked out from the rows.
+    """
 
     symbol: str
     live: bool = True
@@ -40,52 +46,85 @@ class Listing(Struct, frozen=True):
     multiplier: float | None = None
     cap: float | None = None
     floor: float | None = None
+    underlying: Underlying | None = None
+    inferred: bool = False
 
 
-History = dict[str, list[tuple[int, Listing]]]
+# A listing, and the time at which it was first seen.
+Snapshot = tuple[int, Listing]
+History = dict[str, list[Snapshot]]
 
 
 def history(store: Store, venue: str) -> History:
-    """Each symbol's snapshots, oldest first, with the time at which each was first seen."""
-    table = store.read_table(_path(store, venue), SCHEMA).drop("venue")
-    seen: History = {}
+    """Return the snapshots of each of a venue's symbols, oldest first."""
+    table = _read(store, venue).drop("venue")
+    snapshots: History = {}
     for row in table.with_columns(pl.col(_TIMES).dt.epoch("s")).to_dicts():
-        seen.setdefault(row["symbol"], []).append((row.pop("seen"), Listing(**row)))
-    return seen
+        snapshots.setdefault(row["symbol"], []).append((row.pop("seen"), Listing(**row)))
+    return snapshots
+
+
+def latest(snapshots: Sequence[Snapshot]) -> Snapshot:
+    """Return the newest of a contract's snapshots that came from the venue."""
+    return [each for each in snapshots if not each[1].inferred][-1]
 
 
 def last_checked(store: Store, venue: str) -> int:
+    """Return when the venue's list of contracts was last fetched, or 0."""
     return int(store.read_json(ledger_path(store, venue)).get("contracts", 0))
 
 
 def add_snapshot(store: Store, venue: str, listings: Sequence[Listing], now: int) -> None:
-    """Keep the listings that differ from their latest snapshot."""
+    """Store the listings that differ from their latest snapshot."""
     with store.writing(venue) as writer:
-        latest = {past[-1][1] for past in history(store, venue).values()}
-        if changed := [asdict(listing) for listing in listings if listing not in latest]:
-            rows = pl.DataFrame(changed, infer_schema_length=None)
-            rows = rows.with_columns(venue=pl.lit(venue), seen=pl.lit(now))
-            rows = conform(rows.with_columns(pl.col(_TIMES).cast(pl.Int64) * 1000), SCHEMA)
-            path = _path(store, venue)
-            writer.table(path, pl.concat([store.read_table(path, SCHEMA), rows]))
-        writer.json(ledger_path(store, venue), {"contracts": now})
+        unchanged = {latest(past)[1] for past in history(store, venue).values()}
+        if new := [(now, listing) for listing in listings if listing not in unchanged]:
+            writer.table(_path(store, venue), pl.concat([_read(store, venue), _table(venue, new)]))
+        ledger = ledger_path(store, venue)
+        writer.json(ledger, store.read_json(ledger) | {"contracts": now})
 
 
-def informed(venue: Venue, snapshots: Sequence[tuple[int, Listing]]) -> Venue:
-    """The venue as one contract's snapshots describe it.
+def replace_inferred(store: Store, venue: str, symbol: str, inferred: Sequence[Snapshot]) -> None:
+    """Store the dates that were worked out for a contract, in place of any earlier ones."""
+    with store.writing(venue) as writer:
+        kept = _read(store, venue).filter((pl.col("symbol") != symbol) | ~pl.col("inferred"))
+        table = pl.concat([_table(venue, inferred), kept]) if inferred else kept
+        writer.table(_path(store, venue), table.sort("seen", maintain_order=True))
+
+
+def record_survivorship(store: Store, venue: str, *, survivors_only: bool) -> None:
+    """Record whether a fetch of every contract lacked those that the venue no longer lists."""
+    with store.writing(venue) as writer:
+        ledger = store.read_json(ledger_path(store, venue))
+        # Dead contracts that were found once stay in the snapshots.
+        ledger["survivors_only"] = survivors_only and ledger.get("survivors_only", True)
+        writer.json(ledger_path(store, venue), ledger)
+
+
+def survivors_note(store: Store, venue: Venue) -> str | None:
+    """Return a warning if the store's market for `venue` was fetched without its dead contracts."""
+    if not store.read_json(ledger_path(store, venue.name)).get("survivors_only"):
+        return None
+    cure = " Fetch with --all and --archive to add them." if venue.endpoints.archive else ""
+    return (
+        f"{venue.name}: the data holds survivors only. It lacks the contracts that the venue had "
+        f"dropped from its list before the first fetch.{cure}"
+    )
+
+
+def informed(venue: Venue, snapshots: Sequence[Snapshot]) -> Venue:
+    """Return the venue with the terms and dates that one contract's snapshots give.
 
     Terms hold from when they were seen. A delisting holds from its own date, however late it was
     learnt: it says which rows are real, and tells a model nothing.
     """
-    rules, delistings = [], set()
+    rules = []
     for seen, listing in snapshots:
         terms = {key: getattr(listing, key) for key in _TERMS}
         # A cap or multiplier of zero is how venues say "none", and G cannot have one.
         usable = {key: value for key, value in terms.items() if value or key in _MAY_BE_ZERO}
         rules.append(Rule(since=iso_time(seen), **usable))
-        if not listing.live:
-            delistings.add(listing.delisted or seen)
-    for delisted in delistings:
+    for delisted in _delistings(snapshots):
         rules.append(Rule(since=iso_time(delisted + 1), listed=False))
         returns = [
             listing.listed if (listing.listed or 0) > delisted else seen
@@ -94,10 +133,43 @@ def informed(venue: Venue, snapshots: Sequence[tuple[int, Listing]]) -> Venue:
         ]
         if returns:
             rules.append(Rule(since=iso_time(returns[0] or 0), listed=True))
-    announced = [
-        (seen, int(each.hours or 0)) for seen, each in snapshots if each.hours in venue.intervals
-    ]
-    return replace(venue, snapshots=tuple(rules), announced_interval=max(announced, default=(0, 0)))
+    announced = tuple(
+        (seen, int(each.hours or 0) if each.hours in venue.intervals else 0)
+        for seen, each in snapshots
+    )
+    kinds = [each.underlying for _, each in snapshots if each.underlying]
+    return replace(
+        venue,
+        snapshots=tuple(rules),
+        announced_intervals=announced,
+        announced_interval=max((each for each in announced if each[1]), default=(0, 0)),
+        underlying=kinds[-1] if kinds else None,
+    )
+
+
+def _delistings(snapshots: Sequence[Snapshot]) -> set[int]:
+    """Return the last second at which a contract was listed, for each of its delistings.
+
+    One without a date counts from when it was seen. It does not count if the contract came back
+    under its old listing date, as it was then only halted, or missing from one reply.
+    """
+    last_live = {each.listed: seen for seen, each in snapshots if each.live and each.listed}
+    return {
+        each.delisted or seen - 1
+        for seen, each in snapshots
+        if not each.live and (each.delisted or last_live.get(each.listed or 0, 0) < seen)
+    }
+
+
+def _read(store: Store, venue: str) -> pl.DataFrame:
+    table = store.read_table(_path(store, venue), SCHEMA, optional=("underlying", "inferred"))
+    return table.with_columns(pl.col("inferred").fill_null(False))
+
+
+def _table(venue: str, snapshots: Sequence[Snapshot]) -> pl.DataFrame:
+    rows = [asdict(listing) | {"venue": venue, "seen": seen} for seen, listing in snapshots]
+    table = pl.DataFrame(rows, infer_schema_length=None)
+    return conform(table.with_columns(pl.col(_TIMES).cast(pl.Int64) * 1000), SCHEMA)
 
 
 def _path(store: Store, venue: str) -> Path:

@@ -1,0 +1,137 @@
+"""Choosing the contracts to fetch from a venue's list, and keeping its snapshots up to date."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from msgspec.structs import replace
+
+from funding_bt.adapters.remote.adapter import Adapter, Listings, require_contracts
+from funding_bt.adapters.remote.client import Client, NotListed
+from funding_bt.adapters.remote.failures import Failures
+from funding_bt.errors import unknown
+from funding_bt.market.store import snapshots
+from funding_bt.market.store.folder import Store
+from funding_bt.market.store.snapshots import History, Listing, Snapshot
+from funding_bt.mechanism.venue import Venue
+from funding_bt.times import HOUR
+
+SNAPSHOT_LIFE = 6 * HOUR
+
+
+@dataclass
+class Catalogue:
+    """A venue's contracts, each given as its snapshots.
+
+    `index` is a client for the archive's listing, if that is to be used. `bad_symbols` gathers a
+    message for each symbol that was asked for and cannot be fetched.
+    """
+
+    store: Store
+    venue: Venue
+    adapter: Adapter
+    index: Client | None
+    now: int
+    failures: Failures
+    bad_symbols: list[str] = field(default_factory=list)
+    _not_trading: set[str] = field(default_factory=set)
+
+    def everything(self) -> list[list[Snapshot]]:
+        """Return every contract that the venue lists or is known to have listed."""
+        current = self.failures.attempt(lambda: self._refresh(None))
+        archived: list[str] = []
+        has_dead = not self.adapter.drops_delisted
+        if index := self.index:
+            has_dead = self.failures.attempt(
+                lambda: archived.extend(self.adapter.archived_symbols(index))
+            )
+        if not current:  # the archive may be reachable where the API is not
+            known = self._history()
+            return [known.get(symbol) or self._undescribed(symbol) for symbol in archived]
+        self._add_delisted(set(archived) - self._not_trading - self._history().keys())
+        snapshots.record_survivorship(self.store, self.venue.name, survivors_only=not has_dead)
+        known = self._history()
+        return [known[symbol] for symbol in sorted(known) if self.adapter.in_all(symbol)]
+
+    def named(self, names: Sequence[str]) -> list[list[Snapshot]]:
+        """Return the contracts that `names` mean. Venues answer a typo obscurely, so check here."""
+        form, known, current = self.venue.symbols, self._history(), True
+        age = self.now - snapshots.last_checked(self.store, self.venue.name)
+        if not 0 <= age < SNAPSHOT_LIFE or self._unmatched(names, known):
+            current = self.failures.attempt(lambda: self._refresh(list(map(form.native, names))))
+            if current and self.adapter.serves_unlisted:
+                current = self.failures.attempt(lambda: self._look_for_unlisted(names))
+            known = self._history()
+        chosen = {}
+        for name in names:
+            matches = self._match(name, known)
+            if len(matches) == 1:
+                chosen[matches[0]] = known[matches[0]]
+            elif not current:  # the history may be there although the list is not
+                chosen[form.native(name)] = self._undescribed(form.native(name))
+            else:
+                self.bad_symbols.append(self._explain(name, matches or list(known)))
+        return list(chosen.values())
+
+    def _refresh(self, wanted: Sequence[str] | None) -> None:
+        """Store today's list. A live contract that is absent from it has been delisted."""
+        today: Listings = require_contracts(self.adapter.contracts(wanted))
+        before = (snapshots.latest(past)[1] for past in self._history().values())
+        live = [old for old in before if old.live and self.adapter.would_list(old.symbol, wanted)]
+        if any(old.symbol not in today for old in live):
+            today |= self.adapter.contracts(wanted)  # in case the first list was cut short
+        listings = [listing for listing in today.values() if listing]
+        for old in (old for old in live if old.symbol not in today):
+            announced = old.delisted if (old.delisted or 0) <= self.now else None
+            listings.append(replace(old, live=False, delisted=announced))
+        snapshots.add_snapshot(self.store, self.venue.name, listings, self.now)
+        self._not_trading = {symbol for symbol, listing in today.items() if listing is None}
+
+    def _look_for_unlisted(self, names: Sequence[str]) -> None:
+        """Store as delisted those of `names` that are not listed but have a history."""
+        unlisted = set(self._unmatched(names, self._history())) - self._not_trading
+        found = set(filter(self._has_history, unlisted))
+        if self.index and found != unlisted:
+            found |= unlisted.intersection(self.adapter.archived_symbols(self.index))
+        self._add_delisted(found)
+
+    def _has_history(self, symbol: str) -> bool:
+        try:
+            return not self.adapter.feeds()[0].page(symbol, 1, 1000 * self.now).is_empty()
+        except NotListed:
+            return False
+
+    def _add_delisted(self, symbols: set[str]) -> None:
+        if listings := [Listing(symbol, live=False) for symbol in sorted(symbols)]:
+            snapshots.add_snapshot(self.store, self.venue.name, listings, self.now)
+
+    def _unmatched(self, names: Sequence[str], known: History) -> list[str]:
+        """Return, in the venue's spelling, the names that no known contract answers to."""
+        form = self.venue.symbols
+
+        def is_known(name: str) -> bool:
+            matches = self._match(name, known)
+            if not self.adapter.serves_unlisted:
+                return bool(matches)
+            # MATICUSDC may be listed while MATICUSDT, which `matic` means, has been dropped.
+            return any(each == form.native(name) or each.endswith(form.quote) for each in matches)
+
+        return [form.native(name) for name in names if not is_known(name)]
+
+    def _match(self, name: str, known: History) -> list[str]:
+        form = self.venue.symbols
+        matches = form.match(name, known)
+        return [symbol for symbol in matches if symbol.endswith(form.quote)] or matches
+
+    def _explain(self, name: str, choices: list[str]) -> str:
+        if waiting := self.venue.symbols.match(name, self._not_trading):
+            return f"{self.venue.name} {waiting[0]} is listed, but is not trading yet."
+        message = str(unknown("symbol", name, choices, f" on {self.venue.name}"))
+        if self.adapter.archive_index and not self.index:
+            message += " If it was delisted long ago, --archive may have it."
+        return message
+
+    def _undescribed(self, symbol: str) -> list[Snapshot]:
+        return [(self.now, Listing(symbol))]
+
+    def _history(self) -> History:
+        return snapshots.history(self.store, self.venue.name)

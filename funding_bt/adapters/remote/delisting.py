@@ -1,0 +1,144 @@
+"""Working out when a contract stopped trading, where its venue does not say.
+
+A venue describes only a ticker's latest listing, and may give a dead contract no end date.
+Binance also goes on settling dead contracts at the interest rate, and those rows are not real.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+
+from funding_bt.adapters.remote.adapter import USUAL_INTEREST
+from funding_bt.adapters.remote.state import FetchState
+from funding_bt.arrays import Floats, Ints
+from funding_bt.market.spans import Span
+from funding_bt.market.store import snapshots
+from funding_bt.market.store.folder import Store
+from funding_bt.market.store.snapshots import Listing, Snapshot
+from funding_bt.times import DAY, HOUR
+
+LONGEST_INTERVAL = 8 * HOUR
+# Rows that run up to a listing date with no longer a break than this are one listing.
+LONGEST_PAUSE = 2 * LONGEST_INTERVAL
+# How far into a flat tail the premiums are searched for signs of trading.
+PREMIUM_SEARCH = 3 * DAY
+
+
+@dataclass(frozen=True)
+class Ending:
+    """A listing that ended between `earliest` and `latest`, its last settlement.
+
+    `relisted` is when its ticker came back, if it did.
+    """
+
+    earliest: int
+    latest: int
+    relisted: int | None
+
+    @property
+    def search_end(self) -> int:
+        return min(self.earliest + PREMIUM_SEARCH, self.latest)
+
+
+def find_ending(
+    state: FetchState, fill_settlements: Callable[[FetchState], None], *, flat_tails: bool
+) -> Ending | None:
+    """Return the undated end of a listing that the stored settlements show, if any.
+
+    `flat_tails` says that the venue settles dead contracts. `fill_settlements` is used to look
+    past the end of the span that was asked for.
+    """
+    seen, listing = snapshots.latest(state.snapshots)
+    undated = not listing.live and listing.delisted is None
+    relisted = None if undated else listing.listed
+    limit = seen + 1 if undated else relisted
+    if limit is None or (undated and not flat_tails) or _stated_delistings(state, limit):
+        return None
+    time, rate = _rates_before(state, limit)
+    if not len(time):
+        return None
+    if not state.merged["settlements"].added and (known := _recorded(state, relisted)):
+        return known
+
+    last = int(time[-1])
+    if last + LONGEST_INTERVAL < limit and not state.span[0] <= last < limit <= state.span[1]:
+        with TemporaryDirectory() as folder:  # these rows were not asked for, so are not kept
+            span = (last + 1, limit)
+            ahead = FetchState(Store(Path(folder)), state.venue, state.snapshots, span, state.now)
+            fill_settlements(ahead)
+            state.complete &= ahead.complete
+            later_time, later_rate = _rates_before(ahead, limit)
+        time, rate = np.append(time, later_time), np.append(rate, later_rate)
+    flat = np.isin(rate, [0, *(USUAL_INTEREST / parts for parts in (1, 2, 4, 8))]) & flat_tails
+    seen_live = (at for at, each in state.snapshots if each.live and at < time[-1])
+    earliest = max(int(time[~flat].max(initial=time[0] - 1)), *seen_live, 0)
+    return Ending(earliest, int(time[-1]), relisted)
+
+
+def idle_spans(state: FetchState, ending: Ending | None) -> list[Span]:
+    """Return the spans in which the contract did not trade, and so has no bars worth fetching."""
+    listing, (start, stop) = state.listing, state.span
+    time, _ = _rates_before(state, stop)
+    if not len(time) and not listing.live:
+        return [state.span]
+    idle = []
+    if listing.listed:
+        earlier = time[time < listing.listed]
+        idle.append((start, int(earlier[0]) - LONGEST_INTERVAL if len(earlier) else listing.listed))
+        idle += [(at + 1, listing.listed) for at in _stated_delistings(state, listing.listed)[-1:]]
+    if not listing.live and listing.delisted is None:
+        idle.append((int(time[-1]) + LONGEST_INTERVAL, stop))
+    if ending and not _is_pause(ending.search_end, ending.relisted):
+        idle.append((ending.search_end + 1, ending.relisted or stop))
+    return idle
+
+
+def record_ending(state: FetchState, ending: Ending | None) -> None:
+    """Date the ending with the help of the stored premiums, and keep that in the snapshots."""
+    inferred: list[Snapshot] = []
+    if ending and not _is_pause(end := _last_sign_of_trading(state, ending), ending.relisted):
+        inferred.append((end, Listing(state.symbol, live=False, delisted=end, inferred=True)))
+        if back := ending.relisted:
+            inferred.append((back, Listing(state.symbol, listed=back, inferred=True)))
+    if inferred != [each for each in state.snapshots if each[1].inferred]:
+        snapshots.replace_inferred(state.store, state.venue.name, state.symbol, inferred)
+
+
+def _last_sign_of_trading(state: FetchState, ending: Ending) -> int:
+    """Return when the premiums stopped moving, or failing that, when the rates did.
+
+    Live contracts also sit at the interest rate, so the start of a flat tail may be real.
+    """
+    if ending.earliest == ending.latest:
+        return ending.latest
+    bars = state.read().between(ending.earliest, ending.search_end).bars
+    moves = (each.close[1:][np.diff(each.premium) != 0] for each in bars)
+    moved = max((int(each[-1]) for each in moves if len(each)), default=ending.earliest)
+    # Premiums that outlast the search show no end, and may be a dead contract's.
+    has_end = ending.search_end == ending.latest or moved < ending.search_end - HOUR
+    return moved if has_end else ending.earliest
+
+
+def _is_pause(end: int, relisted: int | None) -> bool:
+    return relisted is not None and relisted - end <= LONGEST_PAUSE
+
+
+def _recorded(state: FetchState, relisted: int | None) -> Ending | None:
+    """Return the ending that an earlier fetch worked out, if it is for the same relisting."""
+    dates = [at for at, each in state.snapshots if each.inferred]
+    if dates and dates[1:] == ([relisted] if relisted else []):
+        return Ending(dates[0], dates[0], relisted)
+    return None
+
+
+def _stated_delistings(state: FetchState, before: int) -> list[int]:
+    dates = (each.delisted for _, each in state.snapshots if not (each.live or each.inferred))
+    return sorted(date for date in dates if date and date < before)
+
+
+def _rates_before(state: FetchState, limit: int) -> tuple[Ints, Floats]:
+    held = state.read(rates_only=True).between(0, limit - 1)
+    return held.time, held.rate

@@ -1,0 +1,115 @@
+"""Checking what a fetch stored: its holes, and whether its premiums explain its rates."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from funding_bt.adapters.registry import ADAPTERS
+from funding_bt.adapters.remote.adapter import PRICE_TABLES, Table
+from funding_bt.adapters.remote.download import Download, FetchRequest
+from funding_bt.adapters.remote.state import FetchState
+from funding_bt.data.contracts import Loader
+from funding_bt.data.importing import merge_counts
+from funding_bt.errors import counted
+from funding_bt.market.series import Series
+from funding_bt.market.spans import Span, without
+from funding_bt.market.store.snapshots import survivors_note
+from funding_bt.times import MINUTE, format_time, iso_time
+
+_TOLERABLE_REBUILD_BP = 0.25
+_NAMES = {"price": "prices", "spot": "index prices"}
+
+
+def venue_notes(download: Download) -> Iterator[str]:
+    """Yield what a venue could not give for any contract."""
+    request, venue = download.request, download.venue
+    if request.symbols is None and (note := survivors_note(request.store, venue)):
+        yield note
+    if request.prices and "spot" not in ADAPTERS[venue.name].tables:
+        yield (
+            f"{venue.name} serves no history of its index price, so only the perpetuals' closes "
+            "are stored. Give spot candles of your own with --spot."
+        )
+
+
+def review(
+    state: FetchState, loader: Loader | None, request: FetchRequest, failures: list[str]
+) -> dict[str, Any] | None:
+    """Return a contract's row in the result, or None if nothing of it was delivered.
+
+    Remarks are added to `state.notes`, and what was asked for and did not come to `failures`.
+    """
+    venue, listing = state.venue, state.listing
+    who = f"{venue.name} {state.symbol}"
+    if loader is None and state.complete and request.symbols:
+        delisted = "" if listing.live else " It has been delisted: give an earlier --start."
+        failures.append(f"{who}: no rows for those dates.{delisted}")
+    if loader is None or not (state.complete or any(each.added for each in state.merged.values())):
+        return None
+
+    listing_periods = loader([])
+    series = listing_periods[-1] if listing_periods else None
+    error = series.rebuild_rmse(since=state.span[0]) if series else None
+    error_bp = error and error * 1e4
+    if series and error_bp and error_bp > _tolerable_error_bp(series, state.span[0]):
+        state.notes.append(
+            f"{who}: rates rebuilt from the premiums miss the settled ones by {error_bp:.2f} bp "
+            "(RMSE), so a rule or a premium may be wrong. Correct the rule with --rules, or use "
+            "models with input=rates."
+        )
+    for table in ADAPTERS[venue.name].tables if series and state.complete else ():
+        if request.prices or table not in PRICE_TABLES:
+            for message, is_failure in _holes(state, table):
+                (failures if is_failure else state.notes).append(f"{who}: {message}")
+
+    row = merge_counts(venue.name, state.symbol, state.merged, state.notes)
+    if request.prices:
+        row["new_prices"] = state.merged["covariates"].added
+    last = series and iso_time(series.time[-1])
+    return row | {"last": last, "live": listing.live, "rebuild_rmse_bp": error_bp}
+
+
+def _tolerable_error_bp(series: Series, since: int) -> float:
+    typical = float(np.sqrt(np.mean(series.rate[series.time >= since] ** 2)))
+    return max(_TOLERABLE_REBUILD_BP, 0.1 * typical * 1e4)
+
+
+def _holes(state: FetchState, table: Table) -> Iterator[tuple[str, bool]]:
+    """Yield a message for what `table` still lacks, and whether that is a failure.
+
+    A hole at the start is usually the venue's history limit. A later one, for which the venue's
+    reply was empty, is a fault of the venue's until shown otherwise.
+    """
+    name, missing, listing = _NAMES.get(table, table), state.missing(table), state.listing
+    start = max(state.span[0], listing.listed or 0)
+    if missing and missing[0][0] <= start < missing[0][1] - state.due_within(table):
+        has_archive = any(each.table == table for each in ADAPTERS[state.venue.name].archives)
+        further = " --archive may reach further." if has_archive else ""
+        span = _describe((start, missing[0][1]))
+        yield f"{name} from {span} are unavailable from the venue.{further}", False
+        missing = missing[1:]
+    if not listing.live and listing.delisted is None:  # its rows are expected to stop early
+        missing = [hole for hole in missing if hole[1] < state.span[1]]
+
+    # Rows are not due outside the holes, before the listing, or while the contract was idle.
+    excused = [*without(state.span, missing), (state.span[0], start), *state.idle]
+    holes = [
+        (hole, broke_off)
+        for span, broke_off in state.empty_replies[table]
+        for hole in without((span[0], min(span[1], state.span[1])), excused)
+        if hole[1] - hole[0] > state.due_within(table)
+    ]
+    if holes:
+        whole = min(hole[0] for hole, _ in holes), max(hole[1] for hole, _ in holes)
+        replies = counted(len(holes), "request")
+        is_failure = table == "settlements" and listing.live and any(b for _, b in holes)
+        yield (
+            f"{name} are missing from {_describe(whole)}, as {replies} came back empty. "
+            "A later fetch will ask again.",
+            is_failure,
+        )
+
+
+def _describe(span: Span) -> str:
+    return " to ".join(format_time(edge // MINUTE * MINUTE) for edge in span)
