@@ -3,6 +3,7 @@ from .api.boundary import show_progress as show_progress
 from .api.carry import carry as carry
 from .api.compare import Comparison as Comparison
 from .api.compare import compare as compare
+from .api.fetch import fetch as fetch
 from .api.forecast import Outlook as Outlook
 from .api.forecast import forecast as forecast
 from .api.formatting import format_table as format_table
@@ -19,6 +20,9 @@ from .api.models import list_models as list_models
 from .api.places import list_scenarios as list_scenarios
 from .api.places import list_venues as list_venues
 from .api.places import store_path as store_path
+from .api.pnl import Books as Books
+from .api.pnl import open_pnl as open_pnl
+from .api.pnl import pnl as pnl
 from .api.report import write_report as write_report
 from .api.run import Run as Run
 from .api.run import open_run as open_run
@@ -27,7 +31,6 @@ from .api.studies import study_half_life as study_half_life
 from .api.studies import study_reconstruction as study_reconstruction
 from .api.studies import study_sample_complexity as study_sample_complexity
 from .api.transfer import Transfer as Transfer
-from .data.fetching import fetch as fetch
 from .distributions.families import Normal as Normal
 from .distributions.families import Point as Point
 from .distributions.families import Quantiles as Quantiles
@@ -42,6 +45,3 @@ from .models.interface import Model as Model
 from .models.interface import Pool as Pool
 from .models.interface import Targets as Targets
 from .version import __version__ as __version__
-from .api.pnl import Books as Books
-from .api.pnl import open_pnl as open_pnl
-from .api.pnl import pnl as pnl

@@ -16,6 +16,7 @@ from funding_bt.market.series import Series
 from funding_bt.market.simulator import simulate
 from funding_bt.market.store.folder import Store
 from funding_bt.market.store.location import store_path
+from funding_bt.market.store.snapshots import survivors_note
 from funding_bt.market.tables import Contract, combine
 from funding_bt.market.validate import validate, vet
 from funding_bt.mechanism.venue import Venue
@@ -116,6 +117,8 @@ def _from_store(request: DataRequest, executor: Executor, notes: list[str]) -> S
         from funding_bt.data.refresh import refresh
 
         selection.fetch_notes, selection.fetch_failures = refresh(request, store)
+    else:  # a fetch says this itself
+        notes += filter(None, (survivors_note(store, venue) for venue in venues))
     offer = stored(store, venues, request.until)
     held = list(offer)
     if settings.fetch and not (settings.symbols or settings.all_symbols):

@@ -33,6 +33,7 @@ def refresh(request: DataRequest, store: Store) -> tuple[list[str], list[str]]:
             start=iso_time(max(first, 0) // DAY * DAY),
             end=end,
             archive=settings.archive,
+            prices=request.fetch_prices,
             base_url=settings.base_url,
             store=store.root,
         )

@@ -53,7 +53,7 @@ class DataRequest:
 
     `data` and `covariates` are the paths and frames themselves. A fetch reaches `warm_up` seconds
     before the start. Nothing known after `until` is loaded. `current` says that the data is meant
-    to reach the present, so that old data is a failure.
+    to reach the present, so that old data is a failure. With `fetch_prices`, a fetch gets prices too.
     """
 
     settings: DataSettings
@@ -62,6 +62,7 @@ class DataRequest:
     warm_up: int = 0
     until: int | None = None
     current: bool = False
+    fetch_prices: bool = False
 
     def read_options(self) -> ReadOptions:
         """Return what the user said about their files."""
