@@ -49,6 +49,7 @@ class _Incoming:
     local_times: bool = False
 
     def contract(self) -> Contract:
+        """Return all the contract's rows."""
         parts = [part.get() for part in self.parts] or [Contract.of(self.venue, self.symbol)]
         return replace(combine(parts), covariates=self.covariates)
 

@@ -6,7 +6,7 @@ import polars as pl
 from funding_bt.arrays import Ints
 from funding_bt.errors import InputError
 from funding_bt.market.stamps import SAMPLE_LEAD_MS
-from funding_bt.market.tables import EARLY_MS, place
+from funding_bt.market.tables import EARLY_MS, TIMESTAMP, place
 from funding_bt.mechanism.terms import DatedRules
 from funding_bt.mechanism.venue import Venue
 from funding_bt.times import HOUR, MINUTE, format_duration
@@ -32,38 +32,39 @@ def closed_bars(rows: pl.DataFrame, venue: Venue, *, samples: bool) -> tuple[pl.
     A stamp is taken as the bar's open, as a bar read that way can never be seen too early. There
     are two exceptions: a `close_time` column, and samples on the grid of a venue that stamps them
     when they are known. Rows are samples if `samples` says so, or if they are stamped within the
-    minute, as no bar is. Times are epoch ms.
+    minute, as no bar is. `rows` are those of a `Group`.
     """
     stamp: Ints = rows.get_column("stamp").to_numpy()
     if "close_time" in rows.columns:
         close: Ints = rows.get_column("close_time").to_numpy()
         stated = _in_width_units(close - stamp)
         if (stated > 0).all():
-            return _stamped(rows, stamp + stated, stated // 1000), "open"
-        return _stamped(rows, close, _width_from_spacing(rows, close)), "close"
+            return _bars(rows, stamp + stated, stated // 1000), "open"
+        return _bars(rows, close, _width_from_spacing(rows, close)), "close"
     width = _width_from_spacing(rows, stamp)
     if venue.premium_known_at_stamp and width == venue.bar_seconds:
         if samples and venue.premium_with_rate:
-            return published_premiums(venue, "", rows), "close"
+            return published_premiums(venue, "", rows.rename({"value": "premium"})), "close"
         within_minute = np.mean((stamp + EARLY_MS - 1) % _MINUTE_MS >= 2 * EARLY_MS - 1) > 0.5
         if not venue.premium_with_rate and (samples or within_minute):
-            return _last_sample_of_each_minute(_stamped(rows, stamp, width)), "close"
-    return _stamped(rows, stamp + 1000 * width, width), "open"
+            return _last_sample_of_each_minute(rows, width), "close"
+    return _bars(rows, stamp + 1000 * width, width), "open"
 
 
-def _stamped(rows: pl.DataFrame, stamp: Ints, width: Ints | int) -> pl.DataFrame:
-    widths = np.broadcast_to(width, stamp.shape).astype(np.int32)
-    others = [rows.get_column(name) for name in ("premium", "source", "row")]
-    return pl.DataFrame([pl.Series("stamp", stamp), pl.Series("width", widths), *others])
+def _bars(rows: pl.DataFrame, close: Ints, width: Ints | int) -> pl.DataFrame:
+    stamp = pl.Series("stamp", close).cast(TIMESTAMP)
+    widths = pl.Series("width", np.full(len(close), width, np.int32))
+    premium, source, row = map(rows.get_column, ("value", "source", "row"))
+    return pl.DataFrame([stamp, widths, premium.alias("premium"), source, row])
 
 
-def _last_sample_of_each_minute(rows: pl.DataFrame) -> pl.DataFrame:
+def _last_sample_of_each_minute(rows: pl.DataFrame, width: int) -> pl.DataFrame:
     """Stamp each minute's last sample with the minute. Two with one stamp must still agree."""
     minute = (rows["stamp"] + SAMPLE_LEAD_MS) // _MINUTE_MS * _MINUTE_MS
-    if (minute == rows["stamp"]).all():
-        return rows
-    latest = pl.col("stamp") == pl.col("stamp").max().over("minute")
-    return rows.with_columns(minute=minute).filter(latest).with_columns(stamp="minute")
+    if (minute != rows["stamp"]).any():
+        rows = rows.filter(pl.col("stamp") == pl.col("stamp").max().over(minute))
+        minute = (rows["stamp"] + SAMPLE_LEAD_MS) // _MINUTE_MS * _MINUTE_MS
+    return _bars(rows, minute.to_numpy(), width)
 
 
 def _in_width_units(span_ms: Ints) -> Ints:

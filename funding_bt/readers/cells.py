@@ -57,6 +57,12 @@ def parse_numbers(cells: Cells, divisor: float = 1.0, *, small: bool = False) ->
     In `small` numbers, a comma can only be a decimal comma.
     """
     values = cells.values
+    if (
+        divisor == 1
+        and isinstance(values.dtype, pl.Float64)
+        and np.isfinite(values.to_numpy()).all()
+    ):
+        return values
     if values.dtype in (pl.Float32, pl.Categorical, pl.Enum):
         values = values.cast(pl.String)  # a float's shortest decimal is the number that was saved
     if not (values.dtype.is_numeric() or values.dtype in (pl.String, pl.Null)):

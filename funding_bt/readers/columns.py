@@ -187,12 +187,9 @@ def offset_in(text: str) -> int | None:
     return 0 if {"utc", "gmt"} & set(_words(text)) else None
 
 
-def cell_kinds(row: Sequence[str]) -> str:
-    """Return a letter for each cell: `t` for a time, `n` a number and `w` anything else."""
-    return "".join(
-        "t" if _TIME_CELL.fullmatch(cell) else "n" if NUMBER.fullmatch(cell) else "w"
-        for cell in row
-    )
+def is_time(cell: str) -> bool:
+    """Return whether a cell looks like an epoch time or a date."""
+    return _TIME_CELL.fullmatch(cell) is not None
 
 
 def headerless_names(row: Sequence[str], file_name: str, layout: Layout) -> list[str]:
@@ -201,7 +198,7 @@ def headerless_names(row: Sequence[str], file_name: str, layout: Layout) -> list
     A time, a number and at most one symbol explain themselves. Longer rows must have a layout of
     the venues' archives or of freqtrade.
     """
-    kinds = cell_kinds(row)
+    kinds = "".join("t" if is_time(c) else "n" if NUMBER.fullmatch(c) else "w" for c in row[:4])
     if sorted(kinds) in (["n", "t"], ["n", "t", "w"]):
         value = layout.value_name or ("premium" if "premium" in file_name.lower() else "rate")
         return [{"t": "time", "n": value, "w": "symbol"}[kind] for kind in kinds]

@@ -3,13 +3,14 @@
 import csv
 from collections.abc import Callable, Container, Iterator
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from itertools import islice
 
 import polars as pl
 
 from funding_bt.errors import InputError
 from funding_bt.readers import reading
-from funding_bt.readers.columns import NUMBER, Layout, cell_kinds, headerless_names
+from funding_bt.readers.columns import NUMBER, Layout, headerless_names, is_time
 from funding_bt.readers.reading import RawTable
 
 _SEPARATORS = (",", ";", "\t", "|")
@@ -17,6 +18,7 @@ _MOST_TITLE_LINES = 50
 _LONGEST_NAME = 200
 _HEAD = 1 << 18
 _SPARE = "#spare"
+_NUMBERS, _TEXT = pl.Float64(), pl.String()
 
 
 class NoHeader(InputError):
@@ -70,7 +72,7 @@ def _read_rows(
             has_header=False,
             skip_lines=header.skip,
             separator=header.separator,
-            schema={name: pl.Float64() if name in numeric else pl.String() for name in names},
+            schema={name: _NUMBERS if name in numeric else _TEXT for name in names},
             missing_columns="insert",
             extra_columns="ignore",
             truncate_ragged_lines=True,
@@ -99,24 +101,22 @@ def _read_rows(
 
 
 def _find_header(lines: list[str], found: RawTable, layout: Layout) -> _Header:
-    filled = [(number, line) for number, line in enumerate(lines) if line.strip()] or [(0, "")]
-    (top, first), second = filled[0], filled[min(1, len(filled) - 1)][1]
-    for separator in (each for each in _SEPARATORS if each in first):
+    filled = ((number, line) for number, line in enumerate(lines) if line.strip())
+    (top, first), second = next(filled, (0, "")), next(filled, (0, ""))[1]
+    for separator in (each for each in _SEPARATORS if each in first and _has_time(first, each)):
         cells = _fields(first, separator)
-        kinds = cell_kinds(cells)
-        if "t" in kinds and kinds.find("t") == cell_kinds(_fields(second, separator)).find("t"):
+        if _has_time(second or first, separator):
             numbered = [str(number) for number in range(1, len(cells) + 1)]
             for names in (numbered, headerless_names(cells, found.name, layout)):
                 if names and layout.roles(tuple(names)).complete:
                     return _Header(top, separator, tuple(names))
 
     wide = None  # a title such as `,BTCUSDT` looks like one, so look on for a better header
-    for number, line in filled:
+    for number, line in enumerate(lines):
         for separator in (each for each in _SEPARATORS if each in line):
-            cells = _fields(line, separator)
-            if wide and "t" in cell_kinds(cells[:2]):
+            if wide and _has_time(line, separator):
                 return wide
-            header = _Header(number + 1, separator, distinct(cells))
+            header = _Header(number + 1, separator, _names(line, separator))
             roles = layout.roles(header.names)
             if roles.complete and not roles.wide:
                 return header
@@ -135,7 +135,14 @@ def _fields(line: str, separator: str) -> list[str]:
     return [field.strip()[:_LONGEST_NAME] for field in fields]
 
 
-def distinct(names: list[str]) -> tuple[str, ...]:
-    """Return column names with each repeat marked by its position, as in `rate#2`."""
+@lru_cache(maxsize=64)
+def _has_time(line: str, separator: str) -> bool:
+    return any(map(is_time, _fields(line, separator)))
+
+
+@lru_cache(maxsize=64)
+def _names(line: str, separator: str) -> tuple[str, ...]:
+    """Return a line's fields as column names, with a repeat marked by its place, as in `rate#2`."""
+    names = _fields(line, separator)
     first = {name: position for position, name in reversed(list(enumerate(names)))}
     return tuple(name if first[name] == i else f"{name}#{i + 1}" for i, name in enumerate(names))

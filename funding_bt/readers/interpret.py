@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from funding_bt.errors import InputError, listing
-from funding_bt.market.tables import Contract
+from funding_bt.market.tables import TIMESTAMP, Contract
 from funding_bt.mechanism.venue import Venue
 from funding_bt.readers.bars import closed_bars, published_premiums
 from funding_bt.readers.cells import parse_fractions
@@ -25,6 +25,7 @@ _SETTLED = ("rate", "open")  # the roles that can hold what was paid
 _PREMIUM_PARTS = ("ask_difference", "index_price")
 _LARGEST_TYPICAL_PREMIUM = 0.05
 _LARGEST_TYPICAL_BP = 10  # a wide table of rates in bp, with no --unit, is not one of prices
+_NO_HOURS = pl.Series("hours", [None], pl.Float64)
 _ESTIMATES = re.compile(r"(?i)predict|estimat|forecast")
 
 
@@ -117,7 +118,8 @@ def _holds_prices(table: Table, role: str, options: ReadOptions) -> bool:
         return bool((cells > 0).all()) and (cells > _LARGEST_TYPICAL_BP).sum() > len(cells) // 10
     if role not in ("premium", "close"):
         return False
-    values = parse_fractions(batch.cells(role)).drop_nulls().to_numpy()
+    values = parse_fractions(batch.cells(role)).to_numpy()
+    values = values[~np.isnan(values)]
     if 2 * np.count_nonzero(np.abs(values) > _LARGEST_TYPICAL_PREMIUM) > len(values):
         return True
     if role == "premium" or "premium" in batch.columns[role].lower() or not (values > 0).all():
@@ -125,7 +127,16 @@ def _holds_prices(table: Table, role: str, options: ReadOptions) -> bool:
     names = " ".join((raw.name, *raw.labels)).lower()
     if "premium" not in names and "premiumIndex" not in raw.source:
         return len(values) > 0
-    return "volume" in batch.columns and bool((parse_fractions(batch.cells("volume")) > 0).any())
+    return "volume" in batch.columns and bool(
+        (parse_fractions(batch.cells("volume")).to_numpy() > 0).any()
+    )
+
+
+def _settlements(rows: pl.DataFrame) -> pl.DataFrame:
+    """Return a group's rows as `SETTLEMENTS`, far faster for a short file than `conform` does."""
+    stamp, rate, source, row = map(rows.get_column, ("stamp", "value", "source", "row"))
+    hours = rows.get_column("hours", default=_NO_HOURS.new_from_index(0, len(rows)))
+    return pl.DataFrame([stamp.cast(TIMESTAMP), rate.alias("rate"), hours, source, row])
 
 
 def _hours(declared: pl.Series) -> pl.Series:
@@ -174,8 +185,7 @@ class _MarketTable:
     def contract_rows(self, venue: Venue, symbol: str, group: Group) -> SourceRows:
         """Return one contract's parsed rows as its settlements or its premium bars."""
         source, columns, local = self.table.raw.source, self.table.first.columns, group.local_times
-        rows = group.rows.clone()
-        rows.columns = [self.kind if name == "value" else name for name in rows.columns]
+        rows = group.rows
         understood = self._describe(local)
         if self.kind == "premium":
             bars, end = closed_bars(rows, venue, samples=self._has_samples(venue))
@@ -188,7 +198,7 @@ class _MarketTable:
         zone_unknown = local and self.options.timezone is None and is_web_export(self.table.first)
         if local and not zone_unknown:
             check_schedule(stamp, venue, source)
-        premiums = None
+        settlements, premiums = _settlements(rows), None
         if "premium" in columns and venue.premium_with_rate:
             premiums = published_premiums(venue, symbol, rows)
             understood += f", premium = {columns['premium']!r}"
@@ -197,7 +207,7 @@ class _MarketTable:
                 f"{source}: ignored the column {columns['premium']!r}, as {venue.name} publishes "
                 "no premium with its rates. Pass premium bars as a table of their own."
             )
-        contract = Contract.of(venue, symbol, rows, premiums)
+        contract = Contract.of(venue, symbol, settlements, premiums)
         return SourceRows(contract, source, understood, local, zone_unknown)
 
     def _has_samples(self, venue: Venue) -> bool:

@@ -9,7 +9,7 @@ from funding_bt.errors import InputError
 from funding_bt.mechanism.venue import Venue
 
 # A large file is read in batches of about this size, so that memory does not grow with it.
-BATCH_BYTES = 32 << 20
+BATCH_BYTES = 16 << 20
 BATCH_ROWS = 1 << 20
 
 

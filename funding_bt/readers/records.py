@@ -15,8 +15,8 @@ from funding_bt.readers.columns import (
     ALIASES,
     UNNAMED,
     Layout,
-    cell_kinds,
     headerless_names,
+    is_time,
     key_of,
 )
 from funding_bt.readers.names import tickers_in_capitals
@@ -190,4 +190,4 @@ def _is_flat(cells: Iterable[Any]) -> bool:
 
 def _is_index(value: Record) -> bool:
     """Return whether an object's keys are times or row numbers."""
-    return bool(value) and all(key[:1].isdigit() and cell_kinds([key]) != "w" for key in value)
+    return bool(value) and all(key.isdigit() or is_time(key) for key in value)

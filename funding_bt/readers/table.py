@@ -17,7 +17,7 @@ from funding_bt.readers.columns import (
     UNNAMED,
     Layout,
     Roles,
-    cell_kinds,
+    is_time,
     key_of,
     unit_in,
 )
@@ -150,11 +150,11 @@ class Table:
 def _with_data(batch: Batch, value_roles: Sequence[str]) -> Batch:
     columns = batch.columns
     time = batch.frame.get_column(columns["time"])
-    if time.dtype == pl.String:
+    if isinstance(time.dtype, pl.String):
         batch = batch.filter(time.ne_missing(time.name))
         time = batch.frame.get_column(time.name)
     values = [batch.frame.get_column(columns[role]) for role in value_roles if role in columns]
-    if all(cells.dtype == pl.String or cells.has_nulls() for cells in values):
+    if all(isinstance(cells.dtype, pl.String) or cells.has_nulls() for cells in values):
         empty = time.is_null()
         if time.dtype == pl.String:
             empty |= ~time.str.contains(r"^\W*\d")
@@ -202,7 +202,7 @@ def _choose_time(batch: Batch, candidates: Sequence[str]) -> str | None:
             parsed[name] = parse_times(sample.column(name), batch.zone)
     if key == UNNAMED:  # it may as well hold row numbers
         first = batch.frame[best].to_physical()[0]
-        return next(iter(parsed), best if cell_kinds([str(first)]) == "t" else None)
+        return next(iter(parsed), best if is_time(str(first)) else None)
     if best not in parsed:
         return best
     stamp, local = parsed.pop(best)

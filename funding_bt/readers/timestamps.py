@@ -42,6 +42,8 @@ def parse_times(cells: Cells, zone: str | None) -> tuple[Ints, bool]:
     Local times are taken to be in `zone`, or in UTC if that is None.
     """
     values = cells.values
+    if (epoch_ms := _whole_milliseconds(values)) is not None:
+        return epoch_ms, False
     offset: pl.Series | None  # ms east of UTC, null for a local time; None if all are in UTC
     if values.dtype == pl.Date or isinstance(values.dtype, pl.Datetime):
         clock = values.dt.epoch("ms")
@@ -49,8 +51,6 @@ def parse_times(cells: Cells, zone: str | None) -> tuple[Ints, bool]:
     elif values.dtype.is_nested() or values.dtype in (pl.Binary, pl.Object, pl.Duration):
         clock, offset = _no_offsets(len(values)), None
     elif (numbers := _as_numbers(values)) is not None:
-        if (epoch_ms := _whole_milliseconds(numbers)) is not None:
-            return epoch_ms, False
         clock, offset = _from_numbers(numbers)
     else:
         clock, offset = _from_text(cells)
@@ -78,10 +78,11 @@ def _in_range(stamp: Ints | Floats) -> bool:
     return not len(stamp) or bool(stamp.min() >= _EARLIEST_MS and stamp.max() <= _LATEST_MS)
 
 
-def _whole_milliseconds(numbers: pl.Series) -> Ints | None:
-    """Return the numbers if they are all epoch milliseconds, as in most files."""
-    values = numbers.to_numpy()
-    return values.astype(np.int64) if _in_range(values) else None
+def _whole_milliseconds(values: pl.Series) -> Ints | None:
+    """Return the cells if they are all epoch milliseconds, as in most files."""
+    if isinstance(values.dtype, pl.Float64 | pl.Int64) and _in_range(numbers := values.to_numpy()):
+        return numbers.astype(np.int64)
+    return None
 
 
 def _fixed_offset(zone: str) -> int | None:
@@ -109,7 +110,7 @@ def _offsets_in(zone: str, cells: Cells, clock: pl.Series, local: pl.Series) -> 
 def _as_numbers(values: pl.Series) -> pl.Series | None:
     """Return the column as numbers, if that is what its first cell is."""
     if values.dtype.is_numeric():
-        return values if values.dtype in (pl.Float64, pl.Int64) else values.cast(pl.Float64)
+        return values.cast(pl.Float64)
     values = values.cast(pl.String)
     if not re.fullmatch(r"[\s\"']*\d[\d\s,.'’]*([eE]\+?\d+)?[\s\"']*", str(values[0])):
         return None
