@@ -1,16 +1,88 @@
-"""`carry`: contracts, and one asset across two venues, ranked by expected funding."""
+"""`carry`: what to hold now, by the policy that `pnl` tests."""
 
 from functools import partial
 from typing import Any
 
 from funding_bt.api.boundary import public
 from funding_bt.api.forecast import Outlook
-from funding_bt.arguments import Names
-from funding_bt.report.outlook import carry_view
-from funding_bt.strategy import carry as screen
+from funding_bt.arguments import Names, When, as_list
+from funding_bt.engine.live import load_live
+from funding_bt.errors import InputError
+from funding_bt.report.books import carry_view
+from funding_bt.strategy.carry import decide
+from funding_bt.strategy.holdings import read_holdings
+from funding_bt.strategy.settings import DEFAULT_MODEL, resolve_books, with_prices
 
 
 @public
-def carry(venue: Names, *, cost: str = screen.DEFAULT_COST, **options: Any) -> Outlook:
-    """Rank positions by the funding that they are expected to receive."""
-    return Outlook(*screen.carry(venue, cost=cost, **options), partial(carry_view, cost=cost))
+def carry(
+    venue: Names | None = None,
+    *,
+    symbols: Names | None = None,
+    horizon: str | None = None,
+    cost: str | None = None,
+    model: Any = None,
+    top: int | None = None,
+    position: Names | None = None,
+    borrow: str | None = None,
+    buffer: bool | None = None,
+    held: Any = None,
+    prices: Any = None,
+    spot: Any = None,
+    at: When | None = None,
+    window: str | None = None,
+    **source: Any,
+) -> Outlook:
+    """Rank positions by expected funding net of cost, and say which to open, keep and close.
+
+    This is one decision of the policy that `pnl` tests, made by the same code. It is not a profit
+    estimate.
+
+    Parameters
+    ----------
+    venue, symbols, window, at
+        As for `forecast`.
+    horizon, cost, borrow, buffer, prices, spot
+        As for `pnl`, with one cost.
+    model
+        The model that forecasts, which may give points. The default is `adaptive`.
+    top
+        The most positions to hold, by default 5. If it is given, only that many are listed.
+    position
+        Any of `short`, `long` and `pair`. By default all are listed, and the policy takes shorts
+        and pairs.
+    held
+        The positions held now: a file or a frame with `short_venue`, `short_symbol`, `long_venue`
+        and `long_symbol`, such as this function's last table, or with `venue`, `symbol` and
+        `side`. Only the positions to keep, open and close are then listed.
+    **source
+        The arguments of `backtest` that choose the data, such as `store`, `fetch` or `data`.
+
+    Returns
+    -------
+    Outlook
+        A row for each position, best first. `mean`, `trailing` and `net` are fractions of the
+        notional over the horizon, and `action` is `open`, `keep`, `close` or null.
+
+    Examples
+    --------
+    >>> today = funding_bt.carry("gate", sample=True, cost="10bp", top=2)
+    >>> today.table["action"].to_list()
+    ['open', 'open']
+    >>> again = funding_bt.carry("gate", sample=True, cost="10bp", top=2, held=today.table)
+    >>> again.table["action"].to_list()
+    ['keep', 'keep']
+    """
+    if any(len(as_list(each)) > 1 for each in (model, top, cost)):
+        raise InputError("carry takes one model, one top and one cost. `pnl` compares several.")
+    holdings = None if held is None else read_holdings(held)
+    options = {"venue": venue, "symbols": symbols, "window": window, "horizons": horizon or "7d"}
+    options |= {"models": DEFAULT_MODEL if model is None else model}
+    policy = {"horizon": horizon, "cost": cost, "top": top, "position": position}
+    policy |= {"borrow": borrow, "buffer": buffer}
+    live = load_live(with_prices(options | source, prices, spot), at)
+    priced = prices is not None or spot is not None
+    books = resolve_books(live.request, policy, models_given=True, prices_given=priced)
+    made = decide(books, live, holdings, only_top=top is not None)
+    view = partial(carry_view, books=books, whole=top is not None or held is not None)
+    return Outlook(made.table, made.failures, view)

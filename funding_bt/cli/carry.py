@@ -7,29 +7,51 @@ import click
 import funding_bt
 from funding_bt.cli import options
 from funding_bt.cli.output import finish, models_printing_aside
+from funding_bt.cli.pnl import horizon_option, policy_options
+
+CAVEAT = "This is not a profit estimate: basis, margin, liquidation and venue risk are left out."
 
 
 @click.command()
 @options.contracts
-@click.option("--horizon", metavar="SPAN", help="How long it is held, 8h to 30d.  [default: 7d]")
-@click.option("--cost", default="33.01bp", show_default=True, help="A round trip, in bp or %.")
-@click.option("--model", metavar="M", help="A model that gives a law.  [default: adaptive]")
+@click.option(
+    "--model",
+    metavar="M",
+    help="The model that forecasts.  [default: adaptive]",
+    shell_complete=options.complete_models,
+)
+@horizon_option
+@click.option(
+    "--top",
+    type=click.IntRange(min=1),
+    metavar="N",
+    help="The most positions to hold, and to list.  [default: hold 5, list all]",
+)
+@click.option(
+    "--cost", metavar="COST", help="A round trip of both legs, in bp or %.  [default: 33.01bp]"
+)
+@click.option(
+    "--held",
+    metavar="FILE",
+    type=options.PATH,
+    help="The positions held now, such as this command's last CSV or JSON.",
+)
+@policy_options
 @options.live
 @options.form
-def carry(venue: tuple[str, ...], form: str, **settings: Any) -> None:
-    """Rank contracts, and pairs across venues, by expected funding.
+def carry(form: str, no_buffer: bool, **settings: Any) -> None:
+    """Rank positions by expected funding after cost, and say which to hold.
 
-    This is not a profit estimate.
+    This is today's step of the policy that `pnl` tests. With --held it says what to keep, open and
+    close. It is not a profit estimate.
 
     \b
-    Example:
-      funding-bt carry --venue binance --venue hyperliquid --fetch --horizon 7d --cost 20bp
+    Examples:
+      funding-bt carry --venue binance --venue hyperliquid --fetch --cost 20bp
+      funding-bt carry --venue binance --fetch --all --top 5 --held yesterday.csv
     """
-
     with models_printing_aside():
-        outlook = funding_bt.carry(venue, **options.given(settings))
+        outlook = funding_bt.carry(**options.given(settings), buffer=False if no_buffer else None)
     click.echo(outlook.text(form))
-    from funding_bt.strategy.carry import CAVEAT
-
     click.echo(CAVEAT, err=form in ("json", "csv"))
     finish(outlook.failures)

@@ -1,153 +1,261 @@
-"""`carry`: contracts, and one asset across two venues, ranked by expected funding."""
+"""`carry`: one decision of the policy that `pnl` tests, and the ranking behind it."""
 
-import re
-from collections import defaultdict
-from collections.abc import Iterator
-from itertools import combinations
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+from itertools import groupby
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from funding_bt.arguments import Names, When
-from funding_bt.arrays import Floats
+from funding_bt.arrays import Bools, Floats, Ints
+from funding_bt.distributions.families import QUANTILES
+from funding_bt.engine.contracts import Market, plan_contract
+from funding_bt.engine.decisions import Decisions, until_known_delisted
 from funding_bt.engine.job import Job
-from funding_bt.engine.live import LiveMarket, forecast_live, load_live
-from funding_bt.engine.runner import forecast_series
-from funding_bt.engine.schedule import ForecastSpec, WalkForward
-from funding_bt.errors import InputError
-from funding_bt.mechanism.symbols import asset_of
-from funding_bt.runs.table import to_table
-from funding_bt.strategy.spreads import difference_samples, error_correlation
-from funding_bt.times import DAY, HOURS_A_YEAR
+from funding_bt.engine.live import LiveMarket
+from funding_bt.engine.runner import Means, Results, SeriesKey, run_job
+from funding_bt.errors import InputError, counted, listing
+from funding_bt.market.series import Series
+from funding_bt.models.interface import window_seconds
+from funding_bt.notes import announce
+from funding_bt.runs.table import TableBlock
+from funding_bt.strategy.hedges import SPOT, Periods
+from funding_bt.strategy.holdings import Holding, find_positions
+from funding_bt.strategy.legs import as_matrix, find_legs
+from funding_bt.strategy.settings import BASELINE, YEAR, BookRequest, Kind
+from funding_bt.strategy.spreads import daily_errors, difference_draws, error_correlation
+from funding_bt.strategy.universe import Universe, build_universe
+from funding_bt.times import DAY, HOUR, format_time
 
-DEFAULT_HORIZON = "7d"
-DEFAULT_COST = "33.01bp"
-CAVEAT = (
-    "This is expected funding only, not a profit estimate: it leaves out price moves, basis, "
-    "borrowing, margin and liquidation."
-)
-
-# Errors of a day's sum give the correlation. Longer sums would leave too few that do not overlap.
-_ERROR_HORIZON = DAY
-_ERROR_HISTORY = 90 * DAY
-_MOST_HOURS_APART = 16  # legs whose data differ more in age are forecasts of different times
-
-_SCHEMA = pl.Schema(
-    dict.fromkeys(
-        ("asset", "short_venue", "short_symbol", "long_venue", "long_symbol"), pl.String()
-    )
-    | dict.fromkeys(("mean", "q10", "q90", "p_negative", "correlation"), pl.Float64())
-    | {"age_hours": pl.Float64(), "stale": pl.Boolean(), "simulated": pl.Boolean()}
-)
-
-Leg = dict[str, Any]
+_NAMES = ("short_venue", "short_symbol", "long_venue", "long_symbol")
+_SPREAD = ("q10", "q90", "p_negative", "correlation", "age_hours")
+_EVERY_KIND: tuple[Kind, ...] = ("short", "long", "pair")
 
 
-def carry(
-    venue: Names,
-    *,
-    symbols: Names | None = None,
-    horizon: str = DEFAULT_HORIZON,
-    cost: str = DEFAULT_COST,
-    model: str = "adaptive",
-    at: When | None = None,
-    window: str | None = None,
-    **source: Any,
-) -> tuple[pl.DataFrame, list[str]]:
-    """Rank positions by the funding that they are expected to receive over `horizon`.
+@dataclass(frozen=True)
+class Carry:
+    """The table of positions, and what was asked for and could not be had."""
 
-    A position is one contract, on the side that is paid, or the same asset short on one venue and
-    long on another. `cost` is a round trip, as in `33.01bp` or `0.2%`. This is no profit estimate.
-    Stale rows come last. The other arguments are as for `forecast`.
+    table: pl.DataFrame
+    failures: list[str]
+
+
+def decide(
+    books: BookRequest, live: LiveMarket, held: Sequence[Holding] | None, *, only_top: bool
+) -> Carry:
+    """Rank the positions at the market's moment, and say which the policy opens, keeps or closes.
+
+    The table has every position that pays, or the best `top` of them if `only_top`. With `held`,
+    it has just those to keep, open and close. If all the data is stale it is ranked as at its
+    end, with no actions.
     """
-    round_trip = parse_cost(cost)
-    chosen = {"models": [model], "horizons": [horizon], "window": window}
-    now = load_live({"venue": venue, "symbols": symbols} | chosen | source, at)
-    live = forecast_live(now)
-    table = live.table.with_columns(to_table(live.blocks)["samples"])
-    if table["samples"].has_nulls():
-        raise InputError(
-            f"{model} gives no interval from samples. Choose one that does, such as adaptive."
-        )
+    stale = [series for series in live.series if series.is_stale(live.moment)]
+    outdated = len(stale) == len(live.series)
+    moment = max(int(series.time[-1]) for series in stale) if outdated else live.moment
+    failures = _stale_failure(stale, books, outdated=outdated)
+    if outdated and held is not None:
+        raise InputError(f"{failures[0]} Nothing can be said about --held.")
 
-    legs = table.to_dicts()
-    singles = (_position(leg, None, np.array(leg["samples"]), None) for leg in legs)
-    hours = table["hours"][0]
-    ranked = (
-        pl.DataFrame([*singles, *_pairs(legs, now)], schema=_SCHEMA)
-        .with_columns(
-            horizon_hours=hours,
-            annualised=pl.col("mean") * HOURS_A_YEAR / hours,
-            break_even_days=pl.when(pl.col("mean") > 0).then(
-                round_trip / pl.col("mean") * hours / 24
-            ),
-        )
-        .sort("stale", "mean", descending=[False, True], maintain_order=True)
+    universe, results = _forecast(books, live.loaded, moment)
+    model, (policy,) = next(iter(books.request.models)), books.policies
+    blocks = _blocks_by_leg(results, universe, model)
+    sums, trailing = (
+        _sums(each, universe) for each in (blocks, _blocks_by_leg(results, universe, BASELINE))
     )
-    return ranked, live.failures
+    failures += _missing_forecasts(results, universe, live, books, model)
+    announce(failures, logging.ERROR)
+
+    holding, unavailable = find_positions(held or (), universe, books.kinds)
+    ranking = universe.rank(sums, books)
+    _, position, was_held, is_held = ranking.follow(policy, holding)
+    action = np.full(len(holding), None, object)
+    if not outdated:
+        action[position] = np.select([~is_held, was_held], ["close", "keep"], "open")
+
+    mean = universe.expected_funding(sums)[0]
+    income = mean - universe.expected_borrow(books)
+    if held is not None:
+        shown = position
+    else:
+        shown = _ranked(universe, mean, income, books, only_top=only_top)
+    table = pl.concat(
+        [
+            pl.DataFrame({"asset": pl.Series(universe.asset_names, dtype=pl.String)})[
+                universe.asset[shown]
+            ].with_columns(
+                *universe.names[shown],
+                pl.Series("mean", mean[shown], nan_to_null=True),
+                *_uncertainty(universe, shown, blocks, books, live.moment),
+                trailing=pl.Series(universe.expected_funding(trailing)[0, shown], nan_to_null=True),
+                net=pl.Series(income[shown] - policy.cost, nan_to_null=True),
+                action=pl.Series(action[shown].tolist(), dtype=pl.String),
+            ),
+            unavailable.with_columns(action=pl.lit("close")),
+        ],
+        how="diagonal",
+    )
+    simulated = any(series.simulated for series in live.series)
+    return Carry(
+        _finished(table, books, stale=outdated, simulated=simulated), live.failures + failures
+    )
 
 
-def parse_cost(text: str) -> float:
-    match = re.fullmatch(r"(\d+(?:\.\d*)?|\.\d+) ?(bps?|%)", str(text).strip().lower())
-    if match is None:
-        raise InputError(f"{text!r} is not a cost. Give it with its unit, as in 33.01bp or 0.2%.")
-    return float(match[1]) / (100 if match[2] == "%" else 1e4)
+def _forecast(
+    books: BookRequest, loaded: Sequence[Series], moment: int
+) -> tuple[Universe, Results]:
+    """Forecast one decision as `pnl` would. Series that have ended still inform the pools."""
+    request, notes = books.request, list[str]()
+    schedule = Decisions.only(moment, window_seconds(request.settings.window))
+    job, executor = Job(request.models, schedule, [books.spec]), request.threads()
+    known = (until_known_delisted(each.until(moment)) for each in loaded if each.time[0] <= moment)
+    market = Market()
+    for _, listings in groupby(known, lambda series: SeriesKey.of(series)[:2]):
+        market.add(*plan_contract(list(listings), job))
+    legs = find_legs(market.contracts, schedule, books.horizon, executor)
+    if not any(len(leg.decisions) for leg in legs):
+        raise InputError(
+            f"Too little history at {format_time(moment)}: a forecast needs the window of "
+            f"{request.settings.window} before it. Get more data, or give a shorter --window."
+        )
+    periods = Periods(np.array([moment]), np.array([moment]))
+    try:
+        universe = build_universe(
+            legs, periods, _listed_kinds(books), executor, notes, prices_given=books.prices_given
+        )
+    finally:
+        announce(notes)
+    return universe, run_job(market, job, executor)
 
 
-def _position(leg: Leg, other: Leg | None, received: Floats, correlation: float | None) -> Leg:
-    """`received` samples what a short in `leg`, and a long in `other`, is paid."""
-    mean = leg["mean"] - (other["mean"] if other else 0)
-    sides = (leg, other) if mean >= 0 else (other, leg)
-    received = received if mean >= 0 else -received
-    held = [side for side in sides if side]
-    low, high = np.quantile(received, (0.1, 0.9), method="inverted_cdf")
-    names = {
-        f"{name}_{key}": side and side[key]
-        for name, side in zip(("short", "long"), sides, strict=True)
-        for key in ("venue", "symbol")
-    }
-    return names | {
-        "asset": asset_of(leg["symbol"]),
-        "mean": abs(mean),
-        "q10": low,
-        "q90": high,
-        "p_negative": np.mean(received < 0),
-        "correlation": correlation,
-        **{key: max(side[key] for side in held) for key in ("age_hours", "stale", "simulated")},
-    }
+def _blocks_by_leg(results: Results, universe: Universe, model: str) -> dict[int, TableBlock]:
+    numbers = {leg.key[:2]: n for n, leg in enumerate(universe.legs) if len(leg.decisions)}
+    return {numbers[each.task_key[:2]]: each for each in results.blocks if each.model == model}
 
 
-def _pairs(legs: list[Leg], now: LiveMarket) -> Iterator[Leg]:
-    by_asset = defaultdict(list)
-    for leg in legs:
-        by_asset[asset_of(leg["symbol"]), leg["simulated"]].append(leg)
-    pairs = [
-        pair
-        for alike in by_asset.values()
-        for pair in combinations(alike, 2)
-        if pair[0]["venue"] != pair[1]["venue"]
-        and abs(pair[0]["age_hours"] - pair[1]["age_hours"]) <= _MOST_HOURS_APART
-    ]
-    past = _past_forecasts({_key(leg) for pair in pairs for leg in pair}, now)
-    for one, other in pairs:
-        known = _key(one) in past and _key(other) in past
-        correlation = error_correlation(past[_key(one)], past[_key(other)]) if known else None
-        first, second = (np.array(leg["samples"]) for leg in (one, other))
-        received = difference_samples(first, second, correlation or 0.0)
-        yield _position(one, other, received, correlation)
+def _sums(blocks: dict[int, TableBlock], universe: Universe) -> Floats:
+    means = (
+        Means(block.model, universe.legs[leg].key, universe.periods.times, block.mean)
+        for leg, block in blocks.items()
+    )
+    return as_matrix(means, universe.legs, universe.periods.times)
 
 
-def _key(leg: Leg) -> tuple[str, str]:
-    return leg["venue"], leg["symbol"]
+def _listed_kinds(books: BookRequest) -> Sequence[Kind]:
+    """Every kind is listed unless some are chosen, though the default policy holds no longs."""
+    return books.settings.position or _EVERY_KIND
 
 
-def _past_forecasts(wanted: set[tuple[str, str]], now: LiveMarket) -> dict[Any, pl.DataFrame]:
-    market = [series for series in now.series if (series.venue.name, series.symbol) in wanted]
-    if not market:
-        return {}
-    latest = max(int(series.time[-1]) for series in market)
-    schedule = WalkForward(now.request.settings.schedule().window, start=latest - _ERROR_HISTORY)
-    job = Job(now.request.models, schedule, (ForecastSpec(horizon=_ERROR_HORIZON),))
-    table = forecast_series(market, job, now.request.threads()).table()
-    return table.partition_by("venue", "symbol", as_dict=True)
+def _ranked(
+    universe: Universe, mean: Floats, income: Floats, books: BookRequest, *, only_top: bool
+) -> Ints:
+    """Return the better side of each hedge, or else the policy's `top` best, one for each asset."""
+    usable: Bools = universe.candidate[0, universe.hedge] & ~np.isnan(mean)
+    if only_top:
+        usable &= universe.of_kinds(books.kinds)
+    order = np.argsort(-(income if only_top else mean).round(12), kind="stable")
+    order = order[usable[order]]
+    group = universe.asset if only_top else universe.hedge
+    best = order[np.sort(np.unique(group[order], return_index=True)[1])]
+    return best[: books.policies[0].top] if only_top else best
+
+
+def _uncertainty(
+    universe: Universe,
+    positions: Ints,
+    blocks: dict[int, TableBlock],
+    books: BookRequest,
+    now: int,
+) -> pl.DataFrame:
+    """Return the interval of each position's funding, its chance of a loss, and its data's age."""
+    moment, window = int(universe.periods.times[0]), window_seconds(books.request.settings.window)
+
+    @cache
+    def quantiles(leg: int) -> Floats:
+        block = blocks[leg]
+        return np.array([block.distribution.quantile(block.g, q)[0] for q in QUANTILES.values()])
+
+    @cache
+    def errors(leg: int) -> Floats:
+        return daily_errors(universe.legs[leg].series(), moment, window)
+
+    def describe(short: int, long: int) -> tuple[Any, ...]:
+        legs = [leg for leg in (short, long) if leg != SPOT]
+        if any(leg not in blocks for leg in legs):
+            return (None,) * len(_SPREAD)
+        made = [blocks[leg] for leg in legs]
+        age = (now - min(int(block.origin[0]) for block in made)) / HOUR
+        if np.isnan(quantiles(legs[0])).any():  # a point forecast
+            return None, None, None, None, age
+        if len(legs) == 2:
+            correlation = error_correlation(errors(short), errors(long))
+            draws = difference_draws(quantiles(short), quantiles(long), correlation or 0.0)
+            return *np.quantile(draws, (0.1, 0.9)), np.mean(draws < 0), correlation, age
+        _, low, *_, high, _ = quantiles(legs[0])
+        at_zero = made[0].distribution.score(made[0].g, np.zeros(1))
+        if long == SPOT:
+            return low, high, at_zero.pit_low[0], None, age
+        return -high, -low, 1 - at_zero.pit_high[0], None, age
+
+    rows = [*map(describe, universe.short[positions].tolist(), universe.long[positions].tolist())]
+    return pl.DataFrame(rows, dict.fromkeys(_SPREAD, pl.Float64), orient="row").fill_nan(None)
+
+
+def _finished(
+    table: pl.DataFrame, books: BookRequest, *, stale: bool, simulated: bool
+) -> pl.DataFrame:
+    """Add the columns that follow from the others, and sort by net income."""
+    mean, cost = pl.col("mean"), books.policies[0].cost
+    return table.select(
+        "asset",
+        *_NAMES,
+        "mean",
+        *_SPREAD,
+        stale=pl.repeat(stale, pl.len()),
+        simulated=pl.repeat(simulated, pl.len()),
+        horizon_hours=pl.repeat(books.horizon / HOUR, pl.len()),
+        annualised=mean * YEAR / books.horizon,
+        break_even_days=pl.when(mean > 0).then(cost / mean * books.horizon / DAY),
+        trailing="trailing",
+        net="net",
+        action="action",
+    ).sort(pl.col("net").round(12), descending=True, nulls_last=True, maintain_order=True)
+
+
+def _stale_failure(stale: Sequence[Series], books: BookRequest, *, outdated: bool) -> list[str]:
+    if not stale:
+        return []
+    newest = format_time(max(series.time[-1] for series in stale))
+    cure = "" if books.request.settings.fetch else " Add --fetch."
+    if outdated:
+        return [
+            f"All the data is stale: the last settlement was {newest}. "
+            f"Add --fetch, or give `--at {newest.replace(' ', 'T')}`."
+        ]
+    names = listing((f"{series.venue.name} {series.symbol}" for series in stale), 3)
+    return [f"Left out {counted(len(stale), 'stale contract')}: {names}.{cure}"]
+
+
+def _missing_forecasts(
+    results: Results, universe: Universe, live: LiveMarket, books: BookRequest, model: str
+) -> list[str]:
+    """Name the fresh contracts without a forecast. New listings fail only if they were named."""
+    fresh = {SeriesKey.of(series) for series in live.series if not series.is_stale(live.moment)}
+    failures, too_new = [], []
+    for leg in universe.legs:
+        record = results.models[leg.key][model]
+        if (leg.key in fresh and not len(leg.decisions)) or "warm_up" in record.skipped:
+            too_new.append(leg.name)
+        elif record.skipped:
+            reason = record.error or next(iter(record.skipped)).replace("_", " ")
+            failures.append(f"{leg.name} has no forecast from {model}: {reason}.")
+    if too_new:
+        count, names = counted(len(too_new), "contract"), listing(too_new, 3)
+        message = f"Left out {count} with less history than the window: {names}."
+        failures += [message] if books.request.settings.symbols else []
+        announce([] if message in failures else [message])
+    if not any(models[model].forecast for models in results.models.values()):
+        raise InputError(failures[0] if failures else f"{message} Give a shorter window.")
+    return failures
