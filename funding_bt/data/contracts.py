@@ -16,8 +16,6 @@ from funding_bt.market.store.folder import Store
 from funding_bt.market.tables import Contract
 from funding_bt.market.validate import listing_periods
 from funding_bt.mechanism.venue import Venue
-from funding_bt.parallel import Executor
-from funding_bt.progress import tracked
 
 # Returns one contract's validated series, and appends its notes to the list that it is given.
 Loader = Callable[[list[str]], list[Series]]
@@ -25,20 +23,6 @@ Loader = Callable[[list[str]], list[Series]]
 Offer = dict[tuple[Venue, str], Loader]
 # Covariate tables by name, for each venue's name and symbol.
 GivenCovariates = Mapping[tuple[str, str], Mapping[str, pl.DataFrame]]
-
-
-def load_all(loaders: Sequence[Loader], executor: Executor, notes: list[str]) -> list[Series]:
-    """Run the loaders, and return their series in order. Their notes are added to `notes`."""
-
-    def load(loader: Loader) -> tuple[list[Series], list[str]]:
-        remarks: list[str] = []
-        return loader(remarks), remarks
-
-    market = []
-    for series, remarks in tracked(executor.map(load, loaders), "Validating", len(loaders)):
-        market += series
-        notes += remarks
-    return market
 
 
 def stored(

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from funding_bt.arrays import Floats
+from funding_bt.arrays import Bools, Floats, Ints
 from funding_bt.errors import InputError
 from funding_bt.market.series import Series
 from funding_bt.mechanism.kernel import integrate
@@ -16,6 +16,8 @@ _FEWEST_ROWS, _MOST_ROWS, _MOST_BARS = 12, 2400, 100_000  # the last two bound t
 _SIGNIFICANT, _SIGNIFICANT_IN_A_PART = 3.0, 4.5  # in standard errors
 _PARTS = 4
 _CLEARLY_LESS, _FAR_LESS = 0.8, 0.5
+
+_VENUE_FILE_CURE = " If the times are right, check `kernel` and `uses_premium` in the venue's file."
 
 
 def check_premiums(series: Series, source: str) -> None:
@@ -35,6 +37,7 @@ def check_premiums(series: Series, source: str) -> None:
             f"{source}: the premiums of {series.symbol} explain its rates best when moved by "
             f"{shift:+d} hours, so the two are in different time zones. Convert one of them, or "
             "import each with its own --timezone."
+            + ("" if series.venue.built_in else _VENUE_FILE_CURE)
         )
 
 
@@ -44,43 +47,56 @@ def _better_shift(series: Series) -> int:
     Bars stamped too early would show a model its target. Each quarter of the series is also
     tested alone, as only one of several files may be in another zone.
     """
-    bars, terms = series.bars[0], series.terms
-    rows = np.flatnonzero(~np.isnan(series.integrals))
-    most = min(_MOST_ROWS, max(_MOST_BARS * bars.width // int(series.hours.max() * HOUR), 100))
-    if len(rows) > most:
-        # A rate at the interest rate says little about its premiums.
-        off_flat = np.abs(series.rate - terms.transform.flat) > terms.transform.tolerance
-        rows = rows[off_flat[rows]] if off_flat[rows].sum() >= _FEWEST_ROWS else rows
-        rows = rows[:: -(-len(rows) // most)]
+    bars, rows = series.bars[0], _sample(series)
     time, hours, rate = series.time[rows], series.hours[rows], series.rate[rows]
-    terms = terms.take(rows)
+    terms = series.terms.take(rows)
 
-    def errors_at(shift: int) -> Floats:
-        moved = time - shift * HOUR
-        integrals = integrate(bars, moved, hours, terms.linear, series.venue.sample_seconds)
+    def errors_at(shift: int, linear: Bools = terms.linear) -> Floats:
+        integrals = integrate(bars, time - shift * HOUR, hours, linear, series.venue.sample_seconds)
         errors = np.abs(terms.transform.apply(integrals) - rate)
         return np.where(np.isnan(integrals), np.nan, errors)
 
     every = np.arange(-_WIDEST_SHIFT, _WIDEST_SHIFT + 1)
     shifts = every[every * HOUR % bars.width == 0]
-    errors = np.array([errors_at(shift) for shift in shifts])
+    # Square roots keep a few wild settlements from deciding the test.
+    errors = np.sqrt([errors_at(0, ~terms.linear), *map(errors_at, shifts)])
     errors = errors[:, ~np.isnan(errors).any(axis=0)]
     tests = [(errors, _SIGNIFICANT)]
     tests += [(part, _SIGNIFICANT_IN_A_PART) for part in np.array_split(errors, _PARTS, axis=1)]
     for part, threshold in tests:
-        if part.shape[1] < _FEWEST_ROWS:
-            continue
-        # A paired test on square roots, which keep a few wild settlements from deciding it.
-        roots = np.sqrt(part)
-        gain = roots[shifts == 0] - roots
-        loss = roots.mean(axis=1) ** 2
-        # A short series cannot reach many standard errors, so a far smaller loss makes up one.
-        far_less = loss < _FAR_LESS * min(np.median(loss), *loss[shifts == 0])
-        far_less &= np.abs(shifts) >= _FAR_SHIFT
-        significant = gain.sum(axis=1) > (threshold - far_less) * np.sqrt((gain**2).sum(axis=1))
-        # An hourly close is half an hour later than the hour's mean, so an hour's shift can
-        # seem to help a little. Premiums that fit badly at every shift show no zone either.
-        significant &= (np.abs(shifts) > 1) | (loss < _CLEARLY_LESS * loss[shifts == 0])
-        if significant.any() and loss.min() < _CLEARLY_LESS * np.median(loss):
-            return int(shifts[np.where(significant, loss, np.inf).argmin()])
+        if part.shape[1] >= _FEWEST_ROWS and (shift := _paired_test(shifts, part, threshold)):
+            return shift
     return 0
+
+
+def _sample(series: Series) -> Ints:
+    """Choose the settlements to test: all that have premiums, unless that would take long."""
+    rows, g = np.flatnonzero(~np.isnan(series.integrals)), series.terms.transform
+    bars_a_row = max(int(series.hours.max()) * HOUR // series.bars[0].width, 1)
+    most = int(np.clip(_MOST_BARS // bars_a_row, 100, _MOST_ROWS))
+    if len(rows) <= most:
+        return rows
+    # A rate at the interest rate says little about its premiums.
+    off_flat = rows[(np.abs(series.rate - g.flat) > g.tolerance)[rows]]
+    rows = off_flat if len(off_flat) >= _FEWEST_ROWS else rows
+    return rows[:: -(-len(rows) // most)]
+
+
+def _paired_test(shifts: Ints, errors: Floats, threshold: float) -> int:
+    """Return the best shift that beats none by `threshold` standard errors, or 0.
+
+    `errors` has a column for each settlement. Its first row is for no shift under the other
+    kernel, and then it has a row for each of `shifts`.
+    """
+    other_kernel, errors = errors[0].mean() ** 2, errors[1:]
+    gain, loss = errors[shifts == 0] - errors, errors.mean(axis=1) ** 2
+    unshifted, typical = loss[shifts == 0][0], np.median(loss)
+    # Premiums that fit badly at every shift show no zone, and a wrong kernel looks like a shift.
+    if loss.min() >= _CLEARLY_LESS * typical or other_kernel < _FAR_LESS * loss.min():
+        return 0
+    # A short series cannot reach many standard errors, so a far smaller loss makes up one.
+    far_less = (loss < _FAR_LESS * min(typical, unshifted)) & (np.abs(shifts) >= _FAR_SHIFT)
+    significant = gain.sum(axis=1) > (threshold - far_less) * np.sqrt((gain**2).sum(axis=1))
+    # An hourly close is half an hour later than the hour's mean, so an hour can seem to help.
+    significant &= (np.abs(shifts) > 1) | (loss < _CLEARLY_LESS * unshifted)
+    return int(shifts[np.where(significant, loss, np.inf).argmin()]) if significant.any() else 0

@@ -1,4 +1,4 @@
-"""Refusing rates that are well formed but cannot be settlements: another unit, or filler rows."""
+"""Refusing rates that are well formed but cannot be settlements: another unit, or other rows."""
 
 from collections.abc import Iterator
 
@@ -21,13 +21,16 @@ _MOST_SHARE_BEYOND_CAP = 0.3
 _LASTING_HOURS, _MOST_LASTING_MEDIAN = 14 * 24, 0.0025  # wild contracts reach a median of 0.001
 
 # A quiet spell in percent has a median of 10 to 40 bp, and real rates are mostly under 5 bp.
-_LARGE, _VERY_LARGE = 0.0005, 0.001
+_LARGE, _VERY_LARGE, _JUMP = 0.0005, 0.001, 0.0003
 _MOST_POSITIVE_MEDIAN = 0.0022  # the highest of 30 real settlements in a row is 0.002
 _FEWEST_TO_JUDGE_DIGITS, _FEWEST_TO_JUDGE_SIZE = 6, 20
 
+_FEWEST_ESTIMATES, _LEAST_SHARE_OF_ESTIMATES = 12, 0.1
 _FILL_BITS = 14  # a real contract looks filled by chance less than once in 2**14
 
 _UNIT_CURE = "Say what they are with `--unit percent`, `--unit bp` or `--unit fraction`."
+
+_Sign = tuple[Bools, str]  # the rows that show a fault, and the end of the message about them
 
 
 def annualised(rate: Floats, hours: Ints) -> Floats:
@@ -37,100 +40,113 @@ def annualised(rate: Floats, hours: Ints) -> Floats:
 
 def check_unit(series: Series, table: pl.DataFrame, *, unit_declared: bool) -> None:
     """Refuse rates that are not fractions for one interval. `table` holds the series' rows."""
-    size = np.abs(series.rate)
-    signs = [(size > LARGEST_RATE, "which no venue allows. Correct the row, or check --unit.")]
-    if not unit_declared:
-        g = DatedRules(series.venue, series.symbol, series.time).terms(series.hours).transform
-        # Files may differ in their unit, so judge each. Small ones show theirs only together.
-        source = table["source"].to_physical().to_numpy()
-        groupings = [np.zeros(len(source), np.int64)]
-        if source.min() != source.max():
-            groupings.insert(0, np.unique(source, return_inverse=True)[1])
-        signs[:0] = (sign for group in groupings for sign in _signs_of_unit(series, g, group))
-    for rows, problem in signs:
+    for rows, problem in _signs_of_unit(series, table, unit_declared):
         if rows.any():
             first = int(rows.argmax())
             paid = f"{series.symbol} pays {series.rate[first]:g}"
             raise InputError(f"{place(table, first)}: {paid}, {problem}")
 
 
-def _signs_of_unit(series: Series, g: Transform, group: Ints) -> Iterator[tuple[Bools, str]]:
-    """Yield the rows that show each sign of a wrong unit within their `group`, and the message.
+def _signs_of_unit(series: Series, table: pl.DataFrame, unit_declared: bool) -> Iterator[_Sign]:
+    """Yield each sign of a wrong unit, the surest first. Size alone proves little."""
+    size = np.abs(series.rate)
+    if not unit_declared:
+        g = DatedRules(series.venue, series.symbol, series.time).terms(series.hours).transform
+        least_telltale = min(_LARGE, g.cap.min(), 99 * np.abs(g.flat[g.flat != 0]).min(initial=1))
+        if size.max() < least_telltale:
+            return
+        # Files may differ in their unit, so judge each. Small ones show theirs only together.
+        source = table["source"].to_physical().to_numpy()
+        groupings = [np.zeros(len(source), np.int64)]
+        if source.min() != source.max():
+            groupings.insert(0, np.unique(source, return_inverse=True)[1])
+        for group in groupings:
+            rates = _GroupedRates(series, g, group)
+            yield from rates.scaled_interest()
+            yield from rates.too_large()
+            yield from rates.quiet_in_percent()
+    yield size > LARGEST_RATE, "which no venue allows. Correct the row, or check --unit."
 
-    Size alone proves little, as −0.02 can be a real rate. The surest signs come from the interest
-    rate, which real contracts pay again and again.
-    """
-    rate, size = series.rate, np.abs(series.rate)
-    hundredfold_flat = 100 * np.abs(g.flat[g.flat != 0]).min(initial=1)
-    if size.max() < 0.99 * min(_LARGE, hundredfold_flat, g.cap.min()):
-        return
 
-    def count(rows: Bools | Ints) -> Ints:
-        return np.bincount(group, rows)
+class _GroupedRates:
+    """A series' rates, judged in groups. `group` numbers each row's, and each count is by group."""
 
-    def shown(rows: Bools, guilty_groups: Bools) -> Bools:
-        return rows & guilty_groups[group] if guilty_groups.any() else guilty_groups
+    def __init__(self, series: Series, g: Transform, group: Ints) -> None:
+        self.series, self.g, self.group = series, g, group
+        self.rate, self.size = series.rate, np.abs(series.rate)
+        self.on_flat = np.abs(self.rate - g.flat) <= g.tolerance
+        self.total = np.bincount(group)
+        self.nonzero, self.flats = self.count(self.rate != 0), self.count(self.on_flat)
 
-    def matches(value: Floats) -> Bools:
-        return np.asarray(np.abs(rate - value) < 1e-4 * np.abs(value))
+    def scaled_interest(self) -> Iterator[_Sign]:
+        """Look for the interest rate, which real contracts pay again and again, in another unit."""
+        flat, hours = self.g.flat, self.series.hours
+        yearly, for_a_year = annualised(flat, hours), "for a year. Give the rate for one interval."
+        # Many of Hyperliquid's builder markets pay half the usual rate.
+        halved = self.equal(50 * flat) & (hours == 1)
+        # Percentages hit the true interest rate now and then too, by chance.
+        enough = np.maximum(_TELLTALE_SHARE * self.total, 2 * self.flats).clip(_FEWEST_TO_JUDGE)
+        for rows, unit in (
+            (self.equal(100 * flat) | halved, f"in percent. {_UNIT_CURE}"),
+            (self.equal(1e4 * flat), f"in basis points. {_UNIT_CURE}"),
+            (self.equal(yearly), for_a_year),
+            (self.equal(100 * yearly), for_a_year),
+        ):
+            problem = f"like many rows: that is the interest rate {unit}"
+            yield self.within(rows, self.count(rows) >= enough), problem
 
-    total, paid = np.bincount(group), count(rate != 0)
-    on_flat = np.abs(rate - g.flat) <= g.tolerance
-    flats = count(on_flat)
-    yearly, for_a_year = annualised(g.flat, series.hours), "Give the rate for one interval."
-    in_percent = matches(100 * g.flat)
-    # Many of Hyperliquid's builder markets pay half the usual rate.
-    halved_in_percent = matches(50 * g.flat) & (series.hours == 1)
-    # Percentages hit the true flat now and then too, by chance.
-    enough = np.maximum(np.maximum(_TELLTALE_SHARE * total, 2 * flats), _FEWEST_TO_JUDGE)
-    for alike, advice in (
-        (in_percent | halved_in_percent, f"in percent. {_UNIT_CURE}"),
-        (matches(1e4 * g.flat), f"in basis points. {_UNIT_CURE}"),
-        (matches(yearly), f"for a year. {for_a_year}"),
-        (matches(100 * yearly), f"for a year. {for_a_year}"),
-    ):
-        problem = f"like many rows: that is the interest rate {advice}"
-        yield shown(alike, count(alike) >= enough), problem
+    def too_large(self) -> Iterator[_Sign]:
+        """Look for many rates beyond the cap, or a huge median that lasts."""
+        beyond = self.size > self.g.cap + self.g.tolerance
+        many = (_MOST_SHARE_BEYOND_CAP * (self.total - self.flats)).clip(_FEWEST_TO_JUDGE)
+        problem = f"beyond its cap like many rows, so these may not be fractions. {_UNIT_CURE}"
+        yield self.within(beyond, self.count(beyond) >= many), problem
 
-    beyond = size > g.cap + g.tolerance
-    many = np.maximum(_FEWEST_TO_JUDGE, _MOST_SHARE_BEYOND_CAP * (total - flats))
-    problem = f"beyond its cap like many rows, so these may not be fractions. {_UNIT_CURE}"
-    yield shown(beyond, count(beyond) >= many), problem
+        huge = self.size > _MOST_LASTING_MEDIAN
+        lasting = self.count(self.series.hours * (self.rate != 0)) >= _LASTING_HOURS
+        problem = f"and for weeks it pays far more than real contracts do. {_UNIT_CURE}"
+        yield self.within(huge, lasting & self.mostly(huge)), problem
 
-    large = size > _LARGE
-    mostly_large = count(large) > paid / 2
-    if not mostly_large.any():
-        return
-    huge = size > _MOST_LASTING_MEDIAN
-    lasting = (count(huge) > paid / 2) & (count(series.hours * (rate != 0)) >= _LASTING_HOURS)
-    yield (
-        shown(huge, lasting),
-        f"and for weeks it pays far more than real contracts do. {_UNIT_CURE}",
-    )
+    def quiet_in_percent(self) -> Iterator[_Sign]:
+        """Look for a quiet spell in percent: large, jumpy, and never at the interest rate."""
+        rate, large = self.rate, self.size > _LARGE
+        # An interest of zero is the same in every unit, so it clears no group.
+        suspect = self.mostly(large) & (self.count(self.on_flat & (rate != 0)) == 0)
+        if not suspect.any():
+            return
+        jumps = self.count(np.abs(np.diff(rate, prepend=rate[0])) > _JUMP)
+        suspect &= (jumps >= self.nonzero / 5) & (self.nonzero >= _FEWEST_TO_JUDGE_DIGITS)
 
-    # What is left is a quiet spell in percent: large, and never at the interest rate.
-    # An interest of zero is the same in every unit, so it clears nothing.
-    suspect = mostly_large & (count(on_flat & (rate != 0)) == 0) & (paid >= _FEWEST_TO_JUDGE_DIGITS)
-    places = min(series.venue.decimals, 8) - 2
-    two_short = (count(_has_more_places(rate, places)) == 0) & (
-        count(_has_more_places(rate, places - 1)) > paid / 2
-    )
-    problem = (
-        f"and all its rates are large and two decimals short, as percentages are. {_UNIT_CURE}"
-    )
-    yield shown(large, suspect & two_short), problem
+        places = min(self.series.venue.decimals, 8) - 2
+        two_short = self.count(_has_more_places(rate, places)) == 0
+        two_short &= self.mostly(_has_more_places(rate, places - 1))
+        problem = "and its rates are large and two decimals short, as percentages are."
+        yield self.within(large, suspect & two_short), f"{problem} {_UNIT_CURE}"
 
-    suspect &= (flats == 0) & (paid >= _FEWEST_TO_JUDGE_SIZE)
-    problem = f"which is the interest rate in percent, and it never pays the true one. {_UNIT_CURE}"
-    yield shown(in_percent, suspect), problem
+        suspect &= (self.flats == 0) & (self.nonzero >= _FEWEST_TO_JUDGE_SIZE)
+        problem = "which is the interest rate in percent, and it never pays the true one."
+        yield self.within(self.equal(100 * self.g.flat), suspect), f"{problem} {_UNIT_CURE}"
 
-    # To go from a large positive rate to a negative one, a premium must cross the dead zone.
-    crossings = count(np.append(False, rate[1:] * rate[:-1] < 0) & (g.dead_zone > 0))
-    swings = (crossings >= 3) & (count(rate > _LARGE) >= paid / 8)
-    swings &= count(size > _VERY_LARGE) > paid / 2
-    high = count(rate > _MOST_POSITIVE_MEDIAN) > paid / 2
-    problem = f"and its rates stay that large without once being the interest rate. {_UNIT_CURE}"
-    yield shown(large, suspect & (swings | high)), problem
+        # To go from a large positive rate to a negative one, a premium must cross the dead zone.
+        crossed = np.append(False, rate[1:] * rate[:-1] < 0) & (self.g.dead_zone > 0)
+        swings = (self.count(crossed) >= 3) & (self.count(rate > _LARGE) >= self.nonzero / 8)
+        swings &= self.mostly(self.size > _VERY_LARGE)
+        suspect &= swings | self.mostly(rate > _MOST_POSITIVE_MEDIAN)
+        problem = "and its rates stay that large without once being the interest rate."
+        yield self.within(large, suspect), f"{problem} {_UNIT_CURE}"
+
+    def count(self, rows: Bools | Ints) -> Ints:
+        return np.bincount(self.group, rows)
+
+    def mostly(self, rows: Bools) -> Bools:
+        """Return the groups in which `rows` are more than half of the rates that are not zero."""
+        return self.count(rows) > self.nonzero / 2
+
+    def within(self, rows: Bools, groups: Bools) -> Bools:
+        return rows & groups[self.group]
+
+    def equal(self, value: Floats) -> Bools:
+        return np.asarray(np.abs(self.rate - value) < 1e-4 * np.abs(value))
 
 
 def _has_more_places(rate: Floats, places: int) -> Bools:
@@ -141,29 +157,55 @@ def _has_more_places(rate: Floats, places: int) -> Bools:
 def check_not_filled(series: Series, table: pl.DataFrame) -> None:
     """Refuse settlements that were resampled to a finer grid, with repeats or zeros between.
 
-    The sign is a run of news (a changed rate, or one that is not zero) that always comes a whole
-    number of longer intervals apart. A contract that sits at one rate has no news, and passes.
+    The sign is a run of new rates (changed ones, or ones that are not zero) that always come a
+    whole number of longer intervals apart. A contract that sits at one rate has none, and passes.
     """
     rate, shortest = series.rate, series.hours.min()
     longer = [hours for hours in (8, 4, 2) if hours > shortest]
-    repeats = (rate[1:] != rate[:-1]).nonzero()[0] + 1
-    fills = {"the same rate repeated": repeats, "zeros": rate.nonzero()[0]} if longer else {}
-    for filler, news in reversed(fills.items()):
-        rows_apart = news[1:] - news[:-1]
-        needed = _FILL_BITS + np.log2(len(news) + 1)
-        # Each piece of news gives three bits at most, and none if it is in the next row.
+    changes = (rate[1:] != rate[:-1]).nonzero()[0] + 1
+    fills = {"zeros": rate.nonzero()[0], "the same rate repeated": changes} if longer else {}
+    for filler, new_rates in fills.items():
+        rows_apart = new_rates[1:] - new_rates[:-1]
+        needed = _FILL_BITS + np.log2(len(new_rates) + 1)
+        # A new rate gives three bits of evidence at most, and none if it is in the next row.
         if 3 * np.count_nonzero(rows_apart > 1) < needed:
             continue
-        hours_apart = np.diff(series.time[news]) // HOUR
+        hours_apart = np.diff(series.time[new_rates]) // HOUR
         for hours in longer:
             rows_an_interval = hours * rows_apart / hours_apart
             on_grid = (hours_apart % hours == 0) & (rows_an_interval > 1)
             run = np.cumsum(~on_grid)
             bits = np.bincount(run, on_grid * np.log2(rows_an_interval))
             if bits.max() >= needed:
-                first = news[(on_grid & (run == bits.argmax())).argmax()]
+                first = new_rates[(on_grid & (run == bits.argmax())).argmax()]
                 raise InputError(
                     f"{place(table, first)}: {series.symbol} has a new rate only every {hours}h, "
                     f"and the rows between are filled with {filler}. They are not settlements. "
                     f"Keep only the row at each settlement, one every {hours}h."
                 )
+
+
+def check_not_estimates(series: Series, table: pl.DataFrame) -> None:
+    """Refuse an hourly log of the running estimate of a longer interval's rate.
+
+    It changes from hour to hour, but keeps returning to the interest of 8h or 4h, never of 1h.
+    """
+    hourly = series.hours == 1
+    if np.count_nonzero(hourly) < 2 * _FEWEST_ESTIMATES or not series.hours_inferred:
+        return
+    g = DatedRules(series.venue, series.symbol, series.time).terms(series.hours).transform
+
+    def pays(hours: int) -> Bools:
+        return hourly & (np.abs(series.rate - hours * g.flat) <= hours * g.tolerance)
+
+    if pays(1).any():
+        return
+    for hours in (8, 4):
+        rows = pays(hours)
+        often = rows.sum() >= max(_FEWEST_ESTIMATES, _LEAST_SHARE_OF_ESTIMATES * hourly.sum())
+        if often and len(np.unique(series.rate[hourly])) > _FEWEST_ESTIMATES:
+            raise InputError(
+                f"{place(table, int(rows.argmax()))}: {series.symbol} has a row every hour, but "
+                f"many show the interest rate of {hours}h. That is a ticker feed of running "
+                "estimates, which were never paid. Pass the history of settled rates."
+            )

@@ -9,7 +9,7 @@ from funding_bt.arrays import Bools
 from funding_bt.errors import InputError, counted
 from funding_bt.market.intervals import AT_FIRST, FINAL, judge_intervals, shorten_by_flat
 from funding_bt.market.premium_checks import check_premiums
-from funding_bt.market.rate_checks import check_not_filled, check_unit
+from funding_bt.market.rate_checks import check_not_estimates, check_not_filled, check_unit
 from funding_bt.market.series import History, Series
 from funding_bt.market.stamps import align
 from funding_bt.market.tables import Contract
@@ -38,6 +38,7 @@ def vet(contract: Contract, notes: list[str], *, unit_declared: bool) -> list[Se
         rows = table.slice(int(np.searchsorted(history.time, series.time[0])), len(series.time))
         check_unit(series, rows, unit_declared=unit_declared)
         check_not_filled(series, rows)
+        check_not_estimates(series, rows)
         if series.bars:
             check_premiums(series, contract.premiums["source"][0])
     return periods

@@ -41,6 +41,13 @@ def test_a_filled_file_is_found_beside_a_good_one():
         read(good, settlements(np.arange(160), np.repeat(quiet(20), 8)))
 
 
+@pytest.mark.parametrize("interval", [8, 4])
+def test_an_hourly_log_of_the_running_estimate_is_refused(interval):
+    estimates = interval / 8 + np.minimum(wander(np.random.default_rng(0), 240), 0).round(4)
+    with pytest.raises(InputError, match=f"interest rate of {interval}h. That is a ticker feed"):
+        read(settlements(np.arange(240) + 3 / HOUR, estimates))
+
+
 @pytest.mark.parametrize("flat", [0.125, 0])
 @pytest.mark.parametrize("seed", range(4))
 def test_an_hourly_contract_at_the_interest_rate_passes(flat, seed):
@@ -68,7 +75,8 @@ def test_a_quiet_spell_in_percent_is_refused_and_the_unit_cures_it(venue, rates,
 def test_a_squeeze_and_a_file_rounded_to_six_places_pass():
     squeeze = -40 - 20 * quiet(30)
     assert read(settlements(8 * np.arange(30), squeeze + 0.0001, "ABC"))
-    assert read(settlements(8 * np.arange(30), quiet(30).round(2), "ABC"))
+    for level in (0, 8, -20):
+        assert read(settlements(8 * np.arange(30), (level + quiet(30)).round(2), "ABC"))
 
 
 def test_one_file_in_percent_is_found_among_good_ones():
@@ -92,6 +100,12 @@ def test_noisy_premiums_in_another_zone_are_refused(shift):
     assert read(settlements(hours, rates), bars(opens, premium))
     with pytest.raises(InputError, match=rf"moved by \{shift:+d} hours.*--timezone"):
         read(settlements(hours + shift, rates), bars(opens, premium))
+
+
+def test_premiums_averaged_by_the_other_kernel_are_not_called_shifted():
+    premium = -12 + wander(np.random.default_rng(0), 3200)
+    rates = premium.reshape(400, 8).mean(axis=1) + 5
+    assert read(settlements(8 + 8 * np.arange(400), rates), bars(HOUR * np.arange(3200), premium))
 
 
 def test_a_shift_in_only_the_last_months_is_refused():
