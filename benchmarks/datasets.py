@@ -1,23 +1,32 @@
-"""The real data sets that accuracy is measured on. They are not distributed with the project."""
+"""The real data sets that `adaptive` is fitted and measured on. They are not distributed."""
 
 import os
 from pathlib import Path
 
+from funding_bt.data.loading import load_series
+from funding_bt.data.request import DataRequest, DataSettings
+from funding_bt.market.series import Series
+from funding_bt.parallel import Threads
+
 ROOT = Path(os.environ.get("FUNDING_BT_REAL_DATA", Path(__file__).parents[2] / "shared" / "data"))
 
-# Each one's middle. Constants are chosen on targets before it, and judged on those after.
-HALFWAY = {
-    "binance/with-premium": "2024-04-20",
-    "hyperliquid/btc-eth.csv": "2024-09-25",
-    "hyperliquid/all-coins.csv": "2024-11-13",
-    "binance/year.parquet": "2026-02-22",
-    "gate/freqtrade": "2025-09-20",
-    "bybit": "2025-01-15",
-    "binance/many": "2026-03-04",
-    "gate/btc-2020-2023.csv": "2022-01-01",
-    "aster": "2022-12-08",
-}
+TEST_START = "2025-06-01"
+TEST_SETS = (
+    "binance/year.parquet",
+    "binance/many",
+    "bybit",
+    "gate/freqtrade",
+    "hyperliquid/btc-eth.csv",
+    "hyperliquid/stocks.parquet",
+)
+MISSING = "The real data is not distributed. Name its folder in FUNDING_BT_REAL_DATA."
 
 
 def venue_of(name: str) -> str:
-    return name.partition("/")[0]
+    return name.partition("/")[0].partition("-")[0]
+
+
+def load(name: str, *symbols: str) -> list[Series]:
+    """Read one data set. `symbols` names the contract of a file that does not."""
+    settings = DataSettings(venue=(venue_of(name),), symbols=symbols)
+    return load_series(DataRequest(settings, [ROOT / name]), Threads(1))[0]

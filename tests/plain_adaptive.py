@@ -1,4 +1,4 @@
-"""A slow, obvious twin of the adaptive filter, straight from docs/adaptive.md."""
+"""Slow, obvious twins of the adaptive model's compiled loops."""
 
 from collections import defaultdict
 from datetime import UTC, datetime
@@ -6,60 +6,143 @@ from datetime import UTC, datetime
 import numpy as np
 from scipy import stats
 
-from funding_bt.models.adaptive.constants import CONSTANTS
+HOUR = 3600
 
 
-def read(low, high, loc, scale):
+def expect_within(low, high, loc, scale):
     if low == high:
         return low, abs(low - loc)
-    distribution, bounds = stats.t(4), {"lb": (low - loc) / scale, "ub": (high - loc) / scale}
-    mean, size = (distribution.expect(f, conditional=True, **bounds) for f in (lambda z: z, abs))
-    return loc + scale * mean, scale * size
+    t, bounds = stats.t(4), ((low - loc) / scale, (high - loc) / scale)
+    nodes, weights = np.polynomial.legendre.leggauss(60)
+    cuts = np.arctan(np.sort([*bounds, np.clip(0, *bounds)]))
+    angle = np.concatenate([cuts[k] + (nodes + 1) / 2 * np.diff(cuts)[k] for k in range(2)])
+    z = np.tan(angle)
+    mass = np.outer(np.diff(cuts), weights).ravel() * t.pdf(z) * (1 + z * z)
+    return loc + scale * np.average(z, weights=mass), scale * np.average(abs(z), weights=mass)
 
 
-def locations(series):
-    """The filter's expected integral for each settlement time."""
-    g = series.terms.transform
-    lows, highs = g._replace(cap=np.maximum(g.cap, series.rate)).invert(series.rate)
+class Regression:
+    def __init__(self, settings):
+        self.settings, self.beta = settings, np.array(settings.prior)
+        self.xx, self.xy = np.zeros((len(self.beta),) * 2), np.zeros(len(self.beta))
+
+    def learn(self, x, y, error, scale):
+        prior, prior_weight, memory, outlier = self.settings
+        weight = 1 / (scale**2 + error**2 / outlier)
+        self.xx = (1 - 1 / memory) * self.xx + weight * np.outer(x, x)
+        self.xy = (1 - 1 / memory) * self.xy + weight * x * y
+        matrix = self.xx + prior_weight * np.eye(len(x))
+        vector = self.xy + prior_weight * np.array(prior)
+        self.beta = np.linalg.solve(np.tril(matrix), vector - np.triu(matrix, 1) @ self.beta)
+
+
+def filter_integral(steps, gains, settings):
+    """The loc and scale of every step but the first."""
+    g, lows, highs = steps.g, steps.low, steps.high
     last = (lows[0] + highs[0]) / 2
     levels, errors = np.full(3, last), np.full(3, 1e-4)
-    daily, factors = defaultdict(float), defaultdict(lambda: 1.0)
-    learners = {c: (np.zeros((7, 7)), np.zeros(7), np.array(c.prior)) for c in CONSTANTS[:2]}
-    expected = {}
-    for i in range(1, len(series.time)):
-        c = CONSTANTS.hourly if series.hours[i] == 1 else CONSTANTS.longer
-        xx, xy, beta = learners[c]
+    by_hour, factors = defaultdict(float), defaultdict(lambda: 1.0)
+    regression, forecasts = Regression(settings), []
+    for i, time in list(enumerate(steps.targets.time))[1:]:
         fast, medium, slow = levels
-        hour, on_flat = series.time[i] // 3600 % 24, lows[i - 1] < highs[i - 1]
-        weekend = datetime.fromtimestamp(series.time[i] - 1, UTC).weekday() >= 5
-        keys = [("hour", hour), ("weekend", weekend), ("flat", on_flat)]
-        mixed = np.average(errors, weights=c.error_shares)
-        usual = max((1 - c.stretch) * mixed + c.stretch * abs(last - medium), 2e-6)
+        hour, was_bounded = time // HOUR % 24, lows[i - 1] < highs[i - 1]
+        weekend = datetime.fromtimestamp(time - 1, UTC).weekday() >= 5
+        keys = [("hour", hour), ("weekend", weekend), ("bounded", was_bounded)]
+        typical = max(0.95 * errors.mean() + 0.05 * abs(last - medium), 2e-6)
         factor = np.prod([factors[key] for key in keys])
         zone = g.interest[i] - g.dead_zone[i], g.interest[i] + g.dead_zone[i]
         x = np.array(
-            [last - fast, np.clip(last - fast, -usual, usual), fast - medium, slow - medium,
-             fast - np.clip(fast, *zone), daily[hour], on_flat * usual]
+            [last - fast, np.clip(last - fast, -typical, typical), fast - medium, slow - medium,
+             fast - np.clip(fast, *zone), by_hour[hour], was_bounded * typical]
         )  # fmt: skip
-        expected[series.time[i]] = loc = medium + beta @ x
+        loc, scale = medium + regression.beta @ x, typical * factor
+        forecasts.append((loc, scale))
 
-        scale = usual * factor
-        last, error = read(lows[i], highs[i], loc, scale)
-        weight = 1 / (scale**2 + error**2 / c.robustness)
-        xx[:] = (1 - 1 / c.memory) * xx + weight * np.outer(x, x)
-        xy[:] = (1 - 1 / c.memory) * xy + weight * x * (last - medium)
-        matrix, vector = xx + c.trust * np.eye(7), xy + c.trust * np.array(c.prior)
-        beta[:] = np.linalg.solve(np.tril(matrix), vector - np.triu(matrix, 1) @ beta)
-        deviation = np.clip(last - loc + beta[5] * daily[hour], -2 * usual, 2 * usual)
-        daily[hour] += c.daily * (deviation - daily[hour])
-        for key, rate in zip(keys, c.factor_rates, strict=True):
-            factors[key] += rate * (
-                factors[key] * (min(error / scale, 5) - 1) + (1 - factors[key]) / 2
+        last, error = expect_within(lows[i], highs[i], loc, scale)
+        regression.learn(x, last - medium, error, scale)
+        deviation = last - loc + regression.beta[5] * by_hour[hour]
+        deviation = np.clip(deviation, -2 * typical, 2 * typical)
+        by_hour[hour] += gains.hour_effect * (deviation - by_hour[hour])
+        for key in keys:
+            pull = factors[key] * (min(error / scale, 5) - 1) + (1 - factors[key]) / 2
+            factors[key] += gains.scale_factor * pull
+
+        limit, error = 5 * typical, error / factor
+        tamed = fast + np.clip(last - fast, -limit, limit)
+        levels += np.maximum(gains[:3], 1 / (i + 1)) * (tamed - levels)
+        seen = np.array([error, min(error, limit), min(error, limit)])
+        errors += np.maximum(gains[3:6], 1 / (i + 1)) * (seen - errors)
+    return np.array(forecasts).T
+
+
+def running_mean(values, half_life, weights, prior_weight=0):
+    """The mean after all of `values`."""
+    mean, total = 0.0, prior_weight
+    for value, weight in zip(values, weights, strict=True):
+        if weight:
+            total += weight
+            mean += max(1 - 0.5 ** (weight / half_life), weight / total) * (value - mean)
+    return mean
+
+
+def other_contracts(series, market):
+    """For each settlement of `series`: the others' mean level, mean surprise and number."""
+
+    def standing(other, time):
+        i = int(np.sum(other.time <= time)) - 1
+        if i < 0 or time >= other.time[i] + other.hours[i] * HOUR:
+            return np.zeros(3)
+        return values[other.symbol][i]
+
+    def summarise(other):
+        excess = (other.rate - other.terms.transform.flat) / other.hours * 8e4
+        changes = [0.0]
+        for i in range(1, len(excess)):
+            changes.append(excess[i] - running_mean(excess[:i], 8, other.hours[:i]))
+        for i, change in enumerate(changes):
+            typical = running_mean(np.abs(changes[:i]), 240, other.hours[:i])
+            yield np.clip(
+                [np.sign(excess[i]) * abs(excess[i]) ** 0.5, change / (typical + 0.1), 1], -3, 3
             )
 
-        limit, error = c.outlier * usual, error / factor
-        tame = fast + np.clip(last - fast, -limit, limit)
-        levels += np.maximum([c.fast, c.medium, c.slow], 1 / (i + 1)) * (tame - levels)
-        rates = np.maximum([c.quick_error, c.calm_error, c.long_error], 1 / (i + 1))
-        errors += rates * (np.array([error, min(error, limit), min(error, limit)]) - errors)
-    return expected
+    others = [each for each in market if each is not series]
+    values = {each.symbol: list(summarise(each)) for each in others}
+    totals = np.array([sum(standing(each, time) for each in others) for time in series.time]).T
+    return totals / (totals[2] + 2)
+
+
+def correct_with_bars(steps, bars, loc, scale, settings):
+    """The loc and scale of 8h settlements, from unbroken hourly bars and a linear kernel."""
+    regression, ratio, forecasts = Regression(settings), 1.0, []
+    for i, (origin, time) in enumerate(zip(steps.targets.origin, steps.targets.time, strict=True)):
+        seen, left = bars.premium[bars.close <= origin], (time - origin) // HOUR
+        samples = np.arange(1, 8 * 720 + 1).reshape(8, 720).sum(axis=1)
+        weights = samples / samples.sum()
+        known, share = weights[: 8 - left] @ seen[len(seen) - 8 + left :], weights[8 - left :].sum()
+
+        half_lives, ones = left * np.array([0.1, 0.35, 1.2, 6.0]), np.ones(len(seen))
+        means = np.array([running_mean(seen, each, ones) for each in half_lives])
+        noise = running_mean(np.abs(np.diff(seen)), half_lives[-1], ones[1:])
+        decay = 0.5 ** (1 / half_lives)
+        x = (means - loc[i]) / (1 + noise**2 / 2 * (1 - decay) / (1 + decay) / scale[i] ** 2)
+        rest, spread = loc[i] + regression.beta @ x, ratio * scale[i]
+        forecasts.append((known + share * rest, share * spread))
+
+        bounds = (steps.low[i] - known) / share, (steps.high[i] - known) / share
+        value, error = expect_within(*bounds, rest, spread)
+        regression.learn(x, value - loc[i], error, spread)
+        ratio += max(0.005, 1 / (i + 4)) * (min(error / scale[i], 5 * ratio) - ratio)
+    return np.array(forecasts).T
+
+
+def network(ensemble, features):
+    x = np.clip(features.astype(float), -1e4, 1e4)
+    x = x / (x**2 + 0.01) ** 0.25
+    outputs = []
+    for layers in zip(ensemble.first, ensemble.second, ensemble.last, strict=True):
+        values = x
+        for depth, layer in enumerate(layers):
+            values = layer[:, : len(values)] @ values + layer[:, -1:]
+            values = np.maximum(values, 0) if depth < 2 else values
+        outputs.append(values)
+    return np.mean(outputs, axis=0)

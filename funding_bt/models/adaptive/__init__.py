@@ -1,1 +1,1 @@
-"""The adaptive model: a filter on premium integrals, sharpened by bars, and kept calibrated."""
+"""The `adaptive` model. Start with `model.py`; docs/adaptive.md explains the method."""

@@ -1,84 +1,78 @@
-"""What bars finer than the interval add: the latest level and, at a lead, the part already seen."""
+"""What premium bars finer than the interval add: the latest level, and the part already seen."""
 
 from collections.abc import Iterator
 
 import numpy as np
 
-from funding_bt.arrays import Floats, Ints, count_until, value_counts
-from funding_bt.compiling import compiled
+from funding_bt.arrays import Bools, Floats, Ints, count_until, value_counts
 from funding_bt.market.series import Series
-from funding_bt.models.adaptive.constants import Constants
-from funding_bt.models.adaptive.filter import HINTS, Filtered, sharpen
+from funding_bt.models.adaptive._kernels.regression import Regression, bar_signals, correct
+from funding_bt.models.adaptive.steps import Steps
 from funding_bt.models.inputs import InputSeries, choose_inputs, forecast_weights
 from funding_bt.models.interface import Targets
 from funding_bt.times import HOUR
 
-_RECENT = 8 * HOUR
+HALF_LIVES = np.array([0.1, 0.35, 1.2, 6.0])  # as shares of the time left to the settlement
+# Not fitted: the only real bars to hand are too coarse to say what minutes do inside an interval.
+LEAD_PRIOR = (0.3, 0.3, 0.1, 0.1)
+PRIOR_WEIGHT, MEMORY, OUTLIER, RATIO_GAIN = 15.0, 2000.0, 4.0, 0.005
+
+_RECENT = 8 * HOUR  # the span over which a width of bars must be well covered
 
 
-def corrected_by_bars(
-    series: Series,
-    lead: int | None,
-    low: Floats,
-    high: Floats,
-    filtered: Filtered,
-    constants: Constants,
-) -> Iterator[tuple[Ints, Floats, Floats]]:
-    """Groups of settlements that had fresh bars, each with its new locations and scales."""
-    for inputs, rows, asked in _with_fresh_bars(series, lead):
-        loc, scale = filtered.loc[rows], filtered.scale[rows]
-        stop = count_until(inputs.time, asked.origin)
-        ahead = forecast_weights(inputs, asked, stop, loc, series.venue.sample_seconds)
-        known, weight, interval = ahead.known, ahead.weight, int(asked.hours[0]) * HOUR
-        left = min(lead or interval, interval)
-        c = constants.lead if left < interval else constants.bars
-        decay = 0.5 ** (inputs.width / left / np.array(c.half_lives))
-        # What is left to forecast is the weighted mean of the premiums still to come.
-        bounds = (low[rows] - known) / weight, (high[rows] - known) / weight
-        rest, spread = sharpen(
-            _hints(inputs.value, stop, decay, loc, scale), *bounds, loc, scale, c
-        )
-        yield rows, known + weight * rest, weight * spread
+def correct_with_bars(
+    series: Series, steps: Steps, loc: Floats, scale: Floats, prior: tuple[float, ...]
+) -> tuple[Floats, Floats, Bools]:
+    """Return each integral's loc and scale given the bars, and which steps had fresh ones.
+
+    The part of the integral that the bars have shown is added exactly. The rest is regressed on
+    running means of the bars, separately for each width of bars and each interval.
+    """
+    size = len(steps)
+    known, weight, signals = np.zeros(size), np.ones(size), np.empty((size, len(HALF_LIVES)))
+    groups: dict[tuple[int, int], Bools] = {}
+    # Origins ascend among the settled steps and among the pending ones, but not across them.
+    for kind in (steps.settled, ~steps.settled):
+        for inputs, rows in _fresh_bars(series, steps.targets, np.flatnonzero(kind)):
+            asked = steps.targets.take(rows)
+            stop, hours = count_until(inputs.time, asked.origin), int(asked.hours[0])
+            ahead = forecast_weights(inputs, asked, stop, loc[rows], series.venue.sample_seconds)
+            decay = 0.5 ** (inputs.width / _time_left(asked.lead, hours) / HALF_LIVES)
+            out = np.empty((len(rows) + 1, len(HALF_LIVES)))
+            bar_signals(inputs.value, stop, decay, loc[rows], scale[rows], out)
+            known[rows], weight[rows], signals[rows] = ahead.known, ahead.weight, out[:-1]
+            groups.setdefault((inputs.width, hours), np.zeros(size, bool))[rows] = True
+
+    loc, scale, corrected = loc.copy(), scale.copy(), np.zeros(size, bool)
+    for (_, hours), members in groups.items():
+        start = LEAD_PRIOR if _time_left(steps.targets.lead, hours) < hours * HOUR else prior
+        settings = Regression(start, PRIOR_WEIGHT, MEMORY, OUTLIER)
+        state = np.array(start), np.zeros((len(start), len(start) + 1))
+        seen, share, rest, spread = known[members], weight[members], loc[members], scale[members]
+        low, high = ((bound[members] - seen) / share for bound in (steps.low, steps.high))
+        correct(signals[members], low, high, settings, RATIO_GAIN, *state, rest, spread)
+        loc[members], scale[members], corrected[members] = seen + share * rest, share * spread, True
+    return loc, scale, corrected
 
 
-def _with_fresh_bars(
-    series: Series, lead: int | None
-) -> Iterator[tuple[InputSeries, Ints, Targets]]:
-    """Past settlements are seen at the same lead as the targets, so that what is learnt applies."""
-    if all(bars.width >= HOUR * series.hours.max() for bars in series.bars):
-        return
-    previous, time = series.time[:-1], series.time[1:]
-    origin = previous if lead is None else np.maximum(previous, time - lead)
-    past = Targets(origin, time, series.hours[1:], series.terms.take(slice(1, None)))
-    usable = past.terms.uses_premium & (series.follows[1:] | (origin > previous))
-    for inputs, served in choose_inputs(series, origin, past.hours, usable, _RECENT, hourly=False):
+def has_fine_bars(series: Series, steps: Steps) -> bool:
+    return any(bars.width < HOUR * steps.targets.hours.max() for bars in series.bars)
+
+
+def _time_left(lead: int | None, hours: int) -> int:
+    return min(lead or hours * HOUR, hours * HOUR)
+
+
+def _fresh_bars(series: Series, targets: Targets, rows: Ints) -> Iterator[tuple[InputSeries, Ints]]:
+    """Group the `rows` that have recent bars finer than their interval, by bars and interval."""
+    origin, hours = targets.origin[rows], targets.hours[rows]
+    left = targets.time[rows] - origin
+    usable = targets.terms.uses_premium[rows] & (left <= hours * HOUR)
+    for inputs, served in choose_inputs(series, origin, hours, usable, _RECENT, hourly=False):
         if inputs.bars is None:
             continue
-        rows = np.arange(len(past))[served]
-        age = origin[rows] - inputs.time[count_until(inputs.time, origin[rows]) - 1]
-        fresh = age < np.maximum(inputs.width, (time - origin)[rows] / 8)
-        rows = rows[fresh & (inputs.width < past.hours[rows] * HOUR)]
-        for hours in value_counts(past.hours[rows]):
-            alike = rows[past.hours[rows] == hours]
-            yield inputs, alike + 1, past.take(alike)
-
-
-@compiled
-def _hints(values: Floats, stop: Ints, decay: Floats, loc: Floats, scale: Floats) -> Floats:
-    """How far an exponential mean of the bars before each `stop` is from `loc`, for each `decay`.
-
-    A mean counts for less the more of the bars' noise it holds, as against the filter's `scale`.
-    """
-    hints, running = np.empty((len(stop), HINTS)), np.full(HINTS, values[0])
-    point, noise = 1, 0.0
-    for i in range(len(stop)):
-        while point < stop[i]:
-            change = abs(values[point] - values[point - 1])
-            noise += max(1 - decay[HINTS - 1], 1 / point) * (change - noise)
-            point += 1
-            for j in range(HINTS):
-                running[j] += max(1 - decay[j], 1 / point) * (values[point - 1] - running[j])
-        for j in range(HINTS):
-            left_over = 0.5 * noise * noise * (1 - decay[j]) / (1 + decay[j])
-            hints[i, j] = (running[j] - loc[i]) / (1 + left_over / (scale[i] * scale[i]))
-    return hints
+        age = origin[served] - inputs.time[count_until(inputs.time, origin[served]) - 1]
+        fresh = age < np.maximum(inputs.width, left[served] / 8)
+        chosen = rows[served][fresh & (inputs.width < hours[served] * HOUR)]
+        for interval in value_counts(targets.hours[chosen]):
+            yield inputs, chosen[targets.hours[chosen] == interval]

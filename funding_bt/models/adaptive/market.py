@@ -1,65 +1,76 @@
-"""What a venue's other contracts say: a surprise that they share lasts longer than a lone one."""
+"""What a venue's other contracts are doing: a move that they share lasts longer than a lone one."""
 
-from collections import defaultdict
 from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
 
-from funding_bt.arrays import Floats, Ints, value_counts
-from funding_bt.compiling import compiled
+from funding_bt.arrays import Floats, Ints
 from funding_bt.market.series import Series
-from funding_bt.models.adaptive.constants import Sharpening
-from funding_bt.models.adaptive.filter import HINTS, Filtered, sharpen
-from funding_bt.models.cross_section import CrossSection
+from funding_bt.models.adaptive.steps import running_means
 from funding_bt.models.interface import Pool
+from funding_bt.times import HOUR
+
+_PRECISION = 2.0**-16  # sums of its multiples are exact, so they do not depend on their order
+_PRIOR_CONTRACTS = 2  # a mean over few contracts is shrunk towards zero
 
 
-class Surprises(NamedTuple):
-    """One contract's standardised errors, by settlement."""
+class Summary(NamedTuple):
+    """One contract's part in its market. The rows of `values` are level, surprise and 1."""
 
     symbol: str
     time: Ints
     hours: Ints
-    surprise: Floats
+    values: Floats
 
 
-def pool_surprises(contracts: Iterable[Surprises]) -> Pool:
-    """Contracts are pooled with those that settle at the same time for the same interval."""
-    markets: dict[int, CrossSection] = defaultdict(CrossSection)
-    for each in contracts:
-        for hours in value_counts(each.hours[1:]):
-            rows = (each.hours == hours) & ~np.isnan(each.surprise)
-            markets[hours].add(each.symbol, each.time[rows], each.surprise[rows])
-    shared = {hours: market for hours, market in markets.items() if market.shared}
-    return Pool(shared, {f"{hours}h": list(market.symbols) for hours, market in shared.items()})
+class Totals(NamedTuple):
+    """The sums of all contracts' latest values, for each hour from `first_hour` on."""
+
+    symbols: frozenset[str]
+    first_hour: int
+    values: Floats
 
 
-def corrected_by_market(
-    series: Series, low: Floats, high: Floats, filtered: Filtered, pool: Pool, c: Sharpening
-) -> Floats:
-    """New locations for all settlements but the first."""
-    surprise, scale = filtered.surprise, filtered.scale
-    count, total = np.ones(len(surprise)), np.nan_to_num(surprise)
-    for hours, market in pool.state.items():
-        rows = np.flatnonzero((series.hours == hours) & ~np.isnan(surprise))
-        count[rows], total[rows] = market.at(series.time[rows])
-    hints = _hints(np.nan_to_num(surprise), count, total, 0.5 ** (1 / np.array(c.half_lives)))
-    # Surprises are in units of the scale as it was before them.
-    hints = hints[1:] * np.fmin(scale[:-1], scale[1:])[:, None]
-    return sharpen(hints, low[1:], high[1:], filtered.loc[1:], scale[1:], c)[0]
+def summarise_contract(series: Series) -> Summary:
+    """Measure each rate against the flat and against its recent mean, capping both at ±3."""
+    excess = (series.rate - series.terms.transform.flat) * 8e4 / series.hours
+    change = excess - running_means([excess], [8], series.hours)[0, 0]
+    change[0] = 0
+    typical = running_means([np.abs(change)], [240], series.hours)[0, 0]
+    level = np.copysign(np.sqrt(np.abs(excess)), excess)
+    values = np.array([level, change / (typical + 0.1), np.ones(len(level))]).clip(-3, 3)
+    rounded = np.rint(values / _PRECISION) * _PRECISION
+    return Summary(series.symbol, series.time, series.hours, rounded)
 
 
-@compiled
-def _hints(own: Floats, count: Floats, total: Floats, decay: Floats) -> Floats:
-    """For each settlement: the others' last surprise, two running means of it, and its own last.
+def pool_market(summaries: Iterable[Summary]) -> Pool:
+    """Add up the contracts hour by hour. A settlement stands for at most one interval."""
+    spans = [
+        (each.symbol, each.time[0], each.time[-1] + each.hours.max() * HOUR) for each in summaries
+    ]
+    symbols = list(dict.fromkeys(symbol for symbol, _, _ in spans))
+    if len(symbols) < 2:
+        return Pool()
+    first = int(min(start for _, start, _ in spans)) // HOUR
+    totals = np.zeros((3, max(end for _, _, end in spans) // HOUR - first + 1))
+    for each in summaries:
+        hour = each.time // HOUR - first
+        stands = np.minimum(each.hours, np.diff(hour, append=totals.shape[1]))
+        covered = np.repeat(hour - np.cumsum(stands) + stands, stands) + np.arange(stands.sum())
+        for total, values in zip(totals, each.values, strict=True):
+            total[covered] += np.repeat(values, stands)
+    return Pool(Totals(frozenset(symbols), first, totals), {"1h": symbols})
 
-    All fade to nothing as the contract has fewer companions.
+
+def other_contracts(series: Series, pool: Pool) -> Floats:
+    """Return the others' mean level, mean surprise and number, at each of the series' settlements.
+
+    The number n is given as n / (n + 2). All three are exactly zero for a contract that is alone.
     """
-    hints = np.zeros((len(own), HINTS))
-    for i in range(len(own) - 1):
-        hints[i + 1, 0] = others = (total[i] - own[i]) / count[i]
-        for j in range(2):
-            hints[i + 1, 1 + j] = decay[j] * hints[i, 1 + j] + (1 - decay[j]) * others
-        hints[i + 1, 3] = own[i] * (1 - 1 / count[i])
-    return hints
+    totals: Totals | None = pool.state
+    if totals is None or series.symbol not in totals.symbols:
+        return np.zeros((3, len(series.time)))
+    others = totals.values.take(series.time // HOUR - totals.first_hour, axis=1)
+    others -= summarise_contract(series).values
+    return np.asarray(others / (others[2] + _PRIOR_CONTRACTS))

@@ -1,85 +1,110 @@
-"""`adaptive`: one Student-t law for the premium integral, on any data and at any lead."""
+"""`adaptive`: an online filter and small networks, calibrated on the contract's own history."""
 
 from collections.abc import Iterable
-from typing import Literal
+from typing import ClassVar, Literal
 
 import numpy as np
 
-from funding_bt.arrays import Bools, Floats, Ints, count_until
-from funding_bt.distributions.families import Samples, StudentT
+from funding_bt.arrays import Bools, Floats, Ints
+from funding_bt.distributions.families import QUANTILES, Quantiles, StudentT
 from funding_bt.market.series import Series
-from funding_bt.models.adaptive import filter as filtering
-from funding_bt.models.adaptive.bars import corrected_by_bars
-from funding_bt.models.adaptive.calibration import calibrate
-from funding_bt.models.adaptive.constants import CONSTANTS, Constants
-from funding_bt.models.adaptive.market import Surprises, corrected_by_market, pool_surprises
-from funding_bt.models.adaptive.paths import summed_paths
+from funding_bt.models.adaptive import horizon, next_settlement
+from funding_bt.models.adaptive.bars import correct_with_bars, has_fine_bars
+from funding_bt.models.adaptive.features import Features, describe
+from funding_bt.models.adaptive.filter import Filtered, filter_integral
+from funding_bt.models.adaptive.market import (
+    Summary,
+    other_contracts,
+    pool_market,
+    summarise_contract,
+)
+from funding_bt.models.adaptive.parameters import FITTED_UNTIL, Parameters, load_parameters
+from funding_bt.models.adaptive.steps import Steps, lay_out_steps
 from funding_bt.models.interface import Forecast, Model, Pool, Skip, Targets
 
 
 class Adaptive(Model, frozen=True):
-    """A self-calibrating filter on the premium integral that learns from all earlier history."""
+    """An online filter and small networks that learn from all of a contract's earlier history.
+
+    `input="rates"` ignores premiums, and `market=False` the venue's other contracts.
+    """
 
     input: Literal["auto", "rates"] = "auto"
     market: bool = True
 
+    fitted_until: ClassVar[int | None] = FITTED_UNTIL
+
     @property
-    def constants(self) -> Constants:
-        return CONSTANTS
+    def parameters(self) -> Parameters:
+        return load_parameters()
 
     @property
     def pools(self) -> bool:
         return self.market
 
-    def summarise(self, series: Series, origins: Ints) -> Surprises:
-        filtered = self._filter(series, *self._bounds(series)[:2], remember=False)
-        return Surprises(series.symbol, series.time, series.hours, filtered.surprise)
+    def summarise(self, series: Series, origins: Ints) -> Summary:
+        return summarise_contract(series)
 
-    def pool(self, origins: Ints, summaries: Iterable[Surprises]) -> Pool:
-        return pool_surprises(summaries)
+    def pool(self, origins: Ints, summaries: Iterable[Summary]) -> Pool:
+        return pool_market(summaries)
 
     def predict(self, series: Series, targets: Targets, pool: Pool) -> Forecast:
-        if len(targets) and targets.time[-1] > series.time[-1]:
-            series = series.extended(int(targets.time[-1]), int(targets.hours[-1]))
-        constants = self.constants
-        low, high, measured = self._bounds(series)
-        filtered = self._filter(series, low, high, remember=targets.horizon is not None)
-        loc, scale = filtered.loc, filtered.scale
-        if pool.members:
-            loc[1:] = corrected_by_market(series, low, high, filtered, pool, constants.market)
-        from_premium = np.append(False, measured[:-1])
-        if self.input == "auto":
-            for rows, new_loc, new_scale in corrected_by_bars(
-                series, targets.lead, low, high, filtered, constants
-            ):
-                loc[rows], scale[rows], from_premium[rows] = new_loc, new_scale, True
-        factor, df = calibrate((low - loc) / scale, (high - loc) / scale, constants.calibration)
+        steps, asked = lay_out_steps(series, targets, use_premium=self.input == "auto")
+        filtered = filter_integral(steps, self.parameters.gains, self.parameters.regression)
+        features = describe(steps, filtered, other_contracts(series, pool))
+        skip = np.where(asked > 0, Skip.NONE, Skip.TOO_FEW_OBSERVATIONS)
 
-        rows = count_until(series.time, targets.time) - 1
-        distribution = StudentT(loc[rows], (scale * factor)[rows], df[rows])
-        skip = np.where(rows > 0, Skip.NONE, Skip.TOO_FEW_OBSERVATIONS)
-        if targets.horizon is not None and len(rows):
-            paths = summed_paths(
-                targets, distribution, factor[rows], filtered.states[rows], constants
+        if targets.horizon is None:
+            integral, _, used_bars = self._next_settlement(series, steps, filtered, features)
+            from_premium = (steps.measured[steps.previous] | used_bars)[asked]
+            of_integral, g = np.ones(len(asked), bool), steps.g.take(asked)
+            return Forecast(integral.take(asked), of_integral, from_premium, skip, transform=g)
+
+        sums = horizon.observe_sums(series, steps, features, targets.horizon)
+        summed, used_bars = self._sum(series, steps, filtered, features, sums)
+        from_premium = (steps.measured[steps.previous] | used_bars)[asked]
+        return Forecast(summed.take(asked), from_premium, from_premium, skip)
+
+    def _next_settlement(
+        self, series: Series, steps: Steps, filtered: Filtered, features: Features
+    ) -> tuple[StudentT, Floats, Bools]:
+        """Return each integral's distribution, what bars added to the rate, and where they did."""
+        outputs = self.parameters.next_settlement(features.inputs.values())
+        forecast = next_settlement.refine(filtered, outputs)
+        news, used_bars = np.zeros(len(steps)), np.zeros(len(steps), bool)
+        if self._reads_bars(series, steps):
+            loc, scale, used_bars = correct_with_bars(
+                series, steps, forecast.loc, forecast.scale, self.parameters.bars_prior
             )
-            sums = Samples.from_columns({"samples": np.sort(paths)})
-            return Forecast(sums, from_premium[rows], from_premium[rows], skip)
-        return Forecast(distribution, np.ones(len(rows), bool), from_premium[rows], skip)
+            news = steps.g.apply(loc) - steps.g.apply(forecast.loc)
+            forecast = forecast._replace(loc=loc, scale=scale)
+        loc, scale, df = next_settlement.calibrate(steps, forecast)
+        return StudentT(loc, scale, df), news, used_bars
 
-    def _filter(
-        self, series: Series, low: Floats, high: Floats, *, remember: bool
-    ) -> filtering.Filtered:
-        g, c = series.terms.transform, self.constants
-        return filtering.follow(
-            series.time, series.hours, low, high, g, c.hourly, c.longer, remember
+    def _sum(
+        self,
+        series: Series,
+        steps: Steps,
+        filtered: Filtered,
+        features: Features,
+        sums: horizon.Sums,
+    ) -> tuple[Quantiles, Bools]:
+        """Return each sum's distribution, and where bars informed it."""
+        single = np.flatnonzero(sums.settlements == 1)
+        news, used_bars = np.zeros(len(steps)), np.zeros(len(steps), bool)
+        if len(single) or self._reads_bars(series, steps):
+            integral, news, used_bars = self._next_settlement(series, steps, filtered, features)
+        features = horizon.describe_horizon(series, steps, features, sums)
+        mean, quantiles = horizon.forecast_sums(
+            steps, features, sums, self.parameters.horizon, news
         )
+        if len(single):  # a sum of one settlement is that settlement
+            alone, g = integral.take(single), steps.g.take(single)
+            mean[single] = alone.mean_and_flat_mass(g)[0]
+            quantiles[:, single] = [alone.quantile(g, level) for level in QUANTILES.values()]
+        horizon.bound(steps, sums, mean, quantiles)
+        columns = {"loc": mean} | dict(zip(QUANTILES, quantiles, strict=True))
+        return Quantiles.from_columns(columns), used_bars
 
-    def _bounds(self, series: Series) -> tuple[Floats, Floats, Bools]:
-        """What each settlement says of its integral, and whether its premiums were there too."""
-        g = series.terms.transform
-        # A rate beyond the assumed cap shows that the cap was wrong, not that A was infinite.
-        widened = g._replace(floor=np.fmin(g.floor, series.rate), cap=np.fmax(g.cap, series.rate))
-        low, high = widened.invert(series.rate)
-        measured = ~np.isnan(series.integrals + series.rate) & (self.input == "auto")
-        reading = np.minimum(np.maximum(series.integrals, low), high)
-        return np.where(measured, reading, low), np.where(measured, reading, high), measured
+    def _reads_bars(self, series: Series, steps: Steps) -> bool:
+        return self.input == "auto" and has_fine_bars(series, steps)

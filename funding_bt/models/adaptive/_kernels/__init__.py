@@ -1,0 +1,1 @@
+"""The compiled loops of `adaptive`. Each has a plain twin in the tests."""

@@ -1,0 +1,186 @@
+"""What the networks are told about a contract at each step.
+
+Rates are in bp per 8 hours, and are measured from the flat. Nearly all are then divided by the
+contract's current scale, so that one network serves calm and wild contracts at any interval. Most
+features are running statistics of the contract itself: they are how the model learns that a market
+reverts within hours, or sleeps at weekends.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from funding_bt.arrays import Floats
+from funding_bt.models.adaptive._kernels.network import Singles
+from funding_bt.models.adaptive.filter import Filtered
+from funding_bt.models.adaptive.steps import Steps, running_means
+
+HALF_LIVES = (3, 8, 24, 72, 240, 960)  # hours
+H3, H8, D1, D3, D10, D40 = range(len(HALF_LIVES))
+
+
+@dataclass(frozen=True)
+class Features:
+    """Named inputs of the networks, each one row, or a row a half-life, with a column a step."""
+
+    inputs: dict[str, Singles]
+    scale: Singles  # the unit of most inputs and of the forecasts of sums, in bp per 8 hours
+
+    def __getitem__(self, name: str) -> Singles:
+        return self.inputs[name]
+
+
+def describe(steps: Steps, filtered: Filtered, others: Floats) -> Features:
+    """Compute the features that do not depend on the horizon. `others` is the market, by row."""
+    g, previous, weight = steps.g, steps.previous, steps.weight
+    flat = _single(g.flat * steps.to_bp)
+    rate = _single(np.where(steps.settled, steps.rate, g.flat) * steps.to_bp)
+    on_flat = np.abs(steps.rate - g.flat) <= g.tolerance
+    excess, last = rate - flat, rate[previous]
+    root = np.sqrt(np.abs(excess))
+
+    level, signed_root, mean_root, roughness, flat_share, share_above = running_means(
+        [
+            rate,
+            np.copysign(root, excess),
+            root,
+            np.abs(rate - last),
+            on_flat,
+            (excess > 0) & ~on_flat,
+        ],
+        HALF_LIVES,
+        weight,
+    )
+    level[:, 0] = rate[0]
+    deviation = np.array(
+        [
+            running_means([np.abs(rate - mean)], [h], weight)[0, 0]
+            for mean, h in zip(level, HALF_LIVES, strict=True)
+        ]
+    )
+    elapsed = np.cumsum(weight) - weight
+    age = _single(elapsed)
+    scale = (
+        0.1
+        + 4 / (8 + age)
+        + 0.3 * (deviation[D1] + deviation[D3])
+        + 0.2 * deviation[D10]
+        + 0.15 * np.abs(last - level[D3])
+        + 0.1 * (deviation[D40] + np.abs(level[D1] - level[D40]) + np.abs(level[H8] - flat))
+    )
+    unit = 1 / scale
+
+    to_bp = g.slope * steps.to_bp
+    expected = _single((g.apply(filtered.loc) - g.flat) * steps.to_bp)
+    filter_scale = _single(filtered.scale * to_bp)
+    from_centre, half_zone = (
+        (filtered.loc - g.interest) / filtered.scale,
+        g.dead_zone / filtered.scale,
+    )
+    left_flat = np.maximum.accumulate((elapsed + weight) * (steps.settled & ~on_flat))
+    change = rate - last
+    hours = _single(steps.targets.hours)
+
+    inputs = {
+        "level": (level - flat) * unit,
+        "typical_level": signed_root * np.abs(signed_root) * unit,  # one spike barely moves it
+        "typical_size": mean_root * mean_root * unit,
+        "roughness": roughness * unit,
+        "deviation": deviation * unit,
+        "flat_share": flat_share,
+        "share_above": share_above,
+        "last": (last - flat) * unit,
+        "last_change": change[previous] * unit,
+        "change_before": change[previous[previous]] * unit,
+        "jump": (last - level[H8]) * unit,
+        "trend": (level[[H8, D1, D3]] - level[[D1, D3, D40]]) * unit,
+        "filter_level": expected * unit,
+        "filter_scale": filter_scale * unit,
+        "filter_surprise": ((excess - expected) / filter_scale).clip(-5, 5)[previous],
+        "from_zone_bottom": _single(0.3 * (from_centre + half_zone)),
+        "from_zone_top": _single(0.3 * (from_centre - half_zone)),
+        "flat_spell": np.minimum(_single(elapsed - left_flat[previous]), 2400) / 240,
+        "youth": 24 / (24 + age),
+        "age": np.minimum(age, 2400) / 1200,
+        "hours": hours / 4,
+        "interval_change": hours[previous] - hours,
+        "scale": 0.3 * scale,
+        "inverse_scale": 0.1 * unit,
+        "flat": flat,
+        "formula_known": _single(steps.formula_known),
+        "measured": _single(steps.measured[previous]),
+    }
+    error = np.abs(excess - expected)
+    inputs |= _persistence(steps, rate, level, unit)
+    inputs |= _calendar(steps, rate, flat, error, level, roughness[D10], scale)
+    inputs |= _market(steps, _single(others))
+    return Features(inputs, scale)
+
+
+def _persistence(steps: Steps, rate: Singles, level: Singles, unit: Singles) -> dict[str, Singles]:
+    """Regress each rate on earlier levels: how much of a departure from the norm has lasted?"""
+    norm = level[[D10, D10, D40]]
+    x = ((np.array([rate[steps.previous], level[D1], level[D3]]) - norm) * unit).clip(-4, 4)
+    y = ((rate - norm) * unit).clip(-4, 4)
+    moments = running_means([*(x * y), *(x * x)], [960], steps.weight, prior_weight=24)[:, 0]
+    by_day = running_means([x[0] * y[0], x[0] * x[0]], [240], steps.weight, steps.weekend)[:, 0]
+    return {
+        "persistence": moments[:3] / (moments[3:] + 0.02),
+        "day_persistence": by_day[0] / (by_day[1] + 0.02),
+    }
+
+
+def _calendar(
+    steps: Steps,
+    rate: Singles,
+    flat: Singles,
+    error: Singles,
+    level: Singles,
+    roughness: Singles,
+    scale: Singles,
+) -> dict[str, Singles]:
+    """Describe how weekends differ from weekdays, and the target's hour from the other hours."""
+    weight, weekend, limit = steps.weight, steps.weekend, 6 * scale
+    tamed = [level[D10] + (rate - level[D10]).clip(-limit, limit), np.minimum(error, limit)]
+    weekdays, weekends = weight * ~weekend, weight * weekend
+    weekday_level, weekday_error = running_means(tamed, [240], weekdays)[:, 0]
+    weekend_level, weekend_error = running_means(tamed, [240], weekends)[:, 0]
+    seen = np.minimum(np.cumsum(weekdays) - weekdays, np.cumsum(weekends) - weekends)
+    confidence = _single(np.minimum(seen, 48)) / 48
+
+    relative_error = (error - roughness) / (error + roughness + 0.05)
+    day_level = running_means([rate - flat], [24], weight, weekend)[0, 0]
+    day_error = running_means([relative_error], [240], weight, weekend)[0, 0]
+    hour_level, hour_error = running_means(
+        [(rate - level[D1]).clip(-3 * scale, 3 * scale), relative_error - day_error],
+        [12],  # settlements at that hour, on that kind of day
+        steps.settled.astype(np.int64),
+        steps.hour + 24 * weekend,
+        prior_weight=3,
+    )[:, 0]
+    whole_week = (5 * weekday_level + 2 * weekend_level) / 7
+    noisier = (weekend_error - weekday_error) / (weekend_error + weekday_error + 0.1)
+    return {
+        "weekend": _single(weekend),
+        "was_weekend": _single(weekend[steps.previous]),
+        "weekend_level": confidence * (weekend_level - weekday_level) / scale,
+        "whole_week_level": (level[D10] + confidence * (whole_week - level[D10]) - flat) / scale,
+        "weekend_error": confidence * noisier,
+        "day_level": day_level / scale,
+        "hour_level": hour_level / scale,
+        "hour_error": hour_error,
+    }
+
+
+def _market(steps: Steps, others: Singles) -> dict[str, Singles]:
+    """Describe the other contracts as they stood at the latest settlement."""
+    latest = others.take(np.maximum(steps.row - 1, 0), axis=1)
+    at_step = others.take(np.minimum(steps.row, others.shape[1] - 1), axis=1) * steps.settled
+    level, surprise = running_means([at_step[0], at_step[1]], [24, 240], steps.weight)
+    return {"market": latest, "market_trend": level - latest[0], "market_surprise": surprise[0]}
+
+
+def _single(values: NDArray[Any]) -> Singles:
+    return values.astype(np.float32)

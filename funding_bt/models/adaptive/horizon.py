@@ -1,0 +1,204 @@
+"""The distribution of the sum of rates over a horizon: its mean and seven quantiles.
+
+A network forecasts the sum directly, as the mean rate over the horizon less the flat, in units of
+the features' scale. A sum that is on the flat throughout is common, so the flat is stretched into
+an interval, much as the dead zone stretches it for the premium. Quantiles are forecast and
+calibrated on that stretched axis, and those inside the interval become exactly the flat.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from funding_bt.arrays import Floats, Ints, count_until
+from funding_bt.market.series import Series
+from funding_bt.models.adaptive._kernels.calibration import calibrate_quantiles
+from funding_bt.models.adaptive._kernels.network import Singles
+from funding_bt.models.adaptive.features import D1, D3, D10, D40, Features
+from funding_bt.models.adaptive.parameters import Ensemble, weighted_sum
+from funding_bt.models.adaptive.steps import Steps, running_means
+from funding_bt.models.adaptive.widening import widening
+from funding_bt.times import DAY, HOUR
+
+FLAT_WIDTH = 0.4  # half the stretched flat, in scales, for a contract that never leaves it
+NARROW_WIDENING, LARGE_WIDENING = 0.35, 0.15
+ROUNDING_TO_FLAT = 3.5  # see `_collapse` in the calibration kernel
+BIAS_GAIN = 0.05  # at 7 days or more. Shorter sums have little bias to learn
+TAIL_SHARE = 0.05  # sizes the network's correction of the mean
+LEAST_BAND = 0.05  # the width of the 95% band, in bp per 8 hours
+
+# Each quantile's weight in the mean, by the trapezoid rule over the levels.
+_QUANTILE_SHARES = np.array([0.0625, 0.1125, 0.2, 0.25, 0.2, 0.1125, 0.0625], np.float32)
+
+
+@dataclass(frozen=True)
+class Sums:
+    """The sums that the steps forecast, and how those that have matured turned out."""
+
+    horizon: int
+    settlements: Ints  # how many each sums, if the interval stays as it is
+    unit: Floats  # the sum that one scale above the flat adds
+    outcome: Floats  # in that unit; exactly 0 on the flat, and wherever `weight` is 0
+    weight: Ints  # the step's hours if its sum has settled without a gap, else 0
+    matured: Ints  # how many steps' sums had ended by each step's latest settlement
+
+
+def observe_sums(series: Series, steps: Steps, features: Features, horizon: int) -> Sums:
+    """Work out each step's sum. Only `matured` says when it may be used."""
+    targets = steps.targets
+    end = np.maximum(targets.origin + horizon, targets.time)
+    settlements = (end - targets.time) // (targets.hours * HOUR) + 1
+    unit = settlements * features.scale / steps.to_bp
+
+    # Settled steps are the rows of the series, in order.
+    rows = np.flatnonzero(steps.settled)
+    end, stop = end[rows], count_until(series.time, end[rows])
+    totals, gaps = np.append(0, np.cumsum(series.rate)), np.append(0, np.cumsum(~series.follows))
+    excess = totals[stop] - totals[:-1] - (settlements * steps.g.flat)[rows]
+    excess[np.abs(excess) <= np.maximum(steps.g.tolerance[rows], 5e-10)] = 0
+    closing = np.minimum(count_until(series.time, end - 1), len(rows) - 1)
+    whole = (gaps[closing + 1] == gaps[:-1]) & (end <= series.time[-1])
+
+    outcome, weight = np.zeros(len(steps)), np.zeros(len(steps), np.int64)
+    outcome[rows], weight[rows] = whole * excess / unit[rows], whole * series.hours
+    ended = np.append(0, rows + 1)[np.append(0, count_until(end, series.time))]
+    return Sums(horizon, settlements, unit, outcome, weight, ended[steps.row])
+
+
+def describe_horizon(series: Series, steps: Steps, features: Features, sums: Sums) -> Features:
+    """Add the horizon, its weekends, and how simple forecasts of such sums have fared."""
+    targets, scale, level = steps.targets, features.scale, features["level"]
+    start = targets.time - targets.hours * HOUR
+    length = sums.settlements * targets.hours * HOUR
+    weekend_share = (_weekend_seconds(start + length) - _weekend_seconds(start)) / length
+    weekend_effect = (weekend_share - 2 / 7).astype(np.float32) * features["weekend_level"]
+    # Means over whole weeks are free of any weekly pattern, which exponential means are not.
+    week, month = (
+        (_trailing_mean(series, steps, d * DAY) - features["flat"]) / scale for d in (7, 28)
+    )
+
+    seasonal = np.array([week, month, features["whole_week_level"]]) + weekend_effect
+    outcome = sums.outcome.astype(np.float32)
+    errors = np.minimum(np.abs(outcome - np.vstack([level[[D1, D3, D40]], seasonal])), 8) * scale
+    x, y = (level[D1] - month).clip(-3, 3), (outcome - month).clip(-3, 3)
+    bias = (outcome - level[D3]).clip(-2, 2)
+    span = max(sums.horizon // HOUR, 24)
+    recent = running_means(list(errors), [1.4 * span], sums.weight)[:, 0].take(sums.matured, axis=1)
+    means = running_means([*errors, x * y, x * x, bias], [max(7 * span, 700)], sums.weight)
+    *usual, xy, xx, usual_bias = means[:, 0].take(sums.matured, axis=1)
+    least = np.minimum.reduce(usual) + 0.02
+    seen = np.append(0, np.cumsum(sums.weight))[sums.matured] / span
+    confidence = (seen / (seen + 3)).astype(np.float32)
+
+    inputs = {
+        "horizon": np.full(len(steps), 0.5 * np.log(sums.horizon / (2 * DAY))),
+        "one_settlement": 1 / sums.settlements,
+        "weekend_share": weekend_share,
+        "weekend_effect": weekend_effect,
+        "week_level": week,
+        "month_level": month,
+        "sums_seen": confidence,
+        "least_error": confidence * np.log(least / scale),
+        "errors": confidence * ((np.array(usual) + 0.02) / least - 1),
+        "recent_errors": recent / scale,
+        "sum_persistence": xy / (xx + 0.05),
+        "sum_bias": usual_bias,
+    }
+    singles = {name: np.asarray(values, np.float32) for name, values in inputs.items()}
+    return Features(features.inputs | singles, scale)
+
+
+def _trailing_mean(series: Series, steps: Steps, span: int) -> Singles:
+    """Return the mean rate over the `span` that ends at each step's latest settlement."""
+    first = count_until(series.time, series.time - span)
+    paid, hours = (np.append(0, np.cumsum(each)) for each in (series.rate, series.hours))
+    mean = 8e4 * (paid[1:] - paid[first]) / (hours[1:] - hours[first])
+    return np.asarray(mean[np.maximum(steps.row - 1, 0)], np.float32)
+
+
+def _weekend_seconds(time: Ints) -> Ints:
+    """Count the seconds of Saturdays and Sundays from the Monday before the epoch to each time."""
+    weeks = (time + 3 * DAY) // (7 * DAY)
+    return weeks * 2 * DAY + np.maximum(time + 3 * DAY - weeks * 7 * DAY - 5 * DAY, 0)
+
+
+def anchors(features: Features) -> Singles:
+    """Return the simple forecasts that the network blends, with weights that it sets each step."""
+    names: tuple[str, ...] = ("last", "filter_level", "day_level", "weekend_effect")
+    names += ("week_level", "month_level", "whole_week_level")
+    levels = (features["level"][[D1, D3, D40]], features["typical_level"][D10])
+    constant = np.ones_like(features.scale)
+    blended = np.vstack([constant, *levels, *(features[name] for name in names)])
+    return np.asarray(0.3 * blended.clip(-50, 50))
+
+
+def read_outputs(
+    outputs: Singles, blended: Singles, half_flat: Singles
+) -> tuple[Singles, Singles, Singles]:
+    """Turn the network's outputs into the mean, the quantiles, and the six gaps between those.
+
+    The mean is the one that the quantiles imply, corrected for the tails beyond them. A mean that
+    is forecast on its own is much noisier, as a few wild outcomes decide it.
+    """
+    count = len(blended)
+    gaps = np.exp(outputs[count : count + 6].clip(-7, 4))
+    quantiles = np.empty((7, len(half_flat)), np.float32)
+    quantiles[3] = weighted_sum(outputs[:count], blended)
+    for k in range(3):
+        quantiles[2 - k] = quantiles[3 - k] - gaps[2 - k]
+        quantiles[4 + k] = quantiles[3 + k] + gaps[3 + k]
+    implied = weighted_sum(_QUANTILE_SHARES, quantiles - quantiles.clip(-half_flat, half_flat))
+    tails = TAIL_SHARE * (outputs[count + 6] * gaps[0] + outputs[count + 7] * gaps[5])
+    return implied + tails, quantiles, gaps
+
+
+def stickiness(features: Features, horizon: int) -> Singles:
+    """Return a rough chance that a sum is on the flat throughout."""
+    share = np.maximum(features["flat_share"][D3], 1e-3).astype(np.float64)
+    return np.asarray(share ** (0.5 + horizon / (3 * DAY)), np.float32)
+
+
+def flat_width(sticky: Singles) -> Singles:
+    """Return half the width of the stretched flat. It matters only where the flat is likely."""
+    return FLAT_WIDTH * sticky + 1e-3
+
+
+def forecast_sums(
+    steps: Steps, features: Features, sums: Sums, network: Ensemble, bar_news: Floats
+) -> tuple[Floats, Floats]:
+    """Return each sum's mean and its quantiles, a row a level.
+
+    `features` include the horizon's. `bar_news` is what the bars added to the first settlement's
+    rate. Half of it is taken to carry over from each settlement to the next.
+    """
+    sticky, scale = stickiness(features, sums.horizon), features.scale
+    half_flat = flat_width(sticky)
+    outputs = network(features.inputs.values())
+    mean, quantiles, _ = read_outputs(outputs, anchors(features), half_flat)
+    days = min(sums.horizon / DAY, 7)
+
+    width, size = (quantiles[5] - quantiles[1]) * scale, features["flat"] + mean * scale
+    if_narrow = NARROW_WIDENING * days**0.7 * (1 - 0.6 * sticky)
+    factor = widening(steps, width, size, if_narrow, LARGE_WIDENING)
+    shift = bar_news * (2 - np.ldexp(2.0, -sums.settlements)) / sums.unit
+    mean, quantiles = mean + shift, (quantiles[3] + factor * (quantiles - quantiles[3])) + shift
+
+    weight = sums.weight.astype(np.float64) * HOUR / max(sums.horizon, DAY)
+    history = (sums.outcome, weight, sums.matured)
+    flat_rule = np.array([half_flat, ROUNDING_TO_FLAT * sticky], np.float64)
+    bias_gain = BIAS_GAIN * days / 7
+    calibrate_quantiles(
+        *history, flat_rule[0], flat_rule[1], bias_gain, np.ones(3), mean, quantiles
+    )
+    flat = sums.settlements * steps.g.flat
+    return flat + mean * sums.unit, flat + quantiles * sums.unit
+
+
+def bound(steps: Steps, sums: Sums, mean: Floats, quantiles: Floats) -> None:
+    """Hold the forecasts within the caps, and keep the outer band from closing, in place."""
+    floor, cap = sums.settlements * steps.g.floor, sums.settlements * steps.g.cap
+    least = LEAST_BAND * sums.settlements / steps.to_bp
+    np.clip(mean, floor, cap, out=mean)
+    np.clip(quantiles, floor, cap, out=quantiles)
+    quantiles[0] = np.maximum(np.minimum(quantiles[0], quantiles[-1] - least), floor)
+    quantiles[-1] = np.maximum(quantiles[-1], np.minimum(floor + least, cap))
