@@ -68,7 +68,7 @@ class Inventory:
             periods = listing_periods(history, [])
             for series in periods:
                 ended = series is not periods[-1] or series.delisted
-                ended = ended or bool(seen and not seen[-1][1].live)
+                ended = ended or bool(seen and not snapshots.latest(seen)[1].live)
                 status = "ended" if ended else "stale" if series.is_stale(now) else "current"
                 yield _summary(series, now) | {
                     "status": "simulated" if series.simulated else status

@@ -124,9 +124,9 @@ class Venue(VenueFile, frozen=True, cache_hash=True):
         return after + hours * HOUR - (after - self.offset_hours * HOUR) % (hours * HOUR)
 
     def announced_by(self, moment: int) -> tuple[int, int]:
-        """Return when the newest snapshot known at `moment` was first seen, and its interval."""
-        announced = self.announced_intervals or (self.announced_interval,)
-        return max((each for each in announced if each[0] <= moment), default=(0, 0))
+        """Return the last interval announced by `moment`: when it was first seen, and its hours."""
+        known = (each for each in self.announced_intervals if each[1] and each[0] <= moment)
+        return max(known, default=(0, 0))
 
     def overridden(self, rules: Sequence[Rule]) -> "Venue":
         """Return this venue with a user's rules on top. Their symbols may be in any usual form."""

@@ -62,11 +62,11 @@ def test_the_store_keeps_covariates_of_any_name(tmp_path, name):
     assert rows.merge(store, contract(**{name: values}), [])["covariates"].added == 3
     again = rows.merge(store, contract(**{name: prices([1, 2], [2.0000001, 4], "q.csv")}), [])
     assert (again["covariates"].unchanged, again["covariates"].conflicts) == (1, 1)
-    assert rows.load(store, BINANCE, "BTCUSDT").covariates[name]["value"].to_list() == [1, 2, 3]
+    assert rows.read(store, BINANCE, "BTCUSDT").covariates[name].value.tolist() == [1, 2, 3]
     assert len(list((store.root / "covariates" / "binance-BTCUSDT").iterdir())) == 2
     assert rows.sources(store, "binance", "BTCUSDT") == {"a.csv": 10, "p.csv": 3}
     assert rows.remove(store, "binance", "BTCUSDT", (0, 2**40), ["p.csv"])["covariates"] == 3
-    assert rows.load(store, BINANCE, "BTCUSDT").covariates == {}
+    assert rows.read(store, BINANCE, "BTCUSDT").covariates == {}
 
 
 def test_a_name_too_long_for_a_file_stores_nothing(tmp_path):

@@ -113,23 +113,6 @@ def read(store: Store, venue: Venue, symbol: str, *, rates_only: bool = False) -
     )
 
 
-def load(store: Store, venue: Venue, symbol: str, premiums: bool = True) -> Contract:
-    """Read a contract's stored rows as tables. With `premiums` false, read only its rates."""
-    held = read(store, venue, symbol, rates_only=not premiums)
-
-    def table(time: Ints, **columns: Any) -> pl.DataFrame:
-        return pl.DataFrame({"stamp": time * 1000, **columns}, nan_to_null=True)
-
-    bars = [table(each.close, width=each.width, premium=each.premium) for each in held.bars]
-    return Contract.of(
-        venue,
-        symbol,
-        table(held.time, rate=held.rate, hours=held.declared),
-        pl.concat(bars) if bars else None,
-        {name: table(each.known_at, value=each.value) for name, each in held.covariates.items()},
-    )
-
-
 def merge(
     store: Store, contract: Contract, notes: list[str], *, replace: bool = False
 ) -> dict[str, Merged]:
