@@ -53,7 +53,7 @@ class DataRequest:
 
     `data` and `covariates` are the paths and frames themselves. A fetch reaches `warm_up` seconds
     before the start. Nothing known after `until` is loaded. `current` says that the data is meant
-    to reach the present, so that old data is a failure. With `fetch_prices`, a fetch gets prices too.
+    to reach the present, so that old data is a failure. `fetch_prices` adds prices to a fetch.
     """
 
     settings: DataSettings
