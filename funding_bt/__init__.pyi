@@ -44,4 +44,8 @@ from .models.custom.past import Past as Past
 from .models.interface import Model as Model
 from .models.interface import Pool as Pool
 from .models.interface import Targets as Targets
+from .models.panel.batch import PanelBatch as PanelBatch
+from .models.panel.batch import TrainingSet as TrainingSet
+from .models.panel.interface import PanelModel as PanelModel
+from .models.panel.regression import Regressor as Regressor
 from .version import __version__ as __version__

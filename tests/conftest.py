@@ -19,6 +19,7 @@ def fresh_machine(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("HOME", str(tmp_path / "home"))
     monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path / "home" / "data"))
+    monkeypatch.setenv("FUNDING_BT_CACHE", str(tmp_path / "home" / "cache"))
     monkeypatch.delenv("FUNDING_BT_STORE", raising=False)
 
 
@@ -44,6 +45,14 @@ def loopback_only(monkeypatch):
             url = f"http://127.0.0.1:{shut.getsockname()[1]}"
             monkeypatch.setenv(f"FUNDING_BT_{venue.upper()}_URL", url)
         yield
+
+
+@pytest.fixture(scope="session")
+def tiny_chronos():
+    """The folder of a small pretrained model. It is downloaded before a test's fences go up."""
+    from huggingface_hub import snapshot_download
+
+    return snapshot_download("amazon/chronos-bolt-tiny", allow_patterns=["*.json", "*.safetensors"])
 
 
 @pytest.fixture

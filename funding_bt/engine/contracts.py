@@ -44,10 +44,14 @@ class LoadedContract:
 
 @dataclass
 class Market:
-    """The contracts in order of venue and symbol, and every origin that each venue has."""
+    """The contracts in order of venue and symbol, and every origin that each venue has.
+
+    `unlisted` holds series that are not forecast, but that a panel model still learns from.
+    """
 
     contracts: list[LoadedContract] = field(default_factory=list)
     origins: dict[str, Ints] = field(default_factory=dict)
+    unlisted: list[Ref[list[Series]]] = field(default_factory=list)
 
     def add(self, contract: LoadedContract, origins: Ints) -> None:
         self.contracts.append(contract)

@@ -15,6 +15,7 @@ class Job:
 
     With `staging`, forecasts are written there and scored. Without it they stay in memory.
     With `means_only`, all that is kept of them is their mean at each of a book's decisions.
+    `check_leaks` is for schedules whose data goes on past their origins.
     """
 
     models: Mapping[str, Model]
@@ -22,6 +23,7 @@ class Job:
     specs: Sequence[ForecastSpec] = (ForecastSpec(),)
     staging: Staging | None = None
     means_only: bool = False
+    check_leaks: bool = True
 
     @property
     def scratch(self) -> ScratchStore:

@@ -48,6 +48,13 @@ class LiveMarket:
     failures: list[str]
     loaded: list[Series]
 
+    @property
+    def unlisted(self) -> list[Series]:
+        """The series that had ended, which panel models still learn from."""
+        listed = set(map(SeriesKey.of, self.series))
+        begun = (each for each in self.loaded if each.time[0] <= self.moment)
+        return [each for each in begun if SeriesKey.of(each) not in listed]
+
 
 @dataclass(frozen=True)
 class LiveForecasts:
@@ -83,7 +90,7 @@ def load_live(options: Mapping[str, Any], at: When | None) -> LiveMarket:
 def forecast_live(market: LiveMarket) -> LiveForecasts:
     """Forecast each series from its end. Raises `InputError` if no forecast can be made."""
     request = market.request
-    results = forecast_series(market.series, _job(request), request.threads())
+    results = forecast_series(market.series, _job(request), request.threads(), market.unlisted)
     stale = [series for series in market.series if series.is_stale(market.moment)]
     cure = "" if request.settings.fetch else " Add --fetch."
     failures = [
@@ -109,8 +116,12 @@ def outlook_of(
 ) -> pl.DataFrame | None:
     """Forecast what comes next for a backtest's listed contracts, which stay in scratch storage."""
     job, now, listed, stale = _job(request), times.now(), Market(), set()
-    for contract in (each for each in market.contracts if not each.records[-1].delisted):
-        series = contract.series.get()[-1]
+    for contract in market.contracts:
+        if contract.records[-1].delisted:
+            listed.unlisted.append(contract.series)
+            continue
+        *earlier, series = contract.series.get()
+        listed.unlisted += [scratch.put(earlier)] if earlier else []
         stale |= {(contract.venue, contract.symbol)} if series.is_stale(now) else set()
         latest = replace(contract, series=scratch.put([series]), targets=len(job.specs))
         listed.add(latest, job.schedule.origins(series, job.specs[0]))
@@ -120,7 +131,8 @@ def outlook_of(
 
 def _job(request: Request) -> Job:
     horizons = dict.fromkeys(spec.horizon for spec in request.settings.specs())
-    return Job(request.models, NextSettlement(), [ForecastSpec(None, each) for each in horizons])
+    specs = [ForecastSpec(None, each) for each in horizons]
+    return Job(request.models, NextSettlement(), specs, check_leaks=False)
 
 
 def _as_table(blocks: list[TableBlock], moment: int, stale: set[tuple[str, str]]) -> pl.DataFrame:

@@ -16,8 +16,12 @@ from funding_bt.engine.request import Request
 from funding_bt.engine.runner import Results, SeriesKey
 from funding_bt.engine.settings import Settings
 from funding_bt.errors import InputError, counted, listing
-from funding_bt.models.custom.wrappers import CustomModel
-from funding_bt.models.registry import DEFAULT_MODELS, options_of
+from funding_bt.models.registry import (
+    DEFAULT_MODELS,
+    is_self_contained,
+    options_of,
+    pretraining_notes,
+)
 from funding_bt.notes import announce
 from funding_bt.runs.manifest import Manifest, SeriesRecord
 from funding_bt.times import HOUR, format_time, iso_time, parse_time
@@ -32,7 +36,7 @@ def recipe(request: Request, data: str | None) -> str | None:
 
     Returns None without that hash, and for a run with a user's model, which may depend on anything.
     """
-    if data is None or any(isinstance(model, CustomModel) for model in request.models.values()):
+    if data is None or not all(map(is_self_contained, request.models.values())):
         return None
     settings = asdict(request.settings) | dict.fromkeys(_CIRCUMSTANCES)
     code = [code_fingerprint(), np.__version__, version("numba")]
@@ -59,6 +63,7 @@ def build_manifest(
             "(`running` needs --lead, and premium bars inside the interval.)"
         )
     remarks = _leads_without_bars(records) + _fitted_on_period(request, records)
+    remarks += pretraining_notes(request.models)
     announce(remarks)
     return Manifest(
         package_version=__version__,

@@ -17,7 +17,7 @@ from funding_bt.errors import InputError, unknown
 from funding_bt.market.simulator import Simulation
 from funding_bt.mechanism.venue import is_venue_file
 from funding_bt.models.interface import Model
-from funding_bt.models.registry import adopt, build_model, label_of
+from funding_bt.models.registry import adopt, build_model, history_needed, label_of
 from funding_bt.parallel import Threads, usable_cores
 from funding_bt.times import iso_time, parse_moment
 
@@ -70,7 +70,7 @@ def resolve_request(options: Mapping[str, Any]) -> Request:
         settings,
         data=as_list(given.get("data", settings.data)),
         covariates={name: as_list(sources) for name, sources in covariates.items()},
-        warm_up=horizon + max(schedule.window, *(model.span for model in models.values())),
+        warm_up=horizon + max(schedule.window, *map(history_needed, models.values())),
         current="start" in relative or (settings.fetch and schedule.end > times.now()),
     )
     return Request(settings, models, data)

@@ -1,7 +1,7 @@
 """The runner: every model over every series, for backtests, live forecasts and books alike."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import groupby
@@ -14,20 +14,23 @@ from funding_bt.arrays import Floats, Ints
 from funding_bt.engine.batches import Batch, group_contracts, split
 from funding_bt.engine.contracts import Market, plan_contract
 from funding_bt.engine.job import Job
+from funding_bt.engine.leak_check import LeakCheck, Sighting, Watchlist
+from funding_bt.engine.leak_removal import as_failed, remove_from_parts
 from funding_bt.engine.pooling import Pools, pool_venues
 from funding_bt.engine.predicting import predict, to_block
 from funding_bt.engine.schedule import Plan
+from funding_bt.engine.training import Training, train_models
 from funding_bt.evaluation.matrices import score_matrices
 from funding_bt.evaluation.sums import ScoreSums, sum_scores
 from funding_bt.interrupts import stop_if_abandoned
 from funding_bt.market.regimes import regimes_at
 from funding_bt.market.series import Series
 from funding_bt.models.inputs import running_average
-from funding_bt.models.interface import Pool
 from funding_bt.parallel import Executor
 from funding_bt.progress import stage
 from funding_bt.runs.folder import part_name
 from funding_bt.runs.manifest import ModelRecord, PoolRecord
+from funding_bt.runs.publishing import Staging
 from funding_bt.runs.table import FORECASTS, TableBlock, to_parquet, to_table
 from funding_bt.times import format_duration
 
@@ -78,6 +81,7 @@ class Results:
     means: list[Means] = field(default_factory=list)
     files: dict[str, str] = field(default_factory=dict)
     score_sums: list[ScoreSums] = field(default_factory=list)
+    sightings: list[Sighting] = field(default_factory=list)  # for the leak check
 
     @property
     def blocks(self) -> list[TableBlock]:
@@ -101,43 +105,71 @@ class Results:
         self.means += other.means
         self.files |= other.files
         self.score_sums += other.score_sums
+        self.sightings += other.sightings
+
+    def withdraw(self, causes: Mapping[str, str], staging: Staging | None) -> None:
+        """Remove the forecasts of the models in `causes`, and record them as failed."""
+        for records in self.models.values():
+            records |= {model: as_failed(records[model], cause) for model, cause in causes.items()}
+        parts = ([block for block in part if block.model not in causes] for part in self.parts)
+        self.parts = list(filter(None, parts))
+        self.means = [each for each in self.means if each.model not in causes]
+        if staging is not None:
+            self.files, self.score_sums = remove_from_parts(causes, staging, self.files)
 
 
 def run_job(market: Market, job: Job, executor: Executor) -> Results:
-    """Pool the market's contracts, then forecast them batch by batch."""
+    """Pool and train, forecast batch by batch, and then check users' models for leaks."""
+    check = LeakCheck(market, job)
     groups = list(group_contracts(market, job, executor.jobs))
     pools, pool_records = pool_venues(groups, market.origins, job, executor)
+    training = train_models(market, job, executor)
     batches = [batch for group in groups for batch in split(group, job)]
     results, advance = Results(pools=pool_records), stage(FORECASTING, len(market.contracts))
-    done = executor.map(partial(_run_batch, job, pools), enumerate(batches))
+    task = partial(_run_batch, job, pools, training, check.watchlist)
+    done = executor.map(task, enumerate(batches))
     for batch, made in zip(batches, done, strict=True):
         results.extend(made)
         if batch.spec in (None, job.specs[-1]) and batch.slice_number == batch.slices - 1:
             for _ in batch.series.refs:
                 advance()
+    if leaks := check.leaks(results.sightings, training):
+        results.withdraw(leaks, job.staging)
     return results
 
 
-def forecast_series(series: Sequence[Series], job: Job, executor: Executor) -> Results:
+def forecast_series(
+    series: Sequence[Series], job: Job, executor: Executor, unlisted: Sequence[Series] = ()
+) -> Results:
     """Run a job on series that are already in memory, in order of venue and symbol."""
-    market = Market()
+    market = Market(unlisted=[job.scratch.put([each]) for each in unlisted])
     for _, listings in groupby(series, lambda each: (each.venue.name, each.symbol)):
         market.add(*plan_contract(list(listings), job))
     return run_job(market, job, executor)
 
 
-def _run_batch(job: Job, pools: Pools, numbered: tuple[int, Batch]) -> Results:
+def _run_batch(
+    job: Job, pools: Pools, training: Training, watchlist: Watchlist, numbered: tuple[int, Batch]
+) -> Results:
     number, batch = numbered
     results, plans = Results(), list(_plans(batch, job))
     regimes = [regimes_at(series, plan.targets.origin) for series, plan in plans]
     by_plan: list[list[TableBlock]] = [[] for _ in plans]
+    asked = [(series, plan.targets) for series, plan in plans]
     for name, model in job.models.items():
-        pool: Pool | str = pools.get(batch.venue, name)
-        for (series, plan), regime, blocks in zip(plans, regimes, by_plan, strict=True):
+        pool = pools.get(batch.venue, name)
+        forecasts = (
+            training.forecast(name, model, asked)
+            if name in training.fits
+            else (predict(series, targets, model, pool) for series, targets in asked)
+        )
+        for (series, plan), forecast, regime, blocks in zip(
+            plans, forecasts, regimes, by_plan, strict=True
+        ):
             stop_if_abandoned()
-            forecast = predict(series, plan.targets, model, pool)
             block, record = to_block(series, plan, regime, name, model.span, forecast)
             results.record(SeriesKey.of(series), name, record)
+            results.sightings += watchlist.sightings(block)
             if job.means_only:
                 results.means.append(Means.of(series, plan, block))
             elif len(block):
