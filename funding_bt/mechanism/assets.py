@@ -130,12 +130,16 @@ def why_not_same(one: Asset, other: Asset, gap: float = np.nan) -> str | None:
 
 
 def _stated(venue: Venue, symbol: str, moment: int, ticker: str, size: int) -> Asset:
-    name, kinds = None, {Authority.SNAPSHOT: venue.underlying}
+    name, default, kinds = None, None, {Authority.SNAPSHOT: venue.underlying}
     for rule, authority in venue.rules_for(symbol):
         if rule.start <= moment:
             name = rule.asset or name
-            kinds[authority] = rule.underlying or kinds.get(authority)
-    underlying = next(filter(None, map(kinds.get, reversed(Authority))), None)
+            # A kind given to a whole venue must not hide what is known about one contract.
+            if rule.symbols:
+                kinds[authority] = rule.underlying or kinds.get(authority)
+            else:
+                default = rule.underlying or default
+    underlying = next(filter(None, map(kinds.get, reversed(Authority))), default)
     asset = name.strip().upper() if name else ticker
     if ticker == f"M{asset}":  # Gate's prefix for a million
         size = _MILLION

@@ -47,7 +47,9 @@ def store(tmp_path):
     rows.merge(store, contract(0), [])
     rows.merge(store, contract(1, "b.csv"), [], replace=True)
     snapshots.add_snapshot(store, "binance", [snapshots.Listing("BTCUSDT", cap=0.01)], 1)
-    ledger.note_asked(store, "binance", "BTCUSDT", "rates", [(10, 20)])
+    ledger.record(
+        store, "binance", "BTCUSDT", "rates", 99, known=[(10, 20)], empty=[], final_before=99
+    )
     return store
 
 
@@ -108,7 +110,7 @@ def test_a_store_of_0_2_0_opens_whole():
         ("SIM-BTC", 216, "1h"),
     ]
     assert snapshots.history(store, "binance")["SIM-ETH"][0][1].cap == 0.004
-    assert ledger.asked(store, "binance", "SIM-ETH", "rates") == [(1766793600, 1767571200)]
+    assert snapshots.last_checked(store, "binance") == 1766793600
     # As 0.2.0 scored it.
     board = backtest("hyperliquid", store="old", models="last").leaderboard()
     assert (board["n"].item(), board["crps_bp"].item()) == (47, pytest.approx(0.030565, abs=1e-6))

@@ -69,9 +69,19 @@ def test_prices_settle_the_matter():
 
 def test_a_users_underlying_beats_a_snapshots_and_a_dated_asset_waits_for_its_date():
     venue, symbol, _ = contract("gate ZORP_USDT", "stock")
-    rules = [Rule(underlying="coin"), Rule(since="2026-08-01", asset="NEW")]
+    rules = [Rule(symbols=(symbol,), underlying="coin"), Rule(since="2026-08-01", asset="NEW")]
     before, after = identify([(venue.overridden(rules), symbol, t) for t in (START, 2 * START)])
     assert (before.name, after.name, before.underlying) == ("ZORP", "NEW", "coin")
+
+
+def test_a_kind_for_a_whole_venue_fills_in_only_where_none_is_known():
+    def trusting(text, underlying=None):
+        venue, symbol, moment = contract(text, underlying)
+        return venue.overridden([Rule(underlying="coin")]), symbol, moment
+
+    assert verdict(trusting("binance ZORPUSDT"), trusting("gate ZORP_USDT")) is None
+    assert "stock" in verdict(trusting("binance ZORPUSDT", "stock"), trusting("gate ZORP_USDT"))
+    assert "stock" in verdict(trusting("binance CATUSDT"), trusting("gate CAT_USDT"))
 
 
 def test_price_gaps_allow_for_size_and_use_only_the_recent_past():
