@@ -88,6 +88,19 @@ def test_a_fetch_that_reaches_further_back_moves_the_end_of_trading(serve):
     assert periods(fake) == [(0, 3), (11, 14 - 1 / 3)]
 
 
+def test_a_ticker_that_ends_twice_keeps_both_endings(serve):
+    fake, book = one_contract(serve, "binance")
+    stop_trading(fake, book, 2, until=6)
+    stop_trading(fake, book, 9)
+    fake.books["ETHUSDT"], book.listed, end = Book({}, {}), fake.start + 6 * DAY, fake.now
+    fake.now = fake.start + 8 * DAY
+    get(fake)
+    book.dropped, fake.now = True, end
+    for _ in range(2):
+        get(fake)
+        assert periods(fake) == [(0, 2), (6, 9)]
+
+
 def test_flat_rates_count_for_as_long_as_the_premium_moves(serve):
     fake, book = one_contract(serve, "binance")
     stop_trading(fake, book, 4)

@@ -51,20 +51,22 @@ def find_ending(
     `flat_tails` says that the venue settles dead contracts. `fill_settlements` is used to look
     past the end of the span that was asked for.
     """
-    seen, listing = snapshots.latest(state.snapshots)
-    undated = not listing.live and listing.delisted is None
-    relisted = None if undated else listing.listed
-    limit = seen + 1 if undated else relisted
-    if limit is None or (undated and not flat_tails) or _stated_delistings(state, limit):
+    relisted, checked = _relisting(state), snapshots.latest(state.snapshots)[0]
+    limit = checked + 1 if flat_tails and _is_undated(state.listing) else relisted
+    if limit is None:
         return None
     time, rate = _rates_before(state, limit)
-    if not len(time):
+    # A snapshot of the next listing can precede its date.
+    live = (at for at, each in state.snapshots if each.live and each.listed != limit)
+    seen_live = max((at for at in live if at < limit), default=0)
+    if not len(time) or any(date >= seen_live for date in _stated_delistings(state, limit)):
         return None
-    if not state.merged["settlements"].added and (known := _recorded(state, relisted)):
-        return known
 
     last = int(time[-1])
     if last + LONGEST_INTERVAL < limit and not state.span[0] <= last < limit <= state.span[1]:
+        recorded = _inferred(state)[len(_earlier_endings(state)) :]
+        if len(recorded) == (2 if relisted else 1) and not state.merged["settlements"].added:
+            return Ending(recorded[0][0], recorded[0][0], relisted)
         with TemporaryDirectory() as folder:  # these rows were not asked for, so are not kept
             span = (last + 1, limit)
             ahead = FetchState(Store(Path(folder)), state.venue, state.snapshots, span, state.now)
@@ -73,8 +75,7 @@ def find_ending(
             later_time, later_rate = _rates_before(ahead, limit)
         time, rate = np.append(time, later_time), np.append(rate, later_rate)
     flat = np.isin(rate, [0, *(USUAL_INTEREST / parts for parts in (1, 2, 4, 8))]) & flat_tails
-    seen_live = (at for at, each in state.snapshots if each.live and at < time[-1])
-    earliest = max(int(time[~flat].max(initial=time[0] - 1)), *seen_live, 0)
+    earliest = max(int(time[~flat].max(initial=time[0] - 1)), min(seen_live, int(time[-1])))
     return Ending(earliest, int(time[-1]), relisted)
 
 
@@ -89,7 +90,7 @@ def idle_spans(state: FetchState, ending: Ending | None) -> list[Span]:
         earlier = time[time < listing.listed]
         idle.append((start, int(earlier[0]) - LONGEST_INTERVAL if len(earlier) else listing.listed))
         idle += [(at + 1, listing.listed) for at in _stated_delistings(state, listing.listed)[-1:]]
-    if not listing.live and listing.delisted is None:
+    if _is_undated(listing):
         idle.append((int(time[-1]) + LONGEST_INTERVAL, stop))
     if ending and not _is_pause(ending.search_end, ending.relisted):
         idle.append((ending.search_end + 1, ending.relisted or stop))
@@ -98,12 +99,12 @@ def idle_spans(state: FetchState, ending: Ending | None) -> list[Span]:
 
 def record_ending(state: FetchState, ending: Ending | None) -> None:
     """Date the ending with the help of the stored premiums, and keep that in the snapshots."""
-    inferred: list[Snapshot] = []
+    inferred = _earlier_endings(state)
     if ending and not _is_pause(end := _last_sign_of_trading(state, ending), ending.relisted):
         inferred.append((end, Listing(state.symbol, live=False, delisted=end, inferred=True)))
         if back := ending.relisted:
             inferred.append((back, Listing(state.symbol, listed=back, inferred=True)))
-    if inferred != [each for each in state.snapshots if each[1].inferred]:
+    if inferred != _inferred(state):
         snapshots.replace_inferred(state.store, state.venue.name, state.symbol, inferred)
 
 
@@ -126,12 +127,24 @@ def _is_pause(end: int, relisted: int | None) -> bool:
     return relisted is not None and relisted - end <= LONGEST_PAUSE
 
 
-def _recorded(state: FetchState, relisted: int | None) -> Ending | None:
-    """Return the ending that an earlier fetch worked out, if it is for the same relisting."""
-    dates = [at for at, each in state.snapshots if each.inferred]
-    if dates and dates[1:] == ([relisted] if relisted else []):
-        return Ending(dates[0], dates[0], relisted)
-    return None
+def _is_undated(listing: Listing) -> bool:
+    return not listing.live and listing.delisted is None
+
+
+def _relisting(state: FetchState) -> int | None:
+    """Return the date before which any rows would belong to an earlier listing."""
+    return None if _is_undated(state.listing) else state.listing.listed
+
+
+def _inferred(state: FetchState) -> list[Snapshot]:
+    return [each for each in state.snapshots if each[1].inferred]
+
+
+def _earlier_endings(state: FetchState) -> list[Snapshot]:
+    """Return the inferred dates that are not in question, as the ticker has ended again since."""
+    inferred = _inferred(state)
+    returns = [at for at, each in inferred if each.live and at != _relisting(state)]
+    return [each for each in inferred if each[0] <= max(returns, default=0)]
 
 
 def _stated_delistings(state: FetchState, before: int) -> list[int]:
