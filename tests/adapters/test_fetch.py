@@ -18,7 +18,6 @@ from stores import by_time, snapshot, stored
 from funding_bt import FetchError, InputError, backtest, import_data, list_data
 from funding_bt.adapters.registry import ADAPTERS
 from funding_bt.adapters.remote.client import Budget
-from funding_bt.api import fetch as api
 from funding_bt.config import shipped
 from funding_bt.data import fetching
 from funding_bt.market.store.location import store_path
@@ -192,7 +191,7 @@ def test_one_contract_whose_every_request_fails_does_not_end_the_venue(serve, mo
 
 def test_progress_counts_the_contracts(serve):
     fake, calls = serve("hyperliquid", days=1), []
-    api.fetch(fake.venue, all_symbols=True, progress=lambda *counts: calls.append(counts))
+    get(fake, None, progress=lambda *counts: calls.append(counts))
     assert sorted(calls) == [(0, 3), (1, 3), (2, 3), (3, 3)]
 
 

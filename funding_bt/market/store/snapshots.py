@@ -142,7 +142,6 @@ def informed(venue: Venue, snapshots: Sequence[Snapshot]) -> Venue:
         venue,
         snapshots=tuple(rules),
         announced_intervals=announced,
-        announced_interval=max((each for each in announced if each[1]), default=(0, 0)),
         underlying=kinds[-1] if kinds else None,
     )
 
