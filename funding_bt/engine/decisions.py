@@ -46,11 +46,11 @@ class Known(NamedTuple):
         usual = series.hours[row]
         for revised in np.flatnonzero(np.isin(last, [*series.first_seen])):
             usual[revised] = series.newest_interval(int(moments[revised]))[0]
-        hours = DatedRules(series.venue, series.symbol, origin + HOUR).values("hours", 0)
+        stated = DatedRules(series.venue, series.symbol, origin + HOUR).values("hours", 0)
         if series.venue.snapshots and len(moments):
             seen, announced = np.array([*map(series.venue.announced_by, moments.tolist())]).T
-            hours = np.where(hours, hours, announced * (seen >= last))
-        hours = np.where(hours, hours, usual).astype(np.int64)
+            stated = np.where(stated, stated, announced * (seen >= last))
+        hours = np.where(stated, stated, usual).astype(np.int64)
         time = origin + hours * HOUR - (origin - series.venue.offset_hours * HOUR) % (hours * HOUR)
         return cls(row, origin, time, hours, fresh=moments <= last + 2 * usual * HOUR)
 

@@ -43,7 +43,8 @@ def run_books(books: BookRequest, destination: Destination | None) -> BookRun:
     """Run each model under each policy. Without a destination the run stays in memory."""
     check_names(books.settings.thresholds, books.request.models)
     schedule = books.schedule()
-    with open_workspace(books.request, destination) as workspace:
+    request = replace(books.request, data=replace(books.request.data, fetch_prices=True))
+    with open_workspace(request, destination) as workspace:
         manifest, universe, forecasts = _forecast(books, schedule, workspace)
         staging, performance = workspace.staging, Performance(universe, max(schedule.every, DAY))
         parts: list[bytes] = []
@@ -114,7 +115,9 @@ def _forecast(
         forecasts[expected.model].append(expected)
     forecasts[ORACLE] = [leg.oracle for leg in legs]
 
-    remarks = _survivors_only(manifest.series) + _few_forecasts(forecasts, periods)
+    remarks = _survivors_only(manifest.series, notes + selection.fetch_notes) + _few_forecasts(
+        forecasts, periods
+    )
     failures = manifest.failures + stale_contracts(request, manifest.series)
     announce(remarks)
     announce(failures, logging.ERROR)  # the fetch has logged its own
@@ -160,12 +163,13 @@ def _in_parts(books: Iterable[Book]) -> Iterator[list[Book]]:
     yield group
 
 
-def _survivors_only(records: Sequence[SeriesRecord]) -> list[str]:
-    """Note the venues on which no contract ever ends."""
+def _survivors_only(records: Sequence[SeriesRecord], said: Sequence[str]) -> list[str]:
+    """Note the venues on which no contract ever ends, unless the store has `said` so already."""
     by_venue = defaultdict(list)
     for record in (record for record in records if not record.simulated):
         by_venue[record.venue].append(parse_time(record.last))
     venues = [name for name, ends in by_venue.items() if max(ends) - min(ends) <= 2 * DAY]
+    venues = [name for name in venues if not any(name in n and "survivors" in n for n in said)]
     note = (
         f"No contract on {listing(venues)} ever ends, so the data seems to hold survivors only. "
         "A real book would also have held some that were delisted."

@@ -118,24 +118,25 @@ class HedgeFinder:
     def _earnings(
         self, perpetuals: list[Series], prices: tuple[Covariate, Covariate]
     ) -> tuple[Floats, Floats | None]:
-        times = self.periods.times
-        ends = held_until(times, self.periods.ends, min(each.time[-1] for each in perpetuals))
-        marked = self.priced and len(prices[0].value) > 0
+        """Return the funding and the legs' price returns in each period.
+
+        Prices stop at the last settlement of a leg that dies, as later ones are not real trades.
+        """
+        (times, ends), last = self.periods, min(each.time[-1] for each in perpetuals)
+
+        def mark(price: Covariate, moments: Ints) -> Floats:
+            if not (self.priced and len(price.value)):
+                return np.ones(len(moments))
+            known = count_until(price.known_at, np.minimum(moments, last))
+            return price.value[np.maximum(known - 1, 0)]
+
         funding = np.zeros(len(times))
         for sign, series, price in zip((1, -1), perpetuals, prices, strict=False):
-            if marked:
-                paid = series.rate * _mark(price, series.time)
-                funding += sign * sums_between(series.time, paid, times, ends) / _mark(price, times)
-            else:
-                funding += sign * sums_between(series.time, series.rate, times, ends)
-        if not marked:
-            return funding, np.zeros((2, len(times))) if self.priced else None
-        return funding, np.array([_mark(price, ends) / _mark(price, times) - 1 for price in prices])
-
-
-def held_until(times: Ints, ends: Ints, last: int | Ints) -> Ints:
-    """Return when positions end: with their period, or with the `last` data of a leg that dies."""
-    return np.clip(last, times, ends)
+            paid = sums_between(series.time, series.rate * mark(price, series.time), times, ends)
+            funding += sign * paid / mark(price, times)
+        if not self.priced:
+            return funding, None
+        return funding, np.array([mark(price, ends) / mark(price, times) - 1 for price in prices])
 
 
 def _at_shared_times(one: Covariate, other: Covariate) -> tuple[Covariate, Covariate]:
@@ -144,7 +145,3 @@ def _at_shared_times(one: Covariate, other: Covariate) -> tuple[Covariate, Covar
     first, second = one.value[rows], other.value[other_rows]
     usable = (first > 0) & (second > 0)
     return Covariate(shared[usable], first[usable]), Covariate(shared[usable], second[usable])
-
-
-def _mark(price: Covariate, moments: Ints) -> Floats:
-    return price.value[np.maximum(count_until(price.known_at, moments) - 1, 0)]

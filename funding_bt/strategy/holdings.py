@@ -142,7 +142,12 @@ def find_positions(
                 f"{place}: {contract[1]!r} could be {listing(found)}. Write it in full."
             )
         if not found:
-            error = unknown("symbol", contract[1], symbols[venue], f" for {venue} in {place}")
+            error = unknown(
+                "symbol",
+                venues[venue].symbols.native(contract[1]),
+                symbols[venue],
+                f" for {venue} in {place}",
+            )
             raise InputError(f"{error} Correct it, or add its rates to the data.")
         return venue, found[0]
 

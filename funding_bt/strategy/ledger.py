@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from funding_bt.arrays import Floats, Ints
-from funding_bt.strategy.hedges import SPOT, held_until
+from funding_bt.strategy.hedges import SPOT
 from funding_bt.strategy.policy import Ranking
 from funding_bt.strategy.settings import YEAR, Policy
 from funding_bt.strategy.universe import Universe
@@ -57,11 +57,8 @@ def keep_book(
     hedge, weight = universe.hedge[position], is_held / policy.top
     signed = weight * universe.sign[position]
 
-    borrowed = np.zeros(len(weight))
-    if len(rows := np.flatnonzero(universe.short[position] == SPOT)):
-        start, end = (each[decision[rows]] for each in universe.periods)
-        seconds = held_until(start, end, universe.last[position[rows]]) - start
-        borrowed[rows] = weight[rows] * seconds * (borrow / YEAR)
+    years = (universe.periods.ends - universe.periods.times) / YEAR
+    borrowed = weight * (universe.short == SPOT)[position] * (borrow * years)[decision]
 
     before, basis = was_held / policy.top, None
     if universe.moves is None:

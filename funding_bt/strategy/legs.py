@@ -84,7 +84,7 @@ def is_recent(known_at: Ints, decisions: Ints) -> Bools:
 def sums_between(time: Ints, values: Floats, after: Ints, until: Ints) -> Floats:
     """Sum the values in each span of time, the later end included."""
     totals = np.append(0.0, np.cumsum(values))
-    return totals[count_until(time, until)] - totals[count_until(time, after)]
+    return np.asarray(totals[count_until(time, until)] - totals[count_until(time, after)])
 
 
 def as_matrix(forecasts: Iterable[Means], legs: Sequence[Leg], times: Ints) -> Floats:

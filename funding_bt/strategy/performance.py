@@ -43,7 +43,7 @@ class Performance:
         times, ends = self.universe.periods
         year = times.astype("datetime64[s]").astype("datetime64[Y]").astype(np.int64) + 1970
         years, of_decision = np.unique(year, return_inverse=True)
-        return years, of_decision, np.bincount(of_decision, (ends - times) / DAY)
+        return years, of_decision, np.bincount(of_decision, ends - times) / DAY
 
     def add(self, book: Book) -> None:
         """Measure one book."""

@@ -53,12 +53,6 @@ class Universe:
         return np.where(self.sign > 0, self.second[self.hedge], self.first[self.hedge])
 
     @cached_property
-    def last(self) -> Ints:
-        """When the data of each position's legs first ends."""
-        last = np.array([*(leg.last for leg in self.legs), 2**62])
-        return np.minimum(last[self.short], last[self.long])
-
-    @cached_property
     def names(self) -> pl.DataFrame:
         """The venue and the symbol of each position's legs, which are null for spot."""
         return pl.DataFrame(
@@ -82,7 +76,7 @@ class Universe:
 
     def expected_borrow(self, books: BookRequest) -> Floats:
         """Return what each position pays to borrow spot over the horizon."""
-        return (self.short == SPOT) * (books.borrow * books.horizon / YEAR)
+        return np.where(self.short == SPOT, books.borrow * books.horizon / YEAR, 0.0)
 
     def rank(self, sums: Floats, books: BookRequest) -> Ranking:
         """Return the positions' expected incomes, given the legs' expected sums."""
@@ -105,8 +99,8 @@ def build_universe(
     priced = prices_given or _store_has_prices(legs, notes, need_spot=singles)
     by_asset: dict[str, dict[int, Leg]] = defaultdict(dict)
     assets = identify([(leg.venue, leg.key.symbol, leg.last) for leg in legs])
-    for number, (leg, asset) in enumerate(zip(legs, assets, strict=True)):
-        by_asset[asset.name][number] = leg
+    for number, leg in enumerate(legs):
+        by_asset[assets[number].name][number] = leg
     _check_size(periods, sum(len(group) ** 2 + len(group) for group in by_asset.values()))
 
     found = executor.map(HedgeFinder(periods, singles, "pair" in kinds, priced), by_asset.values())
@@ -167,8 +161,8 @@ def _store_has_prices(legs: Sequence[Leg], notes: list[str], *, need_spot: bool)
     share = priced / max(sum(len(leg.decisions) for leg in legs), 1)
     if 0 < share < _LEAST_PRICED:
         notes.append(
-            f"Prices cover only {share:.0%} of the candidates, so basis is left out. Get the rest "
-            "with `funding-bt fetch --prices`, or choose the symbols and dates that have them."
+            f"Prices cover only {share:.0%} of the candidates, so basis is left out. Choose the "
+            "venues, symbols and dates that have them, or get more with `funding-bt fetch --prices`."
         )
     return share >= _LEAST_PRICED
 

@@ -1,0 +1,211 @@
+"""`pnl`: its ledger against a plain loop, its table against its ledger, and its run folder."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pytest
+from builders import HOUR
+from plain_book import VENUES, arbitrary, eventful_market, frames, plain_ledger
+
+from funding_bt import InputError, load, open_pnl, open_run, pnl
+from funding_bt.strategy import books as running
+
+EVERY_KIND = ["short", "long", "pair"]
+NAMES = ["short_venue", "short_symbol", "long_venue", "long_symbol"]
+KEYS = ["model", "top", "cost_bp"]
+MARKET = eventful_market(1)
+
+
+@pytest.mark.parametrize(
+    ("kinds", "hours", "buffer", "priced"),
+    [
+        (EVERY_KIND, 24, True, False),
+        (EVERY_KIND, 24, True, True),
+        (["short"], 12, False, False),
+        (["long", "pair"], 72, True, True),
+    ],
+)
+def test_the_ledger_equals_a_plain_loop_row_by_row(kinds, hours, buffer, priced):
+    policy = {"position": kinds, "rebalance": f"{hours}h", "buffer": buffer}
+    books = pnl(
+        VENUES, models=arbitrary, top=[2, 9], cost="20bp", **policy, **frames(MARKET, priced)
+    )
+    ledger = books.ledger.with_columns(pl.col("time").dt.epoch("s"))
+    for model, top in (("arbitrary", 2), ("arbitrary", 9), ("oracle", 2)):
+        plain = plain_ledger(
+            MARKET, model, top, 0.002, kinds, every=hours * HOUR, buffer=buffer, priced=priced
+        )
+        rows = ledger.filter(model=model, top=top).drop(KEYS)
+        assert len(rows) == len(plain) > 10
+        for key, row in rows.rows_by_key(["time", *NAMES], named=True, unique=True).items():
+            assert row == pytest.approx(plain[key], abs=1e-12), key
+
+
+@pytest.fixture(scope="module")
+def priced():
+    options = {"top": [2, 4], "cost": ["0", "0.2%"], "position": EVERY_KIND}
+    return pnl(VENUES, models=arbitrary, **options, **frames(MARKET, True))
+
+
+def test_the_table_follows_from_the_ledger(priced):
+    net = pl.col("funding") - pl.col("fees") - pl.col("borrow") + pl.col("basis")
+    assert len(priced.table) == 12
+    for row in priced.table.to_dicts():
+        book = {key: row[key] for key in KEYS}
+        ledger = priced.ledger.filter(**book).with_columns(net=net)
+        assert row["days"] == 23
+        for name in ("funding", "fees", "borrow", "basis", "net"):
+            assert row[name] == pytest.approx(ledger[name].sum() * 365 / 23)
+        assert row["fees"] == pytest.approx(row["turnover"] * row["cost_bp"] / 1e4)
+        assert row["break_even_bp"] * row["turnover"] / 1e4 == pytest.approx(
+            row["net"] + row["fees"]
+        )
+
+        daily = ledger.group_by("time", maintain_order=True).agg(pl.col("net").sum())["net"]
+        assert priced.returns.filter(**book)["net"].to_list() == pytest.approx(daily.to_list())
+        assert row["sharpe"] == pytest.approx(daily.mean() / daily.std() * 365**0.5)
+        equity = [0, *daily.cum_sum()]
+        falls = [max(equity[: day + 1]) - value for day, value in enumerate(equity)]
+        assert row["max_drawdown"] == pytest.approx(max(falls))
+
+        legs = pl.concat_list("short_symbol", "long_symbol").list.drop_nulls().list.sort()
+        by_hedge = ledger.group_by(legs).agg(pl.col("net").sum())["net"]
+        share = by_hedge.top_k(3).sum() / by_hedge.sum() if row["net"] > 0 else None
+        assert row["best_three"] == pytest.approx(share)
+
+
+def test_books_are_ranked_within_a_policy_and_the_oracle_never(priced):
+    for policy in priced.table.partition_by("top", "cost_bp"):
+        assert policy["rank"].to_list() == [1, 2, None]
+        assert policy["model"][-1] == "oracle"
+        assert policy["net"][0] > policy["net"][1]
+        trailing = policy.filter(model="trailing")["net"].item()
+        assert policy["ahead"].to_list() == pytest.approx((policy["net"] - trailing).to_list())
+
+
+def test_a_mismatched_hedge_is_left_out_and_named(priced):
+    note = next(note for note in priced.notes if "prices of the two legs" in note)
+    assert "binance ADAUSDT against spot (by 20%)" in note
+    assert "BTC" not in note
+
+
+def test_contracts_without_prices_are_left_out_and_named():
+    given = frames(MARKET, True)
+    given["spot"] = given["spot"].filter(~pl.col("symbol").str.starts_with("BTC"))
+    books = pnl(VENUES, models=arbitrary, position="short", top=9, **given)
+    assert not books.ledger["short_symbol"].str.starts_with("BTC").any()
+    assert any("no prices: binance BTCUSDT against spot" in note for note in books.notes)
+    with pytest.raises(InputError, match="needs `prices` and `spot`"):
+        pnl(VENUES, models=arbitrary, position="short", **given | {"spot": None})
+
+
+def test_years_add_up_to_the_whole():
+    simulation = {"start": "2025-12-10", "days": 45}
+    books = pnl("hyperliquid", simulation=simulation, models="ewma", cost="2bp")
+    years = books.years.filter(model="ewma")
+    assert years.select("year", "days").rows() == [(2025, 15), (2026, pytest.approx(23 - 1 / 24))]
+    whole = np.average(years["net"], weights=years["days"])
+    assert books.table.filter(model="ewma")["net"].item() == pytest.approx(whole)
+    assert "Net by calendar year" in str(books)
+
+
+def test_the_command_prints_and_writes_the_fixed_columns(cli, monkeypatch):
+    monkeypatch.setattr(running, "PART_ROWS", 50)
+    command = "pnl --venue gate --sample --model ewma --top 1 --top 3 --cost 5bp --out books"
+    rows = json.loads(cli(f"{command} --format json").stdout)
+    wanted = "model top cost_bp days funding fees borrow basis net sharpe max_drawdown turnover"
+    assert set(rows[0]) >= {*wanted.split(), "simulated"}
+    assert {(row["basis"], row["sharpe"], row["simulated"]) for row in rows} == {(None, None, True)}
+
+    ledger, books = pl.read_parquet("books/ledger"), open_pnl("books")
+    amounts = ["weight", "expected", "funding", "fees", "borrow", "basis"]
+    assert ledger.columns == [*KEYS, "time", *NAMES, *amounts]
+    assert len(books.ledger_parts) > 2
+    assert books.ledger.equals(ledger)
+    assert books.table.to_dicts() == rows
+    printed = " ".join(cli(command).stdout.split())
+    assert "funding less fees" in printed
+    assert "SIMULATED" in printed
+
+    with pytest.raises(InputError, match="pnl"):
+        open_run("books")
+    Path("books/ledger/part-00001.parquet").write_bytes(b"PAR1")
+    with pytest.raises(InputError, match=r"part-00001\.parquet is damaged"):
+        open_pnl("books")
+
+
+def test_survivors_are_noted_only_where_no_contract_ends():
+    survivors = [each for each in MARKET if each.venue == "binance" or each.asset != "DOT"]
+    notes = pnl(VENUES, models="last", **frames(survivors)).notes
+    assert [note[:30] for note in notes if "survivors" in note] == [
+        "No contract on gate ever ends,"
+    ]
+
+
+def test_a_failing_model_is_a_failure_and_the_others_still_run(cli):
+    Path("mine.py").write_text("def broken(past):\n    raise KeyError('nope')\n")
+    result = cli("pnl --venue gate --sample --model mine.py:broken --cost 5bp", status=3)
+    assert "KeyError" in result.stderr
+    assert "trailing" in result.stdout
+
+
+def test_a_scenario_sets_the_books_and_a_missed_threshold_is_status_4(cli):
+    Path("desk.toml").write_text(
+        'venue = "gate"\nsample = true\nmodels = ["last"]\nleads = ["1h"]\n'
+        '[pnl]\nmodels = "ewma"\ntop = 2\ncost = ["1bp", "90bp"]\n'
+        '[[pnl.thresholds]]\nmodel = "ewma"\nmin_net = 0.01\nmax_drawdown = 0.5\n'
+    )
+    result = cli("pnl --scenario desk.toml --quiet", status=4)
+    missed = "Threshold missed: ewma, top 2, 90 bp: net is 0.00%, and must be at least 1.00%.\n"
+    assert (result.stdout, result.stderr) == ("", missed)
+    assert set(open_pnl("runs/pnl/latest").table["model"]) == {"ewma", "trailing", "oracle"}
+    cli("pnl --scenario desk.toml --cost 1bp")
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ("--cost 33", "`--cost 33` is not a cost of zero or more with its unit"),
+        ("--cost -5bp", "33.01bp or 0.2%"),
+        ("--cost 33%", "Check its unit"),
+        ("--borrow lots", "Write it as 10%"),
+        ("--top 0", "from 1 to 1,000"),
+        ("--rebalance 90m", "whole hours"),
+        ("--horizon 1h", "from 8h to 30d"),
+        ("--position pair", "needs two venues"),
+        ("--start 2030-01-01", "no decision to make"),
+        ("--prices nowhere.csv", "nowhere.csv"),
+    ],
+)
+def test_bad_settings_are_status_2_with_the_cure(cli, options, message):
+    assert message in cli(f"pnl --venue gate --sample {options}", status=2).stderr
+    assert not Path("runs").exists()
+
+
+def test_a_misspelt_key_of_a_scenario_is_named():
+    Path("desk.toml").write_text('venue = "gate"\nsample = true\n[pnl]\ncosts = "5bp"\n')
+    with pytest.raises(InputError, match=r"'costs' in \[pnl\]. Did you mean 'cost'"):
+        pnl(scenario="desk.toml")
+
+
+def test_a_cluster_keeps_the_same_books():
+    options = {"models": "adaptive", "position": EVERY_KIND, **frames(MARKET, True)}
+    assert pnl(VENUES, cluster="local", jobs=1, out="far", **options).ledger.equals(
+        pnl(VENUES, **options).ledger
+    )
+
+
+@pytest.mark.parametrize(
+    ("buffer", "reference"), [(True, (4.13, 0.61, 3.52)), (False, (5.67, 23.99, -18.32))]
+)
+def test_the_reference_values_on_a_year_of_binance(real_data, buffer, reference):
+    """They come from a loop that takes a coin's USDC and USDT contracts as two assets."""
+    data = real_data / "binance/year.parquet"
+    in_usdc = {name for name in load("binance", data=data)["symbol"] if name.endswith("USDC")}
+    rules = {"binance": [{"symbols": [name], "asset": name} for name in in_usdc]}
+    dates = {"start": "2025-09-01", "end": "2026-08-01"}
+    books = pnl("binance", data=data, models="trailing", buffer=buffer, rules=rules, **dates)
+    row = books.table.filter(model="trailing").select("funding", "fees", "net").row(0)
+    assert 100 * np.array(row) == pytest.approx(reference, abs=0.1)
