@@ -25,6 +25,7 @@ NARROW_WIDENING, LARGE_WIDENING = 0.35, 0.15
 ROUNDING_TO_FLAT = 3.5  # see `_collapse` in the calibration kernel
 BIAS_GAIN = 0.05  # at 7 days or more. Shorter sums have little bias to learn
 TAIL_SHARE = 0.05  # sizes the network's correction of the mean
+EARLIER_SHARE, TRAILING_SHARE = 0.6, 0.25  # in the mean, at 7 days or more
 LEAST_BAND = 0.05  # the width of the 95% band, in bp per 8 hours
 
 # Each quantile's weight in the mean, by the trapezoid rule over the levels.
@@ -190,8 +191,26 @@ def forecast_sums(
     calibrate_quantiles(
         *history, flat_rule[0], flat_rule[1], bias_gain, np.ones(3), mean, quantiles
     )
+    mean = _steadied(steps, features, mean, quantiles, strength=max(days - 1, 0) / 6)
     flat = sums.settlements * steps.g.flat
     return flat + mean * sums.unit, flat + quantiles * sums.unit
+
+
+def _steadied(
+    steps: Steps, features: Features, mean: Floats, quantiles: Floats, strength: float
+) -> Floats:
+    """Blend the mean with the last day's forecasts and with the trailing week's rate.
+
+    Over a week this costs no accuracy, and a book that ranks contracts by the mean trades less.
+    Neither may pull the mean further than the quartiles allow, so real news still comes through.
+    """
+    lower, upper, scale = quantiles[2], quantiles[4], features.scale
+    earlier = running_means([features["flat"] + mean * scale], [24], steps.weight)[0, 0]
+    limit = (upper - lower) / 2
+    pull = ((earlier - features["flat"]) / scale - mean).clip(-limit, limit)
+    mean = mean + strength * EARLIER_SHARE * pull
+    trailing = features["week_level"].clip(lower, upper)
+    return np.asarray(mean + strength * TRAILING_SHARE * (trailing - mean))
 
 
 def bound(steps: Steps, sums: Sums, mean: Floats, quantiles: Floats) -> None:
