@@ -104,7 +104,6 @@ class Venue(VenueFile, frozen=True, cache_hash=True):
 
     overrides: tuple[Rule, ...] = ()
     snapshots: tuple[Rule, ...] = ()
-    announced_interval: tuple[int, int] = (0, 0)  # the newest snapshot's first sighting and hours
     # When each snapshot was first seen, ascending, and its interval in hours or 0.
     announced_intervals: tuple[tuple[int, int], ...] = ()
     underlying: str | None = None  # the kind of asset, as the newest snapshot states it
