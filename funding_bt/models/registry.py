@@ -18,6 +18,7 @@ from funding_bt.models.ou import Ou
 from funding_bt.models.panel.chronos import Chronos
 from funding_bt.models.panel.extras import require
 from funding_bt.models.panel.gbm import Gbm
+from funding_bt.models.panel.networks import Lstm, Transformer
 from funding_bt.models.proxies import Attention, Recurrent
 from funding_bt.models.trailing import Trailing
 from funding_bt.times import HOUR
@@ -33,6 +34,8 @@ MODELS: dict[str, type[Model]] = {
     "adaptive": Adaptive,
     "running": Running,
     "gbm": Gbm,
+    "lstm": Lstm,
+    "transformer": Transformer,
     "chronos": Chronos,
 }
 # A run with leads adds `running`, and one with horizons adds `trailing`.

@@ -1,31 +1,51 @@
-"""Gradient-boosted trees on the scale-free features, by LightGBM."""
+"""Gradient-boosted trees on the scale-free features, by LightGBM: one booster a quantile."""
 
-from typing import Any, ClassVar
+from typing import Annotated, Any, ClassVar
 
 import numpy as np
+from msgspec import Meta
 
 from funding_bt.models.panel.batch import PanelBatch, TrainingSet
 from funding_bt.models.panel.interface import PanelModel
 from funding_bt.models.panel.regression import LEVELS, as_quantiles
+
+_ROWS_BEYOND_QUANTILE = 10  # in each leaf, or the outer quantiles would follow single outcomes
+_TOTAL_LEARNING_RATE = 4.0  # shared among the trees
 
 
 class Gbm(PanelModel, frozen=True):
     """Boosted trees, trained across contracts. It needs the extra `gbm`."""
 
     cache: bool = True
-    trees: int = 40
+    trees: Annotated[int, Meta(ge=1, le=10_000)] = 16
+    leaves: Annotated[int, Meta(ge=2, le=1024)] = 8
 
     libraries: ClassVar[tuple[str, ...]] = ("lightgbm",)
+
+    def settings(self, level: float) -> dict[str, Any]:
+        """Return LightGBM's parameters for the booster of one quantile."""
+        return {
+            "objective": "quantile",
+            "alpha": level,
+            "num_leaves": self.leaves,
+            "learning_rate": min(_TOTAL_LEARNING_RATE / self.trees, 0.5),
+            "min_data_in_leaf": round(_ROWS_BEYOND_QUANTILE / min(level, 1 - level)),
+            "feature_fraction": 0.5,
+            "feature_pre_filter": False,
+            "max_bin": 31,
+            "seed": self.seed,
+            "deterministic": True,
+            "force_col_wise": True,
+            "num_threads": 1,  # the engine runs several fits at once instead
+            "verbosity": -1,
+        }
 
     def fit(self, train: TrainingSet) -> Any:
         import lightgbm
 
         names = train.informative_features()
         data = lightgbm.Dataset(train.select_features(names), train.scaled_outcome)
-        settings = {"objective": "quantile", "num_threads": 1, "verbose": -1, "num_leaves": 15}
-        boosters = [
-            lightgbm.train(settings | {"alpha": level}, data, self.trees) for level in LEVELS
-        ]
+        boosters = (lightgbm.train(self.settings(level), data, self.trees) for level in LEVELS)
         return {"features": names, "boosters": [each.model_to_string() for each in boosters]}
 
     def predict(self, state: Any, batch: PanelBatch) -> Any:  # type: ignore[override]
@@ -33,6 +53,5 @@ class Gbm(PanelModel, frozen=True):
 
         features = batch.select_features(state["features"])
         boosters = (lightgbm.Booster(model_str=text) for text in state["boosters"])
-        return as_quantiles(
-            batch, np.column_stack([b.predict(features, num_threads=1) for b in boosters])
-        )
+        scaled = [booster.predict(features, num_threads=1) for booster in boosters]
+        return as_quantiles(batch, np.column_stack(scaled))
