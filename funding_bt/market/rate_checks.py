@@ -196,7 +196,7 @@ def check_not_estimates(series: Series, table: pl.DataFrame) -> None:
     g = DatedRules(series.venue, series.symbol, series.time).terms(series.hours).transform
 
     def pays(hours: int) -> Bools:
-        return hourly & (np.abs(series.rate - hours * g.flat) <= hours * g.tolerance)
+        return np.asarray(hourly & (np.abs(series.rate - hours * g.flat) <= hours * g.tolerance))
 
     if pays(1).any():
         return
