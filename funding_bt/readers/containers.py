@@ -6,15 +6,17 @@ import sqlite3
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from dataclasses import replace
-from itertools import count, takewhile
+from functools import partial
+from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import polars as pl
 
-from funding_bt.errors import listing
+from funding_bt.errors import InputError, listing
 from funding_bt.mechanism.symbols import split_pair
 from funding_bt.readers import reading
-from funding_bt.readers.columns import Layout
+from funding_bt.readers.columns import UNNAMED, Layout
 from funding_bt.readers.delimited import NoHeader, parse_delimited
 from funding_bt.readers.names import tickers_in_capitals
 from funding_bt.readers.reading import OtherData, RawTable
@@ -26,14 +28,54 @@ Content = Path | bytes
 
 def parquet_tables(content: Content, found: RawTable, layout: Layout) -> Iterator[RawTable]:
     """Yield the one table of a Parquet file."""
-    scan = pl.scan_parquet(content, glob=False, hive_partitioning=False)
-    yield _in_batches(lambda start, rows: scan.slice(start, rows).collect(), found)
+    from pyarrow.parquet import ParquetFile
+
+    def record_batches(stream: Any) -> Any:
+        file = ParquetFile(stream, buffer_size=1 << 20, pre_buffer=False)
+        return file.iter_batches(reading.BATCH_ROWS)
+
+    yield _in_batches(partial(_arrow_frames, content, record_batches), reading.BATCH_ROWS, found)
 
 
 def arrow_tables(content: Content, found: RawTable, layout: Layout) -> Iterator[RawTable]:
     """Yield the one table of an Arrow or feather file."""
-    scan = pl.scan_ipc(content, glob=False, hive_partitioning=False)
-    yield _in_batches(lambda start, rows: scan.slice(start, rows).collect(), found)
+    from pyarrow.ipc import open_file
+
+    def record_batches(stream: Any) -> Any:
+        file = open_file(stream)
+        return map(file.get_batch, range(file.num_record_batches))
+
+    yield _in_batches(partial(_arrow_frames, content, record_batches), reading.BATCH_ROWS, found)
+
+
+def _arrow_frames(content: Content, record_batches: Callable[[Any], Any]) -> Iterator[pl.DataFrame]:
+    """Yield frames of at least `BATCH_ROWS` rows, but for the last.
+
+    pyarrow does the reading, as polars can abort the whole process on a damaged file.
+    """
+    import pyarrow as pa
+
+    def frame(batches: list[Any]) -> pl.DataFrame:
+        table = pa.Table.from_batches(batches)
+        table.validate(full=True)
+        return pl.DataFrame(table.rename_columns([name or UNNAMED for name in table.column_names]))
+
+    try:
+        with (
+            pa.OSFile(str(content))
+            if isinstance(content, Path)
+            else pa.BufferReader(content) as file
+        ):
+            waiting, rows = [], 0
+            for batch in record_batches(file):
+                waiting.append(batch)
+                if (rows := rows + len(batch)) >= reading.BATCH_ROWS:
+                    yield frame(waiting)
+                    waiting, rows = [], 0
+            if waiting:
+                yield frame(waiting)
+    except pa.ArrowException as error:
+        raise OSError(str(error)) from None
 
 
 def workbook_tables(content: Content, found: RawTable, layout: Layout) -> Iterator[RawTable]:
@@ -74,33 +116,36 @@ def database_tables(content: Content, found: RawTable, layout: Layout) -> Iterat
         others = []
         for name, label in zip(names, tickers_in_capitals(names), strict=True):
             within = replace(found, source=f"{found.source} ({name})", labels=(label,))
-            columns = _select(database, name)(0, 1).columns
-            if layout.roles(tuple(columns)).complete:
-                yield _in_batches(_select(database, name), within, reading.BATCH_ROWS // 4)
+            columns = _columns(_select(database, name))
+            if layout.roles(tuple(columns)).complete and _select(database, name).fetchone():
+                rows = reading.BATCH_ROWS // 8  # Python's objects are large
+                yield _in_batches(partial(_database_frames, database, name, rows), rows, within)
             else:
-                others.append(f"{name} ({listing(columns, 8) or 'empty'})")
+                others.append(f"{name} ({listing(columns, 8)})")
     if len(others) == len(names):
         raise OtherData(found.source, f"other tables: {listing(others, 5)}", layout.expected(()))
 
 
-def _select(database: sqlite3.Connection, table: str) -> Callable[[int, int], pl.DataFrame]:
-    def read(start: int, rows: int) -> pl.DataFrame:
-        quoted = table.replace('"', '""')
-        cursor = database.execute(f'SELECT * FROM "{quoted}" LIMIT ? OFFSET ?', (rows, start))
-        names = [column[0] for column in cursor.description]
-        return table_of([dict(zip(names, row, strict=True)) for row in cursor])
+def _select(database: sqlite3.Connection, table: str) -> sqlite3.Cursor:
+    quoted = table.replace('"', '""')
+    return database.execute(f'SELECT * FROM "{quoted}"')
 
-    return read
+
+def _columns(cursor: sqlite3.Cursor) -> list[str]:
+    return [column[0] for column in cursor.description]
+
+
+def _database_frames(database: sqlite3.Connection, table: str, size: int) -> Iterator[pl.DataFrame]:
+    names = _columns(cursor := _select(database, table))
+    while rows := cursor.fetchmany(size):
+        yield table_of([dict(zip(names, row, strict=True)) for row in rows])
 
 
 def _in_batches(
-    read: Callable[[int, int], pl.DataFrame], found: RawTable, rows: int | None = None
+    frames: Callable[[], Iterator[pl.DataFrame]], size: int, found: RawTable
 ) -> RawTable:
-    """Fill in `found` with a table of which `read(start, rows)` gives any slice."""
-    size = rows or reading.BATCH_ROWS
-
-    def later_batches() -> Iterator[pl.DataFrame]:
-        return takewhile(len, (read(start, size) for start in count(size, size)))
-
-    first = read(0, size)
-    return replace(found, table=first, later_batches=later_batches if len(first) == size else None)
+    """Fill in `found` with the table that `frames` yields, in batches of at least `size` rows."""
+    if (first := next(frames(), None)) is None:
+        raise InputError(f"{found.source} has no rows of data. Save it again, or leave it out.")
+    later = None if len(first) < size else lambda: islice(frames(), 1, None)
+    return replace(found, table=first, later_batches=later)

@@ -11,6 +11,7 @@ from funding_bt.errors import InputError, listing
 from funding_bt.market.tables import EARLY_MS
 from funding_bt.readers.cells import Cells, clean_text, parse_fractions, parse_numbers
 from funding_bt.readers.columns import ALIASES, Layout, Roles, find_columns, key_of
+from funding_bt.readers.files import unreadable
 from funding_bt.readers.reading import RawTable
 from funding_bt.readers.timestamps import parse_times
 
@@ -98,6 +99,13 @@ LAYOUT = Layout(_roles, lambda names: EXPECTED, takes_options=False)
 
 def read_forecasts(raw: RawTable) -> ExternalForecasts:
     """Read forecasts that have a column a quantile, a row a quantile, or columns for each model."""
+    try:
+        return _read(raw)
+    except pl.exceptions.PolarsError as error:  # a column of a type that fits no role
+        raise unreadable(raw.source, error) from None
+
+
+def _read(raw: RawTable) -> ExternalForecasts:
     names = raw.table.columns
     roles = _roles(tuple(names))
     if not roles.complete:

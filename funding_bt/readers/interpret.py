@@ -40,9 +40,6 @@ class SourceRows:
     zone_unknown: bool = False  # and UTC cannot be assumed, as they come from a web page
 
 
-Piece = SourceRows
-
-
 def interpret(raw: RawTable, options: ReadOptions, notes: list[str]) -> Iterator[SourceRows]:
     """Yield each contract's rows in a table. Rows that are left out are reported in `notes`."""
     if any(map(_ESTIMATES.search, raw.labels)):

@@ -98,9 +98,6 @@ def read_contracts(
     return results
 
 
-read_pieces = read_contracts
-
-
 def contracts_of(found: Iterable[SourceRows], venues: Sequence[Venue]) -> list[Contract]:
     """Join the rows of each contract, and return the contracts by venue and then symbol."""
     parts = defaultdict(list)
