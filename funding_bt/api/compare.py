@@ -3,24 +3,42 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-import msgspec
 import polars as pl
 
 from funding_bt.api.boundary import public
 from funding_bt.arguments import Names, as_list
-from funding_bt.config import convert
 from funding_bt.evaluation.comparison import ComparisonResults, run_tests
-from funding_bt.evaluation.design import Design
-from funding_bt.evaluation.run_set import RunSet, open_runs
-from funding_bt.parallel import in_parallel
-from funding_bt.report.formats import to_csv, to_json
+from funding_bt.evaluation.run_set import open_runs
+from funding_bt.report.comparison import comparison_views
+from funding_bt.report.rendering import Data, Printable, Section
 from funding_bt.report.verdict import verdict
-from funding_bt.report.views import as_text, comparison_views
 
 
 @dataclass(frozen=True, eq=False)
-class Comparison:
-    """A `verdict` for each venue, the runs' `failures`, and the tables of docs/formats.md."""
+class Comparison(Printable):
+    """The result of `compare`. It prints as the command does. Losses are in bp.
+
+    Attributes
+    ----------
+    verdict
+        A paragraph for each venue, lead and horizon.
+    failures
+        What the runs were asked for and did not deliver.
+    models
+        Each model's rank, loss and calibration, and whether it is in the model confidence set.
+    pairs
+        The Diebold–Mariano tests against the baselines, with Holm's correction.
+    searches
+        The Reality Check and the SPA test of all the models that were tried.
+    coverage
+        Kupiec's and Christoffersen's tests of each model's 50, 80 and 95% bands.
+
+    Examples
+    --------
+    >>> run = funding_bt.backtest("gate", sample=True, models=["last", "ou"])
+    >>> funding_bt.compare(run).models.select("model", "rank").rows()
+    [('ou', 1), ('last', 2)]
+    """
 
     verdict: list[str]
     failures: list[str]
@@ -28,24 +46,13 @@ class Comparison:
     pairs: pl.DataFrame
     searches: pl.DataFrame
     coverage: pl.DataFrame
-    _findings: ComparisonResults = field(repr=False)
+    _results: ComparisonResults = field(repr=False)
 
-    def __str__(self) -> str:
-        return self.text()
+    def _data(self) -> Data:
+        return {"verdict": self.verdict, "failures": self.failures, **self._results.tables}
 
-    def text(self, form: str = "table") -> str:
-        """As the command prints it: `table`, `markdown`, `json` or `csv`."""
-        tables = self._findings.tables
-        if form == "json":
-            return to_json({"verdict": self.verdict, "failures": self.failures, **tables})
-        if form == "csv":
-            named = (
-                table.select(pl.lit(name).alias("table"), pl.all())
-                for name, table in tables.items()
-            )
-            return to_csv(pl.concat(named, how="diagonal"))
-        views = list(comparison_views(self._findings))
-        return as_text([*self.verdict, *self.failures], views, form)
+    def _sections(self) -> list[Section]:
+        return [*self.verdict, *self.failures, *comparison_views(self._results)]
 
 
 @public
@@ -58,30 +65,42 @@ def compare(
     level: float | None = None,
     seed: int | None = None,
 ) -> Comparison:
-    """Test the models of one or more runs, as for `leaderboard`, on the targets that they share.
+    """Test which models differ by more than chance, on the targets that they share.
 
-    Each of `models` (by default all) meets each `baseline` (`last`) in a Diebold–Mariano test on
-    each `venue`, or `by="symbol"` on each contract. `loss` is `crps`, `squared` or `absolute`.
-    Arguments that are None come from the first run's scenario, if it has a `[compare]`.
+    An argument that is None comes from the `[compare]` of the first run's scenario, if it has one.
+
+    Parameters
+    ----------
+    *runs
+        As for `leaderboard`.
+    baseline
+        The models that the others are tested against. The default is each run's own, `last`
+        unless it named another.
+    models
+        The models to test against the baselines. The default is all of them.
+    by
+        `venue`, the default, or `symbol` to test pairs and bands on each contract.
+    loss
+        `crps`, the default, `squared` or `absolute`.
+    level
+        The tests' level of significance, 0.05 by default.
+    seed
+        The seed of the bootstraps and of the randomised PIT, 0 by default.
+
+    Returns
+    -------
+    Comparison
+        The verdict, and a table for each kind of test.
+
+    Examples
+    --------
+    >>> run = funding_bt.backtest("gate", sample=True, models=["last", "ewma", "ou"])
+    >>> result = funding_bt.compare(run, baseline="ewma", models="ou")
+    >>> result.pairs.select("model", "baseline", "n").rows()
+    [('ou', 'ewma', 276)]
     """
     run_set = open_runs(runs)
     given = {"by": by, "loss": loss, "level": level, "seed": seed}
-    design = design_of(run_set, baselines=as_list(baseline), models=as_list(models), **given)
-    findings = run_tests(run_set.sources, design, in_parallel)
-    return Comparison(verdict(findings), run_set.failures(), **findings.tables, _findings=findings)
-
-
-def design_of(run_set: RunSet, **given: Any) -> Design:
-    manifest = msgspec.to_builtins(run_set.first.record)
-    stated = dict(manifest["settings"].get("compare", {}))
-    # --model may have replaced the models that the scenario names.
-    held = {
-        model
-        for series in manifest["series"]
-        for model, own in series["models"].items()
-        if own["forecast"]
-    }
-    for key in ("baselines", "models"):
-        stated[key] = [name for name in stated.get(key, ()) if name in held]
-    chosen = {key: value for key, value in given.items() if value not in (None, [])}
-    return convert(stated | chosen, Design, "the options")
+    design = run_set.design(baselines=as_list(baseline), models=as_list(models), **given)
+    results = run_tests(run_set.sources, design, run_set.baselines)
+    return Comparison(verdict(results), run_set.failures(), **results.tables, _results=results)

@@ -1,59 +1,88 @@
 """`leaderboard`: ranking the models of runs, and how they have moved since an earlier one."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import polars as pl
 
 from funding_bt.api.boundary import public
 from funding_bt.api.run import Run
-from funding_bt.arguments import PathLike
-from funding_bt.evaluation.leaderboard import with_moves
-from funding_bt.evaluation.run_set import RunSet, open_runs
-from funding_bt.report.leaderboard import markdown_table, terminal_table
-from funding_bt.report.moves import moves_view
-from funding_bt.report.tables import render
+from funding_bt.arguments import Names, PathLike
+from funding_bt.evaluation.moves import leaderboard_with_moves
+from funding_bt.evaluation.run_set import open_runs
+from funding_bt.report.leaderboard import PrintableLeaderboard
 
 
 @public
 def leaderboard(
     *runs: Any,
-    by: str | Sequence[str] = "venue",
+    by: Names = "venue",
     metric: str = "skill",
+    baseline: str | None = None,
+    symbols: Names | None = None,
     against: Run | PathLike | None = None,
 ) -> pl.DataFrame:
-    """Score and rank the models of one or more runs on the targets that they share.
+    """Score and rank the models of one or more runs, on the targets that they share.
 
-    Each of `runs` is a `Run`, its path, or a file or frame of forecasts that were made elsewhere.
-    `by` takes venue, symbol, year, quarter, month (or period), week and day. `metric` is skill,
-    skill_rmse, crps, rmse or mae. Several runs add a `run` column. `against` adds the changes
-    since that run's own leaderboard.
+    Parameters
+    ----------
+    *runs
+        Each is a `Run`, its folder, or a file or frame of forecasts that were made elsewhere.
+    by
+        What to group by: any of `venue`, `symbol`, `year`, `quarter`, `month` (or `period`),
+        `week`, `day`, `regime` and `size`. Leads and horizons are always kept apart.
+    metric
+        What to rank by: `skill`, `skill_rmse`, `crps`, `rmse` or `mae`.
+    baseline
+        The model that skill is measured against. The default is the run's own, `last` unless it
+        named another.
+    symbols
+        Score only these contracts, such as `btc` or `BTCUSDT`.
+    against
+        An earlier run. Each row then has its changes since that run's own leaderboard.
+
+    Returns
+    -------
+    polars.DataFrame
+        A row for each group and model, best first. Errors are in bp, and skill and cover are
+        shares of 1. A model with too few forecasts has no `rank`.
+
+    Examples
+    --------
+    >>> run = funding_bt.backtest("gate", sample=True, models=["last", "ou"])
+    >>> funding_bt.leaderboard(run).select("model", "rank", "n").rows()
+    [('ou', 1, 276), ('last', 2, 276)]
+    >>> board = funding_bt.leaderboard(run, by="symbol", symbols="btc", baseline="ou")
+    >>> board.select("symbol", "model", "skill").row(0)
+    ('SIM-BTC', 'ou', 0.0)
     """
-    return rank_field(open_runs(runs), by, metric, against)
-
-
-def rank_field(
-    field: RunSet, by: str | Sequence[str], metric: str, against: Run | PathLike | None
-) -> pl.DataFrame:
-    earlier = None if against is None else open_runs([against]).leaderboard(by, metric)
-    board = field.leaderboard(by, metric)
-    return board if earlier is None else with_moves(board, earlier)
+    return leaderboard_with_moves(open_runs(runs).only(symbols), against, by, metric, baseline)
 
 
 @public
 def format_leaderboard(
     *runs: Any,
     form: str = "table",
-    by: str | Sequence[str] = "venue",
+    by: Names = "venue",
     metric: str = "skill",
+    baseline: str | None = None,
+    symbols: Names | None = None,
     against: Run | PathLike | None = None,
 ) -> str:
-    """Return the leaderboard as the command prints it."""
-    run_set = open_runs(runs)
-    board = rank_field(run_set, by, metric, against)
-    if form in ("json", "csv"):
-        return render(board, form)
-    if against:
-        table, notes = moves_view(board)
-        return "\n".join([render(table, form), "", *notes])
-    return (terminal_table if form == "table" else markdown_table)(board, run_set.skips())
+    """Return the leaderboard as the command prints it.
+
+    Parameters
+    ----------
+    *runs, by, metric, baseline, symbols, against
+        As for `leaderboard`.
+    form
+        `table` or `markdown`, which round and add notes, or `json` or `csv`, which are exact.
+
+    Examples
+    --------
+    >>> run = funding_bt.backtest("gate", sample=True, models="last")
+    >>> funding_bt.format_leaderboard(run).splitlines()[0]
+    'gate (SIMULATED data): 276 targets scored'
+    """
+    run_set = open_runs(runs).only(symbols)
+    board = leaderboard_with_moves(run_set, against, by, metric, baseline)
+    return PrintableLeaderboard(board, run_set.skips()).text(form)

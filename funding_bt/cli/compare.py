@@ -4,6 +4,7 @@ from typing import Any
 
 import click
 
+import funding_bt
 from funding_bt.cli import options
 
 
@@ -15,15 +16,19 @@ from funding_bt.cli import options
     "models",
     multiple=True,
     metavar="M",
-    help="Test only this one against the baselines. Repeats.",
+    help="Test only this model against the baselines. Repeats.",
 )
 @click.option(
     "--by",
     type=click.Choice(["venue", "symbol"]),
     help="Test pairs and bands on each venue, or on each contract.  [default: venue]",
 )
-@click.option("--level", type=float, metavar="P", help="The tests' level.  [default: 0.05]")
-@click.option("--seed", type=int, metavar="N", help="Of the random draws.  [default: 0]")
+@click.option(
+    "--level", type=float, metavar="P", help="The tests' level of significance.  [default: 0.05]"
+)
+@click.option(
+    "--seed", type=int, metavar="N", help="The seed of the tests' random draws.  [default: 0]"
+)
 @options.form
 def compare(runs: tuple[str, ...], form: str, **design: Any) -> None:
     """Say which model is best, and which cannot be told apart from it.
@@ -33,6 +38,4 @@ def compare(runs: tuple[str, ...], form: str, **design: Any) -> None:
       funding-bt compare runs/latest
       funding-bt compare runs/latest --baseline ewma --model adaptive --by symbol
     """
-    from funding_bt.api.compare import compare as run_comparison
-
-    click.echo(run_comparison(*runs, **design).text(form))
+    click.echo(funding_bt.compare(*runs, **design).text(form))

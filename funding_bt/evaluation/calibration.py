@@ -1,23 +1,23 @@
-"""Coverage and PIT histograms, from the PIT interval [F(y−), F(y)] of each outcome."""
+"""Coverage and PIT histograms, from the PIT interval [F(y−), F(y)] of each outcome y."""
 
 import numpy as np
 
 from funding_bt.arrays import Floats
 from funding_bt.compiling import compiled, inlined
 
-LEVELS = (50, 80, 95)
+LEVELS = (50, 80, 95)  # of the central bands, in percent
 TAILS = tuple((100 - percent) / 200 for percent in LEVELS)
 
 
 @inlined
 def interval_cover(low: float, high: float, tail: float) -> float:
-    """Whether the closed central interval holds the outcome. Point masses push this up."""
+    """Return 1 if the closed central band holds the outcome, and else 0."""
     return 1.0 if high >= tail and low <= 1 - tail else 0.0
 
 
 @inlined
 def pit_share(low: float, high: float, start: float, end: float) -> float:
-    """The share of the PIT interval that lies from `start` up to `end`."""
+    """Return the share of the PIT interval that lies from `start` up to `end`."""
     if high > low:
         return (min(max(high, start), end) - min(max(low, start), end)) / (high - low)
     return 1.0 if (start <= low) & (low < end) else 0.0
@@ -25,7 +25,7 @@ def pit_share(low: float, high: float, start: float, end: float) -> float:
 
 @compiled
 def pit_histogram(low: Floats, high: Floats, bins: int) -> Floats:
-    """The outcomes in each bin. One on a point mass is spread over its PIT interval."""
+    """Count the outcomes in each bin. One on a point mass is spread over its PIT interval."""
     counts = np.zeros(bins)
     for i in range(len(low)):
         if high[i] > low[i]:
@@ -37,5 +37,5 @@ def pit_histogram(low: Floats, high: Floats, bins: int) -> Floats:
 
 
 def randomised_pit(low: Floats, high: Floats, seed: int | list[int]) -> Floats:
-    """A seeded uniform draw in each PIT interval. Rows of a matrix share their draws."""
+    """Draw a uniform value in each PIT interval. The rows of a matrix share their draws."""
     return low + (high - low) * np.random.default_rng(seed).random(low.shape[-1])

@@ -1,206 +1,241 @@
-"""Running the tests on the evidence, and laying their results out as tables."""
+"""Comparing models: one pass over their forecasts, then the tests of each cohort."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
-import numpy as np
 import polars as pl
 
-from funding_bt.arrays import Floats, Map
+from funding_bt.arrays import Floats
 from funding_bt.errors import InputError, unknown
-from funding_bt.evaluation import significance
+from funding_bt.evaluation import cohorts, significance
 from funding_bt.evaluation.calibration import LEVELS
+from funding_bt.evaluation.cohort_tests import CohortTests, Row
+from funding_bt.evaluation.cohorts import Cohort
 from funding_bt.evaluation.design import Design
-from funding_bt.evaluation.evidence import Evidence, Group, count_forecasts, gather, model_keys_of
 from funding_bt.evaluation.leaderboard import leaderboard
-from funding_bt.evaluation.matrices import ModelKey, ScoreMatrix
-from funding_bt.evaluation.sums import BASELINE, SPEC_KEYS
-from funding_bt.evaluation.timeline import Timeline
-from funding_bt.evaluation.violations import christoffersen, kupiec
+from funding_bt.evaluation.matrices import SPEC_KEYS, ModelKey, ScoreMatrix
+from funding_bt.evaluation.passes import count_forecasts, map_batches
+from funding_bt.evaluation.skill import BASELINE, Baselines
+from funding_bt.evaluation.sums import sum_scores
+from funding_bt.evaluation.timeline import Timeline, timeline_of
+from funding_bt.progress import tracked
 from funding_bt.runs.parts import Source
 
-Row = dict[str, Any]
-
+# For each loss, the leaderboard's metric that ranks by it, and its column.
 RANKED_BY = {"crps": "skill", "squared": "skill_rmse", "absolute": "mae"}
+LOSS_COLUMNS = {"crps": "crps_bp", "squared": "rmse_bp", "absolute": "mae_bp"}
 
-_TEXT, _WHOLE, _NUMBER, _FLAG = pl.String, pl.Int64, pl.Float64, pl.Boolean
-_COLUMNS: dict[str, dict[str, Any]] = {
+_COLUMNS: dict[str, dict[str, type]] = {
     "models": {
-        "model": _TEXT, "rank": _WHOLE, "n": _WHOLE, "forecasts": _WHOLE, "skill": _NUMBER,
-        "loss_bp": _NUMBER, "mcs_p": _NUMBER, "in_set": _FLAG, "first_half_bp": _NUMBER,
-        "second_half_bp": _NUMBER, "first_half_rank": _WHOLE, "second_half_rank": _WHOLE,
+        "model": str, "rank": int, "n": int, "forecasts": int, "skill": float, "loss_bp": float,
+        "mcs_p": float, "in_set": bool, "first_half_bp": float, "second_half_bp": float,
+        "first_half_rank": int, "second_half_rank": int, "skill_trailing": float,
+        **{f"pit_cover_{level}": float for level in LEVELS}, "miscalibrated": bool,
+        "likely_leak": bool, "rank_on_shared": int, "rival": str, "rival_loss_bp": float,
     },
     "pairs": {
-        "model": _TEXT, "baseline": _TEXT, "n": _WHOLE, "loss_bp": _NUMBER, "baseline_bp": _NUMBER,
-        "dm": _NUMBER, "dm_corrected": _NUMBER, "lags": _WHOLE, "p": _NUMBER,
+        "model": str, "baseline": str, "n": int, "loss_bp": float, "baseline_bp": float,
+        "dm": float, "dm_corrected": float, "lags": int, "p": float,
     },
     "searches": {
-        "baseline": _TEXT, "candidates": _WHOLE, "days": _WHOLE, "block_days": _WHOLE,
-        "reality_check_p": _NUMBER, "spa_p": _NUMBER,
+        "baseline": str, "candidates": int, "days": int, "block_days": int,
+        "reality_check_p": float, "spa_p": float,
     },
     "coverage": {
-        "model": _TEXT, "level": _WHOLE, "n": _WHOLE, "cover": _NUMBER, "kupiec_p": _NUMBER,
-        "christoffersen_p": _NUMBER,
+        "model": str, "level": int, "n": int, "cover": float, "kupiec_p": float,
+        "christoffersen_p": float,
     },
 }  # fmt: skip
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class ComparisonResults:
-    """docs/formats.md describes the tables. `baselines` are the entrants that were used."""
+    """All that `run_tests` found.
+
+    Attributes
+    ----------
+    model_keys, run_baselines
+        Every model, and the name of each run's baseline.
+    timelines
+        Each cohort's losses through time. Those pooled over venues come last.
+    score_sums, board
+        The score sums, and the leaderboard by venue in the order of the design's loss.
+    tables
+        `models`, `pairs`, `searches` and `coverage`, which docs/formats.md describes.
+    inspected
+        What `inspect` returned for each task.
+    """
 
     design: Design
-    evidence: Evidence
-    baselines: list[ModelKey]
-    board: pl.DataFrame
-    tables: dict[str, pl.DataFrame]
+    model_keys: list[ModelKey]
+    run_baselines: Baselines
+    timelines: dict[Cohort, Timeline] = field(default_factory=dict)
+    score_sums: pl.DataFrame = field(default_factory=pl.DataFrame)
+    board: pl.DataFrame = field(default_factory=pl.DataFrame)
+    tables: dict[str, pl.DataFrame] = field(default_factory=dict)
+    inspected: list[Any] = field(default_factory=list)
+
+    def name(self, model_key: ModelKey) -> str:
+        """Return the name under which tables show a model."""
+        several = any(other.run != model_key.run for other in self.model_keys)
+        return f"{model_key.model} ({model_key.run})" if several else model_key.model
+
+    def named(self, text: str, among: Sequence[ModelKey]) -> list[ModelKey]:
+        """Find the models that `text` names, with or without their run."""
+        return [each for each in among if text in (each.model, self.name(each))]
+
+    def baselines(self, timeline: Timeline) -> list[ModelKey]:
+        """Return the models of a timeline that the others are tested against.
+
+        They are those that the design names; or else the baseline of the first run there, `last`
+        or the first model, whichever is there.
+        """
+        members = timeline.model_keys
+        named = [each for text in self.design.baselines for each in self.named(text, members)[:1]]
+        usual = self.named(self.run_baselines.get(members[0].run, BASELINE), members)
+        return list(dict.fromkeys(named)) or [*usual, *self.named(BASELINE, members), *members][:1]
+
+    def cumulative_excess_loss(self, timeline: Timeline) -> Floats:
+        """Return each model's running total loss less its first baseline's, as `[time, model]`."""
+        total = timeline.loss.cumsum(axis=0)
+        return total - total[:, [timeline.model_keys.index(self.baselines(timeline)[0])]]
+
+    def tests(self, cohort: Cohort, timeline: Timeline) -> CohortTests:
+        """Return the tests of a cohort, on all its contracts or on one."""
+        chosen = [each for text in self.design.models for each in self.named(text, self.model_keys)]
+        baselines = self.baselines(timeline)
+        return CohortTests(cohort, timeline, baselines, chosen, self.design, self.name)
+
+
+class _Batch(NamedTuple):
+    """What is kept of a batch of tasks. `rows` are the tests by symbol, by their table."""
+
+    score_sums: pl.DataFrame
+    timelines: dict[Cohort, Timeline]
+    rows: dict[str, list[Row]]
+    inspected: list[Any]
 
 
 def run_tests(
     sources: Sequence[Source],
     design: Design,
-    each: Map = map,
+    baselines: Baselines | None = None,
     inspect: Callable[[ScoreMatrix], Any] = lambda matrix: None,
     counts: pl.DataFrame | None = None,
 ) -> ComparisonResults:
-    """What `inspect` makes of each panel ends up in the evidence."""
-    counts = count_forecasts(sources, each) if counts is None else counts
-    tester = _Tester(design, Evidence(model_keys_of(counts)))
+    """Rank and test the models of `sources`, whose runs have these `baselines`.
 
-    def per_contract(
-        matrix: ScoreMatrix, timeline: Timeline | None
-    ) -> tuple[Any, dict[str, list[Row]]]:
-        if design.by != "symbol" or timeline is None:
-            return inspect(matrix), {}
-        rows = tester.detail(Group.of(matrix.task_key), timeline)
-        named = {
-            name: [{"symbol": matrix.task_key.symbol} | r for r in rows[name]] for name in rows
-        }
-        return inspect(matrix), named
+    `inspect` sees each task's whole score matrix during the one pass, from any thread. `counts` is
+    the result of `count_forecasts`, if the caller has it already.
+    """
+    counts = count_forecasts(sources) if counts is None else counts
+    results = ComparisonResults(design, cohorts.model_keys_of(counts), baselines or {})
+    _check_names(results)
+    members = cohorts.plan_cohorts(counts)
+    rows: dict[str, list[Row]] = {name: [] for name in _COLUMNS}
+    sums = []
+    for batch in map_batches(sources, lambda each: _reduce(each, members, results, inspect)):
+        sums.append(batch.score_sums)
+        cohorts.add_timelines(results.timelines, batch.timelines.items())
+        results.inspected += batch.inspected
+        for name, by_symbol in batch.rows.items():
+            rows[name] += by_symbol
+    results.score_sums = pl.concat(sums, rechunk=True)
+    results.board = _leaderboard(results, results.score_sums)
+    timelines = results.timelines = cohorts.needed(results.timelines)
+    timelines |= cohorts.pooled(members, timelines)
+    for name, by_symbol in rows.items():
+        rows[name] = [row for row in by_symbol if Cohort.of_row(row) in timelines]
 
-    evidence = gather(sources, counts, design.loss, design.seed, per_contract, each)
-    details = [rows for _, rows in evidence.inspected]
-    evidence.inspected = [inspected for inspected, _ in evidence.inspected]
-    if design.by == "venue":
-        details = [tester.detail(*pair) for pair in evidence.timelines.items()]
-    rows = {
-        name: [r for own in details for r in own.get(name, ())] for name in ("pairs", "coverage")
-    }
-    board = leaderboard(evidence.tallies, metric=RANKED_BY[design.loss])
-    rows["models"] = list(tester.standings(board, evidence))
-    rows["searches"] = [row for pair in evidence.timelines.items() for row in tester.search(*pair)]
-
-    tables = {name: _table(name, rows[name], design) for name in _COLUMNS}
-    adjusted = pl.Series(significance.holm(tables["pairs"]["p"].to_list()), dtype=_NUMBER)
-    tables["pairs"] = tables["pairs"].with_columns(
-        p_holm=adjusted, significant=(adjusted < design.level).fill_null(False)
-    )
-    return ComparisonResults(design, evidence, tester.baselines, board, tables)
-
-
-def _table(name: str, rows: list[Row], design: Design) -> pl.DataFrame:
-    symbol = {"symbol": _TEXT} if design.by == "symbol" and name in ("pairs", "coverage") else {}
-    keys = {"venue": _TEXT, **symbol, **dict.fromkeys(SPEC_KEYS, _NUMBER), "simulated": _FLAG}
-    table = pl.DataFrame(rows, schema=keys | _COLUMNS[name])
-    return table.with_columns(pl.col(SPEC_KEYS).replace(0, None))
+    standings = {}
+    for cohort, timeline in tracked(timelines.items(), "Testing", len(timelines)):
+        tests = results.tests(cohort, timeline)
+        standings[cohort] = tests.standings()
+        rows["searches"] += tests.searches()
+        if design.by == "venue":
+            rows["pairs"] += tests.pairs()
+            rows["coverage"] += tests.coverage()
+    rows["models"] += _model_rows(results, standings)
+    results.tables = {name: _table(name, rows[name], results) for name in _COLUMNS}
+    return results
 
 
-class _Tester:
-    def __init__(self, design: Design, known: Evidence) -> None:
-        self.design, self.name = design, known.name
-        usual = [model_key for model_key in known.model_keys if model_key.model == BASELINE]
-        self.baselines = [self._find(text, known)[0] for text in design.baselines]
-        self.baselines = list(dict.fromkeys(self.baselines)) or (usual or known.model_keys)[:1]
-        self.chosen = [model_key for text in design.models for model_key in self._find(text, known)]
-        if self.chosen and len({*self.chosen, *self.baselines}) == 1:
-            raise InputError("--model and --baseline are the same. Name two different models.")
+def _check_names(results: ComparisonResults) -> None:
+    design, everyone = results.design, results.model_keys
+    for text in (*design.baselines, *design.models):
+        if not results.named(text, everyone):
+            raise unknown("model", text, map(results.name, everyone), " in the forecasts")
+    chosen = {each for text in design.models for each in results.named(text, everyone)}
+    texts = design.baselines or [results.run_baselines.get(everyone[0].run, BASELINE)]
+    baselines = {(results.named(text, everyone) or everyone)[0] for text in texts}
+    if len(chosen) == 1 and chosen == baselines:
+        raise InputError("--model and --baseline are the same. Name two different models.")
 
-    def _find(self, text: str, known: Evidence) -> list[ModelKey]:
-        found = [each for each in known.model_keys if text in (each.model, known.name(each))]
-        if not found:
-            raise unknown("model", text, map(known.name, known.model_keys), " in the forecasts")
-        return found
 
-    def _in_bp(self, mean_loss: Floats) -> list[float]:
-        shown = np.sqrt(mean_loss) if self.design.loss == "squared" else mean_loss
-        return list((1e4 * shown).tolist())
-
-    def detail(self, group: Group, timeline: Timeline) -> dict[str, list[Row]]:
-        """Diebold–Mariano against each baseline, and the tests of each band."""
-        model_keys, count, key = timeline.model_keys, timeline.count, group._asdict()
-        mean = self._in_bp(timeline.loss.sum(axis=0) / count.sum())
-        overlap, pairs, coverage = timeline.overlap(group.horizon_hours), [], []
-        for i, model_key in enumerate(model_keys):
-            if self.chosen and model_key not in self.chosen:
+def _reduce(
+    matrices: Iterator[ScoreMatrix],
+    members: dict[Cohort, list[ModelKey]],
+    results: ComparisonResults,
+    inspect: Callable[[ScoreMatrix], Any],
+) -> _Batch:
+    """Reduce a batch of score matrices to what the tests and the report need."""
+    design, held = results.design, list(matrices)
+    batch = _Batch(sum_scores(held), {}, {"pairs": [], "coverage": []}, list(map(inspect, held)))
+    for matrix in held:
+        for run in dict.fromkeys(["", *(model_key.run for model_key in matrix.blocks)]):
+            cohort, symbol = Cohort.of(matrix.task_key, run), {"symbol": matrix.task_key.symbol}
+            if cohort not in members:
                 continue
-            own = key | {"model": self.name(model_key)}
-            # Two baselines meet once.
-            place = self.baselines.index(model_key) if model_key in self.baselines else None
-            rivals = self.baselines if self.chosen else self.baselines[:place]
-            for j in (model_keys.index(b) for b in rivals if b in model_keys and b != model_key):
-                losses = timeline.loss[:, i], timeline.loss[:, j]
-                test = significance.diebold_mariano(*losses, count, overlap)
-                pairs.append(
-                    own
-                    | {"baseline": self.name(model_keys[j]), "n": int(count.sum())}
-                    | {"loss_bp": mean[i], "baseline_bp": mean[j], "lags": test.lags, "p": test.p}
-                    | {"dm": test.statistic, "dm_corrected": test.corrected}
-                )
-            for k, level in enumerate(LEVELS if timeline.pit[i].any() else ()):
-                bands = timeline.bands[:, i, k].astype(np.float64)
-                if n := int(bands.sum()):
-                    coverage.append(
-                        own
-                        | {"level": level, "n": n, "cover": bands[..., 0].sum() / n}
-                        | {"kupiec_p": kupiec(bands, 1 - level / 100)}
-                        | {"christoffersen_p": christoffersen(bands)}
-                    )
-        return {"pairs": pairs, "coverage": coverage}
+            if (timeline := timeline_of(matrix, members[cohort], design.loss, design.seed)) is None:
+                continue
+            if design.by == "symbol":
+                tests = results.tests(cohort, timeline)
+                batch.rows["pairs"] += (row | symbol for row in tests.pairs())
+                batch.rows["coverage"] += (row | symbol for row in tests.coverage())
+            cohorts.add_timelines(batch.timelines, [(cohort, timeline)])
+    return batch
 
-    def search(self, group: Group, timeline: Timeline) -> Iterator[Row]:
-        """Whether the best of all that were tried beats the first baseline."""
-        model_keys, baseline = timeline.model_keys, self.baselines[0]
-        tried = [i for i, model_key in enumerate(model_keys) if model_key not in self.baselines]
-        if baseline in model_keys and tried:
-            daily, block = _daily_means(group, timeline)
-            row = {"baseline": self.name(baseline), "candidates": len(tried), "days": len(daily)}
-            if block:
-                own = daily[:, model_keys.index(baseline)]
-                p = significance.reality_check(own, daily[:, tried], block, self.design.seed)
-                row |= {"block_days": block, "reality_check_p": p[0], "spa_p": p[1]}
-            yield group._asdict() | row
 
-    def standings(self, board: pl.DataFrame, evidence: Evidence) -> Iterator[Row]:
-        """The leaderboard's rows, with the confidence set and the halves for those ranked."""
-        tested = {group: self._tested(group, own) for group, own in evidence.timelines.items()}
-        shown = {"crps": "crps_bp", "squared": "rmse_bp", "absolute": "mae_bp"}[self.design.loss]
-        skill = RANKED_BY[self.design.loss]
+def _leaderboard(results: ComparisonResults, sums: pl.DataFrame) -> pl.DataFrame:
+    return leaderboard(sums, ["venue"], RANKED_BY[results.design.loss], results.run_baselines)
+
+
+def _model_rows(
+    results: ComparisonResults, standings: dict[Cohort, dict[ModelKey, Row]]
+) -> Iterator[Row]:
+    """Join the leaderboard's rows with their tests. Runs that are tested alone come after."""
+    loss, skill = LOSS_COLUMNS[results.design.loss], RANKED_BY[results.design.loss]
+    boards = {"": results.board}
+    for run in dict.fromkeys(cohort.run for cohort in standings if cohort.run):
+        boards[run] = _leaderboard(results, results.score_sums.filter(run=run))
+    for alone, board in boards.items():
+        default_run = alone or results.model_keys[0].run
         for row in board.to_dicts():
-            lead, horizon = (row.get(key) or 0 for key in SPEC_KEYS)
-            group = Group(row["venue"], lead, horizon, row["simulated"])
-            model_key = ModelKey(row.get("run", evidence.model_keys[0].run), row["model"])
-            own = {"model": self.name(model_key), "loss_bp": row[shown], "skill": row.get(skill)}
-            yield row | group._asdict() | own | tested.get(group, {}).get(model_key, {})
-
-    def _tested(self, group: Group, timeline: Timeline) -> dict[ModelKey, Row]:
-        columns: dict[str, Sequence[Any]] = {}
-        daily, block = _daily_means(group, timeline)
-        if block:
-            columns["mcs_p"] = significance.confidence_set(daily, block, self.design.seed)
-            columns["in_set"] = [p >= self.design.level for p in columns["mcs_p"]]
-        early = timeline.count.cumsum() - timeline.count < timeline.count.sum() / 2
-        for name, half in (("first", early), ("second", ~early)) if not early.all() else ():
-            mean = timeline.loss[half].sum(axis=0) / timeline.count[half].sum()
-            columns[f"{name}_half_bp"] = self._in_bp(mean)
-            columns[f"{name}_half_rank"] = (1 + (mean < mean[:, None]).sum(axis=1)).tolist()
-        return {
-            model_key: {name: values[i] for name, values in columns.items()}
-            for i, model_key in enumerate(timeline.model_keys)
-        }
+            cohort = Cohort.of_row(row | {"run": alone})
+            if alone and cohort not in standings:
+                continue
+            model_key = ModelKey(row.get("run", default_run), row["model"])
+            yield row | cohort._asdict() | standings.get(cohort, {}).get(model_key, {}) | {
+                "model": results.name(model_key),
+                "skill": row.get(skill),
+                "loss_bp": row[loss],
+                "rival": row.get("rival")
+                and results.name(ModelKey(row.get("rival_run", default_run), row["rival"])),
+                "rival_loss_bp": row.get(f"rival_{loss}"),
+            }  # fmt: skip
 
 
-def _daily_means(group: Group, timeline: Timeline) -> tuple[Floats, int | None]:
-    """And the bootstrap's block length. Whole days are resampled, as contracts move together."""
-    days, count, loss = timeline.daily()
-    return loss / count[:, None], significance.block_days(len(days), group.horizon_hours)
+def _table(name: str, rows: list[Row], results: ComparisonResults) -> pl.DataFrame:
+    by_symbol = results.design.by == "symbol" and name in ("pairs", "coverage")
+    keys: dict[str, type] = {"venue": str, **({"symbol": str} if by_symbol else {})}
+    keys |= dict.fromkeys(SPEC_KEYS, float) | {"simulated": bool, "run": str}
+    table = pl.DataFrame(rows, schema=keys | _COLUMNS[name])
+    if by_symbol:
+        table = table.sort(*keys, maintain_order=True)
+    table = table.with_columns(pl.col(SPEC_KEYS).replace(0, None), pl.col("run").replace("", None))
+    if name == "pairs":
+        p_holm = pl.Series(significance.holm(table["p"].to_list()), dtype=pl.Float64)
+        is_significant = (p_holm < results.design.level).fill_null(False)
+        table = table.with_columns(p_holm=p_holm, significant=is_significant)
+    return table if any(cohort.run for cohort in results.timelines) else table.drop("run")

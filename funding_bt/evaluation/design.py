@@ -5,11 +5,16 @@ from typing import Annotated, Literal
 from msgspec import Meta
 
 from funding_bt.config import Strict
-from funding_bt.evaluation.timeline import Loss
+
+Loss = Literal["crps", "squared", "absolute"]
 
 
 class Design(Strict, frozen=True):
-    """`models`, by default all, meet each of `baselines` on each venue, or on each contract."""
+    """Each of `models`, by default all, is tested against each of `baselines`.
+
+    `by` says whether that is done on each venue or on each contract. `level` is the tests' level of
+    significance, and `seed` fixes their random draws.
+    """
 
     baselines: tuple[str, ...] = ()
     models: tuple[str, ...] = ()

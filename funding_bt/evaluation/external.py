@@ -7,8 +7,8 @@ import polars as pl
 
 from funding_bt.distributions.families import Distribution, Point, Quantiles
 from funding_bt.errors import InputError, counted, listing
-from funding_bt.evaluation.sums import SPEC_KEYS
-from funding_bt.mechanism.venue import load_venue
+from funding_bt.evaluation.matrices import SPEC_KEYS
+from funding_bt.mechanism.venue import venue_by_name
 from funding_bt.notes import announce
 from funding_bt.readers.forecasts import ExternalForecasts
 from funding_bt.runs.parts import Part
@@ -21,7 +21,7 @@ _KEYS = list(TaskKey._fields[:4])
 def match_forecasts(
     external: ExternalForecasts, name: str, parts: Sequence[Part]
 ) -> list[ForecastBlock]:
-    """The table's forecasts with the outcomes and terms that `parts` hold for their targets.
+    """Join a table's forecasts with the outcomes and terms that `parts` hold for them.
 
     `name` names the model unless the table does.
     """
@@ -54,7 +54,7 @@ def match_forecasts(
 
 
 def _keyed(external: ExternalForecasts, name: str, task_keys: list[TaskKey]) -> pl.DataFrame:
-    """With every key filled in, and symbols as the run spells them."""
+    """Return the table with every key filled in, and symbols as the run spells them."""
     table, values = external.table, ["mean", *external.levels]
     for key in _KEYS:
         held = list(dict.fromkeys(getattr(task_key, key) for task_key in task_keys))
@@ -74,7 +74,7 @@ def _keyed(external: ExternalForecasts, name: str, task_keys: list[TaskKey]) -> 
 
     def spelt(venue: str, text: str) -> str:
         held = dict.fromkeys(task_key.symbol for task_key in task_keys if task_key.venue == venue)
-        found = load_venue(venue).symbols.match(text, held) if held else []
+        found = venue_by_name(venue).symbols.match(text, held) if held else []
         if len(found) > 1:
             raise InputError(
                 f"{external.source}: {text!r} could be {listing(found)}. Spell it out."
@@ -83,9 +83,9 @@ def _keyed(external: ExternalForecasts, name: str, task_keys: list[TaskKey]) -> 
 
     names = table.select("venue", "symbol").unique()
     names = names.with_columns(
-        own=pl.Series([spelt(*row) for row in names.rows()], dtype=pl.String)
+        spelt=pl.Series([spelt(*row) for row in names.rows()], dtype=pl.String)
     )
-    table = table.join(names, on=["venue", "symbol"]).with_columns(symbol="own").sort("row")
+    table = table.join(names, on=["venue", "symbol"]).with_columns(symbol="spelt").sort("row")
     identity = [*_KEYS, "model", "target"]
     table = table.unique([*identity, *values], keep="first", maintain_order=True)
     if len(twice := table.filter(pl.struct(identity).is_duplicated()).sort(*identity, "row")):
@@ -99,6 +99,7 @@ def _keyed(external: ExternalForecasts, name: str, task_keys: list[TaskKey]) -> 
 def _blocks(
     external: ExternalForecasts, table: pl.DataFrame, known: ForecastBlock
 ) -> Iterator[ForecastBlock]:
+    """Yield a block for each model in `table`, whose targets are all among those of `known`."""
     for (model,), rows in table.partition_by("model", as_dict=True).items():
         at = np.searchsorted(known.target, rows["target"].to_numpy())
         if (
@@ -133,10 +134,15 @@ def _blocks(
             distribution = Point(rows[given[0]].to_numpy(writable=True))
         else:
             raise InputError(f"{external.source} has only {given[0]}. Add a quantile, or a mean.")
-        own = (
+        yield ForecastBlock(
+            known.task_key,
+            str(model),
             known.origin[at],
             known.target[at],
             known.actual[at],
             distribution.mean_and_flat_mass(g)[0],
+            distribution,
+            g,
+            hours=known.hours[at],
+            regime=None if known.regime is None else known.regime[at],
         )
-        yield ForecastBlock(known.task_key, str(model), *own, distribution, g)

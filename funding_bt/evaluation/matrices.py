@@ -1,113 +1,119 @@
-"""Every entrant's scores on one contract and question, side by side, a few contracts at a time."""
+"""Scoring the forecasts of one task, with every model lined up on the same targets."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from funding_bt.arrays import Bools, Floats, Ints, Map, Rows
+from funding_bt.arrays import Bools, Floats, Ints, Rows
 from funding_bt.distributions.families import Normal, Point, Scores
-from funding_bt.runs.parts import Part, Source
 from funding_bt.runs.table import ForecastBlock, TaskKey
 
-Digest = TypeVar("Digest")
+SPEC_KEYS = ["lead_hours", "horizon_hours"]
 
 
 class ModelKey(NamedTuple):
-    """A model in a run."""
+    """A model in the run labelled `run`."""
 
     run: str
     model: str
 
 
+MODEL_KEY = list(ModelKey._fields)
+
+
 @dataclass(frozen=True)
 class ScoreMatrix:
-    """Scores have a row for each entrant and a column for each target, and NaN where undefined.
+    """Every model's forecasts and scores on one task.
 
-    `error` is the mean less the outcome.
+    `mean` and the `scores` have a row for each model, in the order of `blocks`, and a column for
+    each `target`. They are NaN where a model made no forecast, or a score is undefined. `actual`
+    is each target's outcome, which is paid for so many `hours`. `regime` is None if a run has none.
     """
 
     task_key: TaskKey
     blocks: dict[ModelKey, list[ForecastBlock]]
     target: Ints
-    error: Floats
+    actual: Floats
+    hours: Floats
+    regime: NDArray[np.int8] | None
+    mean: Floats
     scores: Scores
 
     @property
     def present(self) -> Bools:
-        return ~np.isnan(self.error)
+        """Which targets each model forecast."""
+        return ~np.isnan(self.mean)
 
     @property
     def has_density(self) -> list[bool]:
+        """Which models give distributions that have a log score."""
         return [
-            any(isinstance(b.distribution, Normal) for b in own) for own in self.blocks.values()
+            any(isinstance(block.distribution, Normal) for block in blocks)
+            for blocks in self.blocks.values()
         ]
 
 
 def score_matrices(blocks: Iterable[tuple[str, ForecastBlock]]) -> Iterator[ScoreMatrix]:
-    """`blocks` come with the labels of their runs."""
-    task_keys: dict[TaskKey, dict[ModelKey, list[ForecastBlock]]] = defaultdict(
-        lambda: defaultdict(list)
-    )
+    """Score `blocks`, each given with the label of its run, and yield a matrix for each task."""
+    tasks: dict[TaskKey, dict[ModelKey, list[ForecastBlock]]] = defaultdict(dict)
     for run, block in blocks:
-        task_keys[block.task_key][ModelKey(run, block.model)].append(block)
-    for task_key, model_keys in task_keys.items():
-        target, places = _line_up([block for own in model_keys.values() for block in own])
-        columns = np.full((1 + len(Scores._fields), len(model_keys), len(target)), np.nan)
-        for row, own in enumerate(model_keys.values()):
-            for block in own:
-                at, error = next(places), block.mean - block.actual
-                if isinstance(block.distribution, Point):
-                    scores: Sequence[Floats] = (np.abs(error),)
-                else:
-                    scores = block.distribution.score(block.g, block.actual)
-                for column, values in zip(columns, (error, *scores), strict=False):
-                    column[row, at] = values
-        yield ScoreMatrix(task_key, dict(model_keys), target, columns[0], Scores(*columns[1:]))
+        tasks[block.task_key].setdefault(ModelKey(run, block.model), []).append(block)
+    return (_score_task(*task) for task in tasks.items())
 
 
-def _line_up(blocks: Sequence[ForecastBlock]) -> tuple[Ints, Iterator[Rows]]:
-    """All targets in order, and the place of each block's among them."""
-    first = blocks[0]
+def _score_task(task_key: TaskKey, by_model: dict[ModelKey, list[ForecastBlock]]) -> ScoreMatrix:
+    rows = [row for row, blocks in enumerate(by_model.values()) for _ in blocks]
+    blocks = [block for blocks in by_model.values() for block in blocks]
+    size, places = _line_up(blocks)
+    layers = np.full((1 + len(Scores._fields), len(by_model), size), np.nan)
+    for block, row, place in zip(blocks, rows, places, strict=True):
+        if isinstance(block.distribution, Point):
+            scores: Sequence[Floats] = (np.abs(block.mean - block.actual),)
+        else:
+            scores = block.distribution.score(block.g, block.actual)
+        for layer, values in zip(layers, (block.mean, *scores), strict=False):
+            layer[row, place] = values
+
+    def for_each_target(name: str, kind: type) -> NDArray[Any]:
+        values: NDArray[Any] = np.empty(size, kind)
+        for block, place in zip(blocks, places, strict=True):
+            values[place] = getattr(block, name)
+            if len(block) == size:
+                break
+        return values
+
+    has_regime = all(block.regime is not None for block in blocks)
+    return ScoreMatrix(
+        task_key,
+        by_model,
+        for_each_target("target", np.int64),
+        for_each_target("actual", np.float64),
+        for_each_target("hours", np.float64),
+        for_each_target("regime", np.int8) if has_regime else None,
+        layers[0],
+        Scores(*layers[1:]),
+    )
+
+
+def _line_up(blocks: Sequence[ForecastBlock]) -> tuple[int, list[Rows]]:
+    """Count the distinct targets, and find each block's among them, in time order.
+
+    Runs on different data can disagree about an outcome. Those are not the same target.
+    """
+    longest = max(blocks, key=len)
+    tails = [slice(len(longest) - len(block), None) for block in blocks]
+    # Usually the models differ only in how long they take to warm up.
     if all(
-        np.array_equal(block.target, first.target) and np.array_equal(block.actual, first.actual)
-        for block in blocks
+        (block.target == longest.target[tail]).all()
+        and (block.actual == longest.actual[tail]).all()
+        for block, tail in zip(blocks, tails, strict=True)
     ):
-        return first.target, (slice(None) for _ in blocks)
-    # Runs on different data can disagree about an outcome. Those are not the same target.
+        return len(longest), [*tails]
     keys = [block.target + 1j * block.actual for block in blocks]
     merged = np.sort(np.concatenate(keys), kind="stable")
     merged = merged[np.append(True, merged[1:] != merged[:-1])]
-    return merged.real.astype(np.int64), (np.searchsorted(merged, own) for own in keys)
-
-
-def map_score_matrices(
-    sources: Sequence[Source], digest: Callable[[ScoreMatrix], Digest], each: Map = map
-) -> Iterator[Digest]:
-    """`digest` of every panel, in a fixed order. `each` may run batches of them in parallel."""
-    parts = [(source.run, part) for source in sources for part in source.parts]
-
-    def task(batch: tuple[tuple[int, ...], set[TaskKey] | None]) -> list[Digest]:
-        numbers, wanted = batch
-        blocks = ((parts[n][0], block) for n in numbers for block in parts[n][1].blocks())
-        chosen = (pair for pair in blocks if wanted is None or pair[1].task_key in wanted)
-        return list(map(digest, score_matrices(chosen)))
-
-    alone = [((number,), None) for number in range(len(parts))]
-    batches = alone if len(sources) == 1 else _batches([part for _, part in parts], each)
-    for digests in each(task, batches):
-        yield from digests
-
-
-def _batches(parts: Sequence[Part], each: Map) -> list[tuple[tuple[int, ...], set[TaskKey]]]:
-    """Cases, gathered by the parts that hold them."""
-    holders: dict[TaskKey, dict[int, None]] = defaultdict(dict)
-    for number, index in enumerate(each(lambda part: part.index(), parts)):
-        for task_key, _, _ in index:
-            holders[task_key][number] = None
-    batches = defaultdict(set)
-    for task_key, numbers in holders.items():
-        batches[tuple(numbers)].add(task_key)
-    return list(batches.items())
+    return len(merged), [np.searchsorted(merged, each) for each in keys]

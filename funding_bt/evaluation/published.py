@@ -9,7 +9,7 @@ NO_REPLICATION = (
 
 
 class Figures(Strict, frozen=True, omit_defaults=True):
-    """Named as the leaderboard's columns."""
+    """One model's published scores on one venue, named as the leaderboard's columns."""
 
     venue: str
     model: str
@@ -22,6 +22,8 @@ class Figures(Strict, frozen=True, omit_defaults=True):
 
 
 class Published(Strict, frozen=True):
+    """A paper's scores, its Reality Check's p, and in words which of its tests were significant."""
+
     source: str
     figures: tuple[Figures, ...] = ()
     reality_check_p: float | None = None

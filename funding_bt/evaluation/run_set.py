@@ -3,97 +3,149 @@
 import os
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import polars as pl
+from msgspec import structs
 
-from funding_bt.errors import InputError
-from funding_bt.evaluation import leaderboard as ranking
-from funding_bt.evaluation.matrices import map_score_matrices
-from funding_bt.evaluation.sums import PERIODS, ScoreSums, sum_scores
-from funding_bt.parallel import in_parallel
+from funding_bt.arguments import Names, as_list
+from funding_bt.config import convert
+from funding_bt.errors import InputError, unknown
+from funding_bt.evaluation.design import Design
+from funding_bt.evaluation.leaderboard import leaderboard, parse_grouping, parse_metric
+from funding_bt.evaluation.matrices import MODEL_KEY
+from funding_bt.evaluation.passes import Contract, map_batches
+from funding_bt.evaluation.skill import BASELINE, Baselines
+from funding_bt.evaluation.splits import SPLITS
+from funding_bt.evaluation.sums import sum_scores
+from funding_bt.mechanism.venue import venue_by_name
+from funding_bt.progress import stage
 from funding_bt.runs.parts import MemoryPart, Source
 from funding_bt.runs.reading import StoredRun, read_run
-
-_NO_RUN = "Name at least one run, such as runs/latest."
 
 
 @dataclass(frozen=True, eq=False)
 class ScoredRun(StoredRun):
-    """A run that keeps the score sums it has computed, by the periods that they are split by."""
+    """A run that keeps the score sums it has computed, by the splits that they were made with."""
 
-    score_sums: dict[tuple[str, ...], list[ScoreSums]] = field(default_factory=dict, repr=False)
-
-    def leaderboard(self, by: str | Sequence[str] = "venue", metric: str = "skill") -> pl.DataFrame:
-        return rank([Source("", self.parts)], by, metric, self.score_sums)
-
-
-def rank(
-    sources: Sequence[Source],
-    by: str | Sequence[str],
-    metric: str,
-    tallies: dict[tuple[str, ...], list[ScoreSums]],
-) -> pl.DataFrame:
-    """The leaderboard. `tallies` keeps the sums for each choice of periods, to be used again."""
-    asked = by.split(",") if isinstance(by, str) else by
-    keys = list(dict.fromkeys(key.strip().lower() for key in asked))
-    metric = metric.lower().removesuffix("_bp")
-    ranking.check_choices(keys, metric)
-    periods = tuple(key for key in keys if key in PERIODS)
-    if periods not in tallies:
-        summed = map_score_matrices(sources, partial(sum_scores, periods=periods), in_parallel)
-        tallies[periods] = list(summed)
-    return ranking.leaderboard(tallies[periods], keys, metric)
+    score_sums: dict[tuple[str, ...], pl.DataFrame] = field(default_factory=dict, repr=False)
 
 
 @dataclass(frozen=True)
 class RunSet:
-    """`runs` are by their labels. Tables count as part of the first."""
+    """Runs by their labels, and the `sources` of their forecasts. Tables join the first run.
+
+    If `contracts` is given, leaderboards and skips cover only those.
+    """
 
     runs: dict[str, ScoredRun]
     sources: list[Source]
-
-    def leaderboard(self, by: str | Sequence[str], metric: str) -> pl.DataFrame:
-        if len(self.sources) == 1:
-            return self.first.leaderboard(by, metric)
-        return rank(self.sources, by, metric, {})
+    contracts: set[Contract] | None = None
 
     @property
     def first(self) -> ScoredRun:
         return next(iter(self.runs.values()))
 
-    def failures(self) -> list[str]:
-        return list(
-            dict.fromkeys(text for run in self.runs.values() for text in run.record.failures)
+    @property
+    def baselines(self) -> Baselines:
+        """The baseline that each run was made with."""
+        runs = self.runs.items()
+        return {label: run.record.settings.get("baseline") or BASELINE for label, run in runs}
+
+    def only(self, symbols: Names | None) -> "RunSet":
+        """Narrow the set to the contracts that `symbols` name, if there are any."""
+        if not as_list(symbols):
+            return self
+        from funding_bt.data.contracts import select
+
+        held = dict.fromkeys(
+            (venue_by_name(series.venue), series.symbol)
+            for run in self.runs.values()
+            for series in run.record.series
+            if any(record.forecast for record in series.models.values())
         )
+        chosen = select(list(held), as_list(symbols))
+        return replace(self, contracts={(venue.name, symbol) for venue, symbol in chosen})
+
+    def leaderboard(
+        self, by: Names = "venue", metric: str = "skill", baseline: str | None = None
+    ) -> pl.DataFrame:
+        """Rank the models. Skill is against `baseline`, or by default against the runs' own."""
+        keys, metric = parse_grouping(by), parse_metric(metric)
+        sums = self.score_sums(keys)
+        stage("Ranking")
+        if baseline is None:
+            return leaderboard(sums, keys, metric, self.baselines)
+        held = sums[MODEL_KEY].unique(maintain_order=True).rows()
+        names = [name for run, model in held for name in (model, self.name(run, model))]
+        if baseline not in names:
+            raise unknown("baseline", baseline, names, " in the forecasts")
+        return leaderboard(sums, keys, metric, dict.fromkeys(self.runs, baseline))
+
+    def score_sums(self, by: Sequence[str] = ()) -> pl.DataFrame:
+        """Return the sums for grouping `by` some keys. A lone run keeps them for the next call."""
+        splits, alone = tuple(key for key in by if key in SPLITS), len(self.sources) == 1
+        if alone and (sums := self.first.score_sums.get(splits)) is not None:
+            if self.contracts is None:
+                return sums
+            chosen = pl.DataFrame(list(self.contracts), ["venue", "symbol"], orient="row")
+            return sums.join(chosen, chosen.columns, "semi", maintain_order="left")
+        summed = partial(sum_scores, splits=splits)
+        batches = map_batches(self.sources, summed, whole_tasks=False, contracts=self.contracts)
+        sums = pl.concat(list(batches) or [pl.DataFrame()], rechunk=True)
+        if alone and self.contracts is None:
+            self.first.score_sums[splits] = sums
+        return sums
+
+    def name(self, run: str, model: str) -> str:
+        """Return the name under which tables show a model."""
+        return f"{model} ({run})" if len(self.runs) > 1 else model
+
+    def failures(self) -> list[str]:
+        """List what the runs were asked for and did not deliver."""
+        failures = (text for run in self.runs.values() for text in run.record.failures)
+        return list(dict.fromkeys(failures))
 
     def skips(self) -> dict[str, Counter[str]]:
-        """Each model's skipped targets, by the name that tables show."""
-        return {
-            f"{model} ({label})" if len(self.runs) > 1 else model: reasons
-            for label, run in self.runs.items()
-            for model, reasons in run.record.skips().items()
-        }
+        """Count each model's skipped targets by reason, under the name that tables show."""
+        skips = {}
+        for label, run in self.runs.items():
+            chosen, series = self.contracts, run.record.series
+            series = [s for s in series if chosen is None or (s.venue, s.symbol) in chosen]
+            for model, reasons in structs.replace(run.record, series=series).skips().items():
+                skips[self.name(label, model)] = reasons
+        return skips
+
+    def design(self, **given: Any) -> Design:
+        """Return the design that the first run's scenario states, overridden by what is `given`."""
+        record = self.first.record
+        stated = dict(record.settings.get("compare", {}))
+        # --model may have replaced the models that the scenario names.
+        held = {name for s in record.series for name, made in s.models.items() if made.forecast}
+        for key in ("baselines", "models"):
+            stated[key] = [name for name in stated.get(key, ()) if name in held]
+        chosen = {key: value for key, value in given.items() if value not in (None, [])}
+        return convert(stated | chosen, Design, "the options")
 
 
 def open_runs(items: Sequence[Any]) -> RunSet:
-    """Each item is a run, a run's folder, or a file or frame of forecasts."""
+    """Open each item: a run, a run's folder, or a file or frame of forecasts."""
     runs = [
         item if isinstance(item, ScoredRun) else ScoredRun(**vars(read_run(item)))
         for item in items
         if _is_run(item)
     ]
     if not runs:
-        outcomes = " A table of forecasts is scored on a run's targets."
-        raise InputError(_NO_RUN + outcomes * bool(items))
+        reason = " A table of forecasts is scored on a run's targets." if items else ""
+        raise InputError(f"Name at least one run, such as runs/latest.{reason}")
     labelled = _labelled(runs)
     sources = [Source(label, run.parts) for label, run in labelled.items()]
     taken = set(runs[0].record.models)
     for number, item in enumerate(items, 1):
-        for source, part in () if _is_run(item) else _read(item, number, runs):
+        for source, part in () if _is_run(item) else _read_tables(item, number, runs):
             names = {model for _, model, _ in part.index()}
             if clash := names & taken:
                 raise InputError(
@@ -112,7 +164,7 @@ def _is_run(item: Any) -> bool:
     return not path.is_file() or path.name == "run.json"
 
 
-def _read(item: Any, number: int, runs: list[ScoredRun]) -> Iterator[tuple[str, MemoryPart]]:
+def _read_tables(item: Any, number: int, runs: list[ScoredRun]) -> Iterator[tuple[str, MemoryPart]]:
     from funding_bt.evaluation.external import match_forecasts
     from funding_bt.readers.files import open_tables
     from funding_bt.readers.forecasts import LAYOUT, read_forecasts
@@ -130,7 +182,7 @@ def _read(item: Any, number: int, runs: list[ScoredRun]) -> Iterator[tuple[str, 
 
 
 def _labelled(runs: Sequence[ScoredRun]) -> dict[str, ScoredRun]:
-    """Runs by their folder's name, or by their whole path where names repeat."""
+    """Label runs by their folders' names, or by their whole paths where names repeat."""
     names = [run.path.name if run.path else f"run {n}" for n, run in enumerate(runs, 1)]
     if len(set(names)) < len(names) or "" in names:
         names = [str(run.path or name) for run, name in zip(runs, names, strict=True)]

@@ -1,14 +1,14 @@
-"""Tests of forecast accuracy. None depends on the scale of the losses."""
+"""Tests of forecast accuracy. None depends on the scale of the losses.
+
+arch and statsmodels take over a second to import, so each function imports what it uses.
+"""
 
 import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from arch.bootstrap import MCS, SPA
 from scipy.special import ndtri, stdtr, stdtrit
-from statsmodels.stats.multitest import multipletests
-from statsmodels.stats.sandwich_covariance import S_hac_simple
 
 from funding_bt.arrays import Floats, Ints
 
@@ -29,12 +29,14 @@ class DieboldMariano(NamedTuple):
 
 
 def long_run_variance(centred: Floats, lags: int) -> float:
-    """With Bartlett's weights, which cannot make it negative."""
+    """Estimate the long-run variance with Bartlett's weights, which cannot make it negative."""
+    from statsmodels.stats.sandwich_covariance import S_hac_simple
+
     return float(S_hac_simple(centred, nlags=lags).item() / len(centred))
 
 
 def choose_lags(centred: Floats, overlap: int) -> int:
-    """Enough for the sample's size, its persistence (Andrews, 1991) and overlapping horizons.
+    """Choose lags enough for the sample's size, its persistence and overlapping horizons.
 
     Persistence is also measured on sums of neighbours, as noise hides a slow drift from one step
     to the next. Bartlett's weights lose a third of an overlap's variance unless they reach well
@@ -48,7 +50,7 @@ def choose_lags(centred: Floats, overlap: int) -> int:
 
 
 def _bandwidth(values: Floats) -> float:
-    """Andrews' for an AR(1). A slope within two standard errors of zero counts as none."""
+    """Return Andrews' (1991) bandwidth for an AR(1), or 0 if its slope could be chance."""
     rho = min(float(values[1:] @ values[:-1] / (values @ values or 1)), 0.97)
     if rho < 2 / math.sqrt(len(values)):
         return 0.0
@@ -56,19 +58,20 @@ def _bandwidth(values: Floats) -> float:
 
 
 def _small_sample_factor(size: int, reach: int) -> float:
+    """Return Harvey, Leybourne and Newbold's factor, for dependence over `reach` steps."""
     return math.sqrt((size + 1 - 2 * reach + reach * (reach - 1) / size) / size)
 
 
 def _freedom(size: int, reach: int) -> float:
-    """The degrees of freedom of a variance that was estimated with Bartlett's weights."""
+    """Return the degrees of freedom of a variance estimated with Bartlett's weights."""
     return min(size - 1, 1.5 * size / reach)
 
 
 def diebold_mariano(loss: Floats, baseline: Floats, count: Ints, overlap: int) -> DieboldMariano:
-    """From the total losses of `count` contracts at each time. Negative favours `loss`.
+    """Test for equal mean losses, given the total losses of `count` contracts at each time.
 
-    Summing contracts first allows for their moving together. The result is None where the
-    difference never varies, or is seen too few times to tell its variance.
+    A negative statistic favours `loss`. Summing contracts first allows for their moving together.
+    It is None where the difference never varies, or is seen too few times to tell its variance.
     """
     if _alike(loss, baseline):
         return DieboldMariano(0.0, 0.0, 1.0, overlap - 1)
@@ -84,13 +87,16 @@ def diebold_mariano(loss: Floats, baseline: Floats, count: Ints, overlap: int) -
 
 
 def holm(values: Sequence[float | None]) -> list[float | None]:
+    """Adjust p-values by Holm's method. None is no test, and stays None."""
+    from statsmodels.stats.multitest import multipletests
+
     tested = [p for p in values if p is not None]
     adjusted = iter(multipletests(tested, method="holm")[1].tolist() if tested else ())
     return [None if p is None else next(adjusted) for p in values]
 
 
 def block_days(days: int, horizon_hours: float) -> int | None:
-    """The bootstrap's block length, or None if the days are too few for one."""
+    """Return the bootstrap's block length, or None if the days are too few for one."""
     horizon = math.ceil(horizon_hours / 24)
     if days < max(FEWEST_DAYS, FEWEST_HORIZONS * horizon):
         return None
@@ -100,7 +106,12 @@ def block_days(days: int, horizon_hours: float) -> int | None:
 def reality_check(
     baseline: Floats, losses: Floats, block: int, seed: int, replications: int = REPLICATIONS
 ) -> tuple[float, float]:
-    """White's (2000) p, and Hansen's (2005) SPA p, that no column of daily `losses` is better."""
+    """Test that no column of daily `losses` beats `baseline`.
+
+    Returns the p of White's (2000) Reality Check, and of Hansen's (2005) SPA test.
+    """
+    from arch.bootstrap import SPA
+
     distinct = losses[:, [not _alike(column, baseline) for column in losses.T]]
     gain = baseline[:, None] - distinct
     steady = np.ptp(gain, axis=0) <= _ROUNDING * np.abs(gain).max(axis=0, initial=0)
@@ -112,10 +123,9 @@ def reality_check(
 
     def p(kind: str, studentize: bool) -> float:
         # Studentising each replication corrects for a short sample by itself.
-        own = (
-            gain if studentize else _with_means_scaled(gain, _small_sample_factor(len(gain), block))
-        )
-        test = SPA(np.zeros(len(own)), -own, block, replications, "circular", studentize, seed=seed)
+        factor = 1 if studentize else _small_sample_factor(len(gain), block)
+        loss, zero = -_with_means_scaled(gain, factor), np.zeros(len(gain))
+        test = SPA(zero, loss, block, replications, "circular", studentize, seed=seed)
         test.compute()
         return _with_observed(float(test.pvalues[kind]), replications)
 
@@ -125,9 +135,11 @@ def reality_check(
 def confidence_set(
     losses: Floats, block: int, seed: int, replications: int = REPLICATIONS
 ) -> list[float]:
-    """Each column's p in Hansen, Lunde and Nason's (2011) model confidence set."""
+    """Return each column's p in Hansen, Lunde and Nason's (2011) model confidence set."""
+    from arch.bootstrap import MCS
+
     columns = list(losses.T)
-    twins = [next(i for i, other in enumerate(columns) if _alike(own, other)) for own in columns]
+    twins = [next(i for i, other in enumerate(columns) if _alike(one, other)) for one in columns]
     p = dict.fromkeys(twins, 1.0)
     for i in p:  # the bootstrap cannot scale a difference that never varies
         for gap in (columns[i] - columns[j] for j in p if j != i):
@@ -149,12 +161,12 @@ def confidence_set(
 
 
 def _with_means_scaled(values: Floats, factor: float) -> Floats:
-    """Scales a bootstrap test's statistic, and leaves its replications, which are centred."""
+    """Scale a bootstrap test's statistic, and leave its replications, which are centred."""
     return np.asarray(values - values.mean(axis=0) * (1 - factor))
 
 
 def _with_observed(share: float, replications: int) -> float:
-    """The sample counts as one more replication, so that p is never zero."""
+    """Count the sample as one more replication, so that p is never zero."""
     return (share * replications + 1) / (replications + 1)
 
 

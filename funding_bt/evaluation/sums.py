@@ -1,175 +1,156 @@
-"""Score sums for each contract, kept apart by which entrants forecast each target.
+"""Score sums: the small table from which every leaderboard is made.
 
-So one pass serves whichever entrants turn out to be ranked, and it can run beside the models.
+A *cell* is the targets of one task, and of one class of each split, that exactly the same models
+forecast. The table has a row for each cell and each model in it. So one pass over the forecasts
+serves whichever models turn out to be ranked, and any baseline. Tables of different batches are
+joined by `pl.concat`.
 """
 
-from collections.abc import Sequence
-from functools import lru_cache
-from typing import NamedTuple
+from collections.abc import Iterable, Sequence
+from typing import Any
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
-from funding_bt.arrays import Bools, Floats, Ints
+from funding_bt.arrays import Floats, Ints
 from funding_bt.compiling import compiled
 from funding_bt.distributions.families import Scores
 from funding_bt.evaluation.calibration import LEVELS, TAILS, interval_cover, pit_share
-from funding_bt.evaluation.matrices import ModelKey, ScoreMatrix
+from funding_bt.evaluation.matrices import MODEL_KEY, ScoreMatrix
+from funding_bt.evaluation.splits import median_forecast, split_targets
 from funding_bt.runs.table import TaskKey
-from funding_bt.times import DAY, HOUR
+from funding_bt.times import HOUR
 
-BASELINE = "last"
-LEAST_SHARE_TO_RANK = 0.8
+ScoreSums = pl.DataFrame
 
-PERIODS = {
-    "year": "%Y", "quarter": "%Y-Q%q", "month": "%Y-%m", "period": "%Y-%m", "week": "%G-W%V",
-    "day": "%Y-%m-%d",
-}  # fmt: skip
 COVERS = [f"{kind}_{level}" for kind in ("cover", "pit_cover") for level in LEVELS]
-CONTRACT = ["venue", "symbol"]
-SPEC_KEYS = ["lead_hours", "horizon_hours"]
-MODEL_KEY = list(ModelKey._fields)
 
-_TOTALS = [
-    "squared", "absolute", "crps", "log_score", "base_crps", "base_squared", *COVERS,
-    "with_law", "with_log_score", "with_base", "n_disjoint", "n",
-]  # fmt: skip
-_COUNTS = _TOTALS[-5:]
-_EDGES = ["first", "last"]
+_SUMS = np.dtype(
+    [
+        ("n", np.int64),
+        ("n_disjoint", np.int64),  # targets whose horizons do not overlap
+        ("n_log_score", np.int64),
+        ("n_pit", np.int64),
+        ("n_moves", np.int64),  # outcomes that differ from the one before
+        ("movement", np.float64),  # by how much
+        ("hours", np.float64),
+        ("mean", np.float64),
+        ("actual", np.float64),
+        ("squared", np.float64),
+        ("absolute", np.float64),
+        ("crps", np.float64),
+        ("log_score", np.float64),
+        *((name, np.float64) for name in COVERS),
+        ("first", np.int64),  # the first and last targets' times, in epoch seconds
+        ("last", np.int64),
+    ]
+)
+_NAMES = list(_SUMS.names or ())
+TOTALS = _NAMES[:-2]  # the columns that add up over cells
+_LEAST_MOVE = 1e-10
 
 
-class ScoreSums(NamedTuple):
-    """`sums[entrant, cell]` holds `_TOTALS`, then `_EDGES`.
+def sum_scores(matrices: Iterable[ScoreMatrix], splits: Sequence[str] = ()) -> pl.DataFrame:
+    """Return the score sums of one or more matrices, with a column for each of `splits`.
 
-    A cell is the targets of one period that the same entrants forecast.
+    When split by size, `mean` and `actual` are signed so that the median forecast is positive.
     """
+    models: list[tuple[Any, ...]] = []
+    sums, model_numbers, cell_numbers = [], [], []
+    classes: dict[str, list[pl.Series]] = {key: [] for key in splits}
+    for matrix in matrices:
+        split = {key: split_targets(matrix, key) for key in splits}
+        cell = _cells(matrix, [each.classes for each in split.values()])
+        sign = np.ones(len(cell))
+        if "size" in splits:
+            sign[median_forecast(matrix) < 0] = -1
+        totals = np.zeros((cell.max() + 1, len(matrix.blocks)), _SUMS)
+        horizon = round(matrix.task_key.horizon_hours * HOUR)
+        outcomes = (matrix.target, matrix.actual, matrix.hours, sign)
+        _add_up(totals, cell, horizon, *outcomes, matrix.mean, matrix.scores)
 
-    task_key: TaskKey
-    model_keys: list[ModelKey]
-    has_density: list[bool]
-    sums: Floats
+        cells, rows = np.nonzero(totals["n"])
+        sums.append(totals[cells, rows].view(np.int64))  # joining records is slow in numpy
+        cell_numbers.append(cells)
+        model_numbers.append(len(models) + rows)
+        for key, (class_of_target, names) in split.items():
+            class_of_cell = np.empty(len(totals), np.int64)
+            class_of_cell[cell] = class_of_target
+            classes[key].append(names[class_of_cell[cells]])
+        for model_key, has_density in zip(matrix.blocks, matrix.has_density, strict=True):
+            models.append((*matrix.task_key, *model_key, has_density))
+
+    labels = pl.DataFrame(models, [*TaskKey._fields, *MODEL_KEY, "has_density"], orient="row")
+    joined = np.concatenate(sums).view(_SUMS)
+    columns = {
+        **{key: pl.concat(names, rechunk=True) for key, names in classes.items()},
+        "cell": np.concatenate(cell_numbers),
+        **{name: joined[name].copy() for name in _NAMES},
+    }
+    return labels[np.concatenate(model_numbers)].hstack(pl.DataFrame(columns))
 
 
-def sum_scores(matrix: ScoreMatrix, periods: tuple[str, ...] = ()) -> ScoreSums:
-    present, days = matrix.present, matrix.target // DAY
-    cell = np.zeros(len(days), np.int64)
-    if periods:
-        cell = _period_numbers(periods, int(days[0]), int(days[-1]))[days - days[0]]
-    for own in present[~present.all(axis=1)]:
-        cell = np.unique(2 * cell + own, return_inverse=True)[1]
-    is_base = np.array([model_key.model == BASELINE for model_key in matrix.blocks])
-    base = np.fmax.reduce(np.abs(matrix.error[is_base]), initial=np.nan)
-    horizon = round(matrix.task_key.horizon_hours * HOUR)
-    sums = _add_up(
-        cell, int(cell.max()) + 1, matrix.target, horizon, matrix.error, matrix.scores, base
-    )
-    return ScoreSums(matrix.task_key, list(matrix.blocks), matrix.has_density, sums)
+def number_cells(sums: pl.DataFrame) -> pl.DataFrame:
+    """Give each cell a number that is unique in the whole table, not only in its matrix."""
+    return sums.with_columns(cell=pl.struct(*TaskKey._fields, "first", "cell").rle_id())
 
 
-@lru_cache
-def _period_numbers(periods: tuple[str, ...], first: int, last: int) -> Ints:
-    days = pl.int_range(first, last + 1, dtype=pl.Int32).cast(pl.Date)
-    names = pl.concat_str(days.dt.strftime(PERIODS[key]) for key in periods)
-    return pl.select(names.rle_id().cast(pl.Int64)).to_series().to_numpy()
+def _cells(matrix: ScoreMatrix, splits: Sequence[Ints]) -> Ints:
+    """Number the cell of each target."""
+    present, cell = matrix.present, np.zeros(len(matrix.target), np.int64)
+    for classes in (*splits, *present[~present.all(axis=1)]):
+        cell = cell * (int(classes.max()) + 1) + classes
+        cell = (np.bincount(cell).astype(bool).cumsum() - 1)[cell]  # closes the gaps
+    return cell
 
 
 @compiled
 def _add_up(
-    cell: Ints, cells: int, target: Ints, horizon: int, error: Floats, scores: Scores, base: Floats
-) -> Floats:
-    sums, free_from = np.zeros((len(error), cells, 19)), np.zeros((len(error), cells), np.int64)
-    for e in range(len(error)):
+    totals: NDArray[Any],
+    cell: Ints,
+    horizon: int,
+    target: Ints,
+    actual: Floats,
+    hours: Floats,
+    sign: Floats,
+    mean: Floats,
+    scores: Scores,
+) -> None:
+    """Fill `totals[cell, model]`, which are records of `_SUMS`."""
+    for model in range(len(mean)):
+        free_from = np.zeros(len(totals), np.int64)  # where the last disjoint horizon ended
         for t in range(len(cell)):
-            if np.isnan(error[e, t]):
+            if np.isnan(mean[model, t]):
                 continue
-            c, low, high = np.uint64(cell[t]), scores.pit_low[e, t], scores.pit_high[e, t]
-            sums[e, c, 0] += error[e, t] * error[e, t]
-            sums[e, c, 1] += abs(error[e, t])
-            sums[e, c, 2] += scores.crps[e, t]
-            if not np.isnan(scores.log_score[e, t]):
-                sums[e, c, 3] += scores.log_score[e, t]
-                sums[e, c, 13] += 1
-            if not np.isnan(base[t]):
-                sums[e, c, 4] += base[t]
-                sums[e, c, 5] += base[t] * base[t]
-                sums[e, c, 14] += 1
+            total, error = totals[cell[t], model], mean[model, t] - actual[t]
+            if total.n == 0:
+                total.first = target[t]
+            total.last = target[t]
+            total.n += 1
+            if target[t] >= free_from[cell[t]]:
+                total.n_disjoint += 1
+                free_from[cell[t]] = target[t] + horizon
+
+            move = abs(actual[t] - actual[t - 1] / hours[t - 1] * hours[t]) if t else 0.0
+            total.n_moves += move > _LEAST_MOVE
+            total.movement += move
+            total.hours += hours[t]
+            total.mean += sign[t] * mean[model, t]
+            total.actual += sign[t] * actual[t]
+
+            total.squared += error * error
+            total.absolute += abs(error)
+            total.crps += scores.crps[model, t]
+            if not np.isnan(scores.log_score[model, t]):
+                total.n_log_score += 1
+                total.log_score += scores.log_score[model, t]
+            low, high = scores.pit_low[model, t], scores.pit_high[model, t]
             if not np.isnan(low):
-                for k in range(3):
-                    sums[e, c, 6 + k] += interval_cover(low, high, TAILS[k])
-                    sums[e, c, 9 + k] += pit_share(low, high, TAILS[k], 1 - TAILS[k])
-                sums[e, c, 12] += 1
-            if target[t] >= free_from[e, c]:
-                sums[e, c, 15] += 1
-                free_from[e, c] = target[t] + horizon
-            if not sums[e, c, 16]:
-                sums[e, c, 17] = target[t]
-            sums[e, c, 16] += 1
-            sums[e, c, 18] = target[t]
-    return sums
-
-
-def with_ranks(counts: pl.DataFrame, group: Sequence[str]) -> pl.DataFrame:
-    """From rows with an `n`: each entrant's `forecasts` in each group, and whether it is `ranked`.
-
-    One with under 80% of the fullest one's is not, so that it cannot shrink the others' sample.
-    """
-    fullest = pl.max("forecasts").over(group)
-    return (
-        counts.group_by(*group, *MODEL_KEY, maintain_order=True)
-        .agg(forecasts=pl.sum("n"))
-        .with_columns(ranked=pl.col("forecasts") >= LEAST_SHARE_TO_RANK * fullest)
-    )
-
-
-def contract_sums(tallies: Sequence[ScoreSums], group: list[str]) -> pl.DataFrame:
-    """A row for each group, contract and entrant, with its `ranked` flag.
-
-    The sums are over the targets that all ranked entrants of the group share. An entrant that
-    shares no target is unranked too, and is summed over its own.
-    """
-    day = (pl.col("first") // DAY).cast(pl.Int32).cast(pl.Date)
-    periods = {key: day.dt.strftime(PERIODS[key]) for key in group if key in PERIODS}
-    rows = _as_table(tallies).with_columns(**periods)
-    model_keys = with_ranks(rows, group).with_columns(field=pl.sum("ranked").over(group))
-    keys = list(dict.fromkeys([*group, *CONTRACT, *MODEL_KEY]))
-    shares_some = pl.col("common").any().over(*group, *MODEL_KEY)
-    return (
-        rows.join(model_keys, on=[*group, *MODEL_KEY], maintain_order="left")
-        .with_columns(common=pl.sum("ranked").over("cell") == pl.col("field"))
-        .filter(pl.col("common") | ~shares_some)
-        .group_by(keys)
-        .agg(
-            pl.sum(*_TOTALS),
-            pl.first("forecasts", "has_density"),
-            ranked=(pl.col("ranked") & pl.col("common")).all(),
-            hours_spanned=(pl.max("last") - pl.min("first")) // HOUR,
-        )
-        .sort(keys)
-    )
-
-
-def _as_table(tallies: Sequence[ScoreSums]) -> pl.DataFrame:
-    """A row for each entrant in each cell where it is present."""
-    labels = pl.DataFrame(
-        [
-            (*each.task_key, *model_key, dense)
-            for each in tallies
-            for model_key, dense in zip(each.model_keys, each.has_density, strict=True)
-        ],
-        schema=[*TaskKey._fields, *MODEL_KEY, "has_density"],
-        orient="row",
-    )
-    owners, cells, values, first = [], [], [], np.zeros(2, np.int64)
-    for each in tallies:
-        filled: Bools = each.sums[..., _TOTALS.index("n")] > 0
-        owner, cell = np.nonzero(filled)
-        owners.append(first[0] + owner)
-        cells.append(first[1] + cell)
-        values.append(each.sums[filled])
-        first += filled.shape
-    numbers = pl.DataFrame(np.concatenate(values), schema=[*_TOTALS, *_EDGES], orient="row")
-    return (
-        labels[np.concatenate(owners)]
-        .hstack(numbers.with_columns(pl.col(*_COUNTS, *_EDGES).cast(pl.Int64)))
-        .with_columns(cell=np.concatenate(cells))
-    )
+                total.n_pit += 1
+                total.cover_50 += interval_cover(low, high, TAILS[0])
+                total.cover_80 += interval_cover(low, high, TAILS[1])
+                total.cover_95 += interval_cover(low, high, TAILS[2])
+                total.pit_cover_50 += pit_share(low, high, TAILS[0], 1 - TAILS[0])
+                total.pit_cover_80 += pit_share(low, high, TAILS[1], 1 - TAILS[1])
+                total.pit_cover_95 += pit_share(low, high, TAILS[2], 1 - TAILS[2])

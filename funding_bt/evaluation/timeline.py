@@ -3,7 +3,6 @@
 import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,10 +10,9 @@ from numpy.typing import NDArray
 from funding_bt.arrays import Floats, Ints, Rows, as_rows
 from funding_bt.compiling import compiled
 from funding_bt.evaluation.calibration import TAILS, pit_histogram, randomised_pit
+from funding_bt.evaluation.design import Loss
 from funding_bt.evaluation.matrices import ModelKey, ScoreMatrix
 from funding_bt.times import DAY, HOUR
-
-Loss = Literal["crps", "squared", "absolute"]
 
 PIT_BINS = 40
 _COMMON_GRID = 8 * HOUR  # every interval divides it
@@ -22,11 +20,11 @@ _COMMON_GRID = 8 * HOUR  # every interval divides it
 
 @dataclass
 class Timeline:
-    """At each target `time`: the `count` of contracts, and each entrant's total `loss`.
+    """At each target `time`: the `count` of contracts, and the total `loss[time, model]`.
 
-    Only targets that all entrants forecast are in it. `bands[time, entrant, level, before, now]`
+    Only targets that all the models forecast are in it. `bands[time, model, level, before, now]`
     counts contracts by whether the outcome was outside that band (1) or inside (0), now and at the
-    target before (2 if there was none). `pit[model_key]` is a histogram.
+    target before (2 if there was none). `pit[model]` is a histogram of the PIT.
     """
 
     model_keys: list[ModelKey]
@@ -37,6 +35,7 @@ class Timeline:
     pit: Floats
 
     def add(self, other: "Timeline") -> None:
+        """Add another timeline of the same models to this one."""
         at: Rows = slice(None)
         if not np.array_equal(self.time, other.time):
             time = np.union1d(self.time, other.time)
@@ -50,19 +49,19 @@ class Timeline:
         self.bands[at] += other.bands
         self.pit += other.pit
 
-    def of(self, model_keys: Sequence[ModelKey]) -> "Timeline":
-        """A copy with only these entrants."""
+    def only(self, model_keys: Sequence[ModelKey]) -> "Timeline":
+        """Return a copy with only these models."""
         rows = [self.model_keys.index(model_key) for model_key in model_keys]
-        own = (self.loss[:, rows], self.bands[:, rows], self.pit[rows])
-        return Timeline(list(model_keys), self.time, self.count.copy(), *own)
+        kept = (self.loss[:, rows], self.bands[:, rows], self.pit[rows])
+        return Timeline(list(model_keys), self.time, self.count.copy(), *kept)
 
     def overlap(self, horizon_hours: float) -> int:
-        """The most target times whose horizons share a moment."""
+        """Count the most target times whose horizons share a moment."""
         earlier = np.searchsorted(self.time, self.time - horizon_hours * HOUR, side="right")
         return max(1, int((np.arange(1, len(earlier) + 1) - earlier).max()))
 
     def daily(self) -> tuple[Ints, Ints, Floats]:
-        """The end of each day, its count of targets and each entrant's total loss.
+        """Return the end of each day, its count of targets and each model's total loss.
 
         A target at midnight belongs to the day that it closes.
         """
@@ -73,7 +72,7 @@ class Timeline:
 def timeline_of(
     matrix: ScoreMatrix, model_keys: Sequence[ModelKey], loss: Loss, seed: int
 ) -> Timeline | None:
-    """One contract's, or None if the entrants share no target there."""
+    """Return one task's timeline, or None if the models share no target there."""
     held, task_key = list(matrix.blocks), matrix.task_key
     if not set(model_keys) <= set(held):
         return None
@@ -81,38 +80,35 @@ def timeline_of(
     common = as_rows(np.logical_and.reduce(matrix.present[rows]))
     if not len(time := matrix.target[common]):
         return None
-    error, crps, low, high = (
-        np.ascontiguousarray(each[rows][:, common])
-        for each in (
-            matrix.error,
-            matrix.scores.crps,
-            matrix.scores.pit_low,
-            matrix.scores.pit_high,
-        )
-    )
-    losses = crps if loss == "crps" else error**2 if loss == "squared" else np.abs(error)
+
+    def kept(values: Floats) -> Floats:
+        return np.ascontiguousarray(values[rows][:, common])
+
+    losses = kept(matrix.scores.crps if loss == "crps" else np.abs(matrix.mean - matrix.actual))
+    losses = losses**2 if loss == "squared" else losses
+    low, high = kept(matrix.scores.pit_low), kept(matrix.scores.pit_high)
     # With point masses only a randomised PIT leaves a band as often as it should.
-    pit = randomised_pit(
-        low, high, [seed, zlib.crc32(f"{task_key.venue}/{task_key.symbol}".encode())]
-    )
+    contract_seed = zlib.crc32(f"{task_key.venue}/{task_key.symbol}".encode())
+    pit = randomised_pit(low, high, [seed, contract_seed])
     # Violations are judged on horizons that do not overlap, the same ones for every contract.
     horizon, lead = round(task_key.horizon_hours * HOUR), round(task_key.lead_hours * HOUR)
     stride = max(-(-horizon // _COMMON_GRID) * _COMMON_GRID, 1)
     pit[:, (time - horizon + lead) % stride > 0] = np.nan
-    counts = np.array([pit_histogram(*own, PIT_BINS) for own in zip(low, high, strict=True)])
+    counts = np.array([pit_histogram(*pair, PIT_BINS) for pair in zip(low, high, strict=True)])
     ones = np.ones(len(time), np.int64)
     return Timeline(list(model_keys), time, ones, losses.T.copy(), _bands(pit), counts)
 
 
 @compiled
 def _bands(pit: Floats) -> NDArray[np.int32]:
-    model_keys, size = pit.shape
-    bands = np.zeros((size, model_keys, len(TAILS), 3, 2), np.int32)
-    before = np.full((model_keys, len(TAILS)), 2)
+    """Return `Timeline.bands` for one contract, from its `pit[model, time]`."""
+    models, size = pit.shape
+    bands = np.zeros((size, models, len(TAILS), 3, 2), np.int32)
+    before = np.full((models, len(TAILS)), 2)
     for t in range(size):
-        for e in range(model_keys):
-            for k in range(0 if np.isnan(pit[e, t]) else len(TAILS)):
-                now = int(abs(pit[e, t] - 0.5) > 0.5 - TAILS[k])
-                bands[t, e, k, before[e, k], now] = 1
-                before[e, k] = now
+        for m in range(models):
+            for k in range(0 if np.isnan(pit[m, t]) else len(TAILS)):
+                now = int(abs(pit[m, t] - 0.5) > 0.5 - TAILS[k])
+                bands[t, m, k, before[m, k], now] = 1
+                before[m, k] = now
     return bands

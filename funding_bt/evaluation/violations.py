@@ -13,7 +13,7 @@ from funding_bt.arrays import Floats
 
 
 def kupiec(counts: Floats, nominal: float) -> float:
-    """The p-value that outcomes fall outside the band with the chance `nominal`."""
+    """Return the p-value that outcomes fall outside the band with the chance `nominal`."""
     outcomes = counts.sum(axis=1)
     totals = outcomes.sum(axis=0)
     ratio = 2 * (_log_likelihood(totals) - totals @ np.log([1 - nominal, nominal]))
@@ -24,7 +24,7 @@ def kupiec(counts: Floats, nominal: float) -> float:
 
 
 def christoffersen(counts: Floats) -> float | None:
-    """The p-value that a violation is as likely after a violation as after none."""
+    """Return the p-value that a violation is as likely after a violation as after none."""
     steps = counts[:, :2]
     totals = steps.sum(axis=0)
     if not (totals.sum(axis=0).all() and totals.sum(axis=1).all()):

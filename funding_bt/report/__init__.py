@@ -1,1 +1,1 @@
-"""Results as text."""
+"""Showing results to people: as tables, verdicts, figures and the HTML report."""

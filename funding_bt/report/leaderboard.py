@@ -1,30 +1,34 @@
-"""A leaderboard for people: in the terminal, within 100 columns, or as Markdown."""
+"""A leaderboard as people read it: the ranked models, the unranked ones apart, and notes."""
 
-import textwrap
-from collections import Counter
-from collections.abc import Mapping, Sequence
-from itertools import groupby
-from typing import Any
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from itertools import pairwise
 
 import polars as pl
 
-from funding_bt.errors import counted
+from funding_bt.errors import counted, listing
 from funding_bt.evaluation.calibration import LEVELS
-from funding_bt.evaluation.leaderboard import GROUP_KEYS
-from funding_bt.evaluation.sums import LEAST_SHARE_TO_RANK, SPEC_KEYS
-from funding_bt.report.formats import escape_markdown, to_markdown
-from funding_bt.times import HOUR, format_duration
+from funding_bt.evaluation.common_targets import LEAST_SHARE_TO_RANK
+from funding_bt.evaluation.leaderboard import LEAK_SHARE
+from funding_bt.evaluation.skill import BASELINE, TRAILING
+from funding_bt.evaluation.splits import SIZES
+from funding_bt.market.regimes import WILD_RATE
+from funding_bt.report.labels import SIMULATED, group_keys, key_labels, model_names
+from funding_bt.report.moves import moves_view
+from funding_bt.report.rendering import Printable, Section
+from funding_bt.report.tables import Blocks, TableView, described, if_flagged, number
 
-WIDTH = 100
+Skips = Mapping[str, Counter[str]]  # by the names that the table shows, then by reason
 
-Row = Mapping[str, Any]
-Skips = Mapping[str, Counter[str]]
+NOMINAL = "/".join(map(str, LEVELS))
+LEAK = (
+    f"Its errors are under {LEAK_SHARE:.0%} of the outcomes' own moves, so it has probably seen "
+    "them."
+)
 
-_NOMINAL = "/".join(map(str, LEVELS))
-HEADINGS = (
-    ("", "n"), ("skill", "%"), ("CRPS", "bp"), ("RMSE", "bp"), ("MAE", "bp"), ("RMSE", "skill %"),
-    ("log", "score"), ("cover %", _NOMINAL), ("PIT cover %", _NOMINAL),
-)  # fmt: skip
+_COVER, _PIT_COVER = f"cover %\n{NOMINAL}", f"PIT cover %\n{NOMINAL}"
+_SPARE = ("log\nscore", "RMSE\nskill %", _COVER, "MAE\nbp")
 _REASONS = {
     "missing_settlement": "with no settlement",
     "after_gap": "after a gap",
@@ -38,132 +42,160 @@ _REASONS = {
 }
 
 
-def terminal_table(board: pl.DataFrame, skips: Skips) -> str:
-    """A block for each group, then the accounts. `skips` is by the names that the table shows."""
-    keys = [key for key in board.columns if key in (*GROUP_KEYS, *SPEC_KEYS)]
-    rows = board.to_dicts()
-    headings = [list(line) for line in zip(*HEADINGS, strict=True)]
-    widths = [max(map(len, cells)) for cells in zip(*headings, *map(figures, rows), strict=True)]
-    ranks = max(len(_rank(row)) for row in rows)
-    room = WIDTH - ranks - 1 - sum(width + 2 for width in widths)
-    room = max(1, min(room, max(len("model"), *(len(entrant_name(row)) for row in rows))))
+@dataclass(frozen=True, eq=False)
+class PrintableLeaderboard(Printable):
+    """A leaderboard, or its moves if it has them, and the targets that its models skipped."""
 
-    def line(rank: str, name: str, cells: list[str]) -> list[str]:
-        numbers = "".join(cell.rjust(width + 2) for cell, width in zip(cells, widths, strict=True))
-        if len(name) <= room:
-            return [f"{rank:>{ranks}} {name:<{room}}{numbers}"]
-        above = textwrap.wrap(f"{rank:>{ranks}} {name}", WIDTH, subsequent_indent=" " * (ranks + 1))
-        return [*above, " " * (ranks + 1 + room) + numbers]
+    board: pl.DataFrame
+    skips: Skips
 
-    lines = []
-    for (*values, simulated), group in groupby(
-        rows, lambda row: [row[key] for key in (*keys, "simulated")]
-    ):
-        members = list(group)
-        title = ", ".join(filter(None, map(key_label, keys, values))) or "all"
-        title += " (SIMULATED data)" if simulated else ""
-        lines += textwrap.wrap(f"{title}: {_scored(members)}", WIDTH)
-        lines += line("", "", headings[0]) + line("#", "model", headings[1])
-        for row in members:
-            lines += line(_rank(row), entrant_name(row), figures(row))
-        lines.append("")
-    for note in accounts(rows, skips):
-        lines += textwrap.wrap(note, WIDTH, subsequent_indent="  ")
-    return "\n".join(lines)
+    def _data(self) -> pl.DataFrame:
+        return self.board
+
+    def _sections(self) -> list[Section]:
+        if "previous_rank" in self.board.columns:
+            return [moves_view(self.board)]
+        return [*leaderboard_views(self.board), "\n".join(notes(self.board, self.skips))]
 
 
-def markdown_table(board: pl.DataFrame, skips: Skips) -> str:
-    keys = [key for key in board.columns if key in (*GROUP_KEYS, *SPEC_KEYS, "run", "model")]
-    rows = board.to_dicts()
-    header = [
-        *(key.removesuffix("_hours") for key in keys),
-        "data",
-        "rank",
-        *(" ".join(heading).strip() for heading in HEADINGS),
-    ]
-    body = [
-        [
-            *(key_label(key, row[key]) for key in keys),
-            "simulated" if row["simulated"] else "real",
-            _rank(row),
-            *(cell.replace(" ", "") for cell in figures(row)),
-        ]
-        for row in rows
-    ]
-    notes = map(escape_markdown, accounts(rows, skips))
-    numeric = [column > len(keys) for column in range(len(header))]
-    return "\n\n".join([to_markdown(header, body, numeric), *notes])
+def leaderboard_views(board: pl.DataFrame) -> list[TableView]:
+    """Return a view of the ranked models and one of the unranked, if there are any of each."""
+    most = pl.max("forecasts").over(*group_keys(board), "simulated")
+    ranked = board.with_columns(most=most).drop_nulls("rank")
+    unranked = board.filter(pl.col("rank").is_null())
+    views = [_ranked_view(ranked)] if len(ranked) else []
+    return views + ([_unranked_view(unranked)] if len(unranked) else [])
 
 
-def key_label(key: str, value: Any) -> str:
-    if key not in SPEC_KEYS:
-        return str(value)
-    return f"{key.removesuffix('_hours')} {format_duration(round(value * HOUR))}" if value else ""
-
-
-def entrant_name(row: Row) -> str:
-    return f"{row['model']} ({row['run']})" if row.get("run") else str(row["model"])
-
-
-def _rank(row: Row) -> str:
-    return str(row["rank"] or "-")
-
-
-def figures(row: Row) -> list[str]:
-    def shown(key: str, decimals: int, factor: float = 1) -> str:
-        if row[key] is None:
-            return "-"
-        value = row[key] * factor
-        return f"{value:z.{decimals}f}" if abs(value) < 1000 else f"{value:.1e}".replace("e+0", "e")
-
-    def covers(prefix: str) -> str:
-        if row[f"{prefix}_{LEVELS[0]}"] is None:
-            return "-"
-        return "/".join(f"{100 * row[f'{prefix}_{level}']:2.0f}" for level in LEVELS)
-
-    return [
-        f"{row['n']:,}",
-        shown("skill", 1, 100),
-        *(shown(key, 4) for key in ("crps_bp", "rmse_bp", "mae_bp")),
-        shown("skill_rmse", 1, 100),
-        shown("log_score", 2),
-        covers("cover"),
-        covers("pit_cover"),
-    ]
-
-
-def _scored(group: Sequence[Row]) -> str:
-    best = group[0]
-    if best["rank"] is None:
-        return "no target is common to the models, so each is scored on its own"
-    most = max(row["forecasts"] for row in group)
-    rest = f" (of {most:,}: those that every ranked model forecast)" if most > best["n"] else ""
-    if best.get("n_disjoint", best["n"]) < best["n"]:
-        rest += f"; they overlap, and amount to {best['n_disjoint']:,} that do not"
-    return f"{counted(best['n'], 'target')} scored{rest}"
-
-
-def accounts(rows: Sequence[Row], skips: Skips) -> list[str]:
-    alike: dict[tuple[tuple[str, int], ...], list[str]] = {}
-    for name, reasons in skips.items():
-        alike.setdefault(tuple(sorted(reasons.items())), []).append(name)
-    notes = []
-    for pairs, names in alike.items():
-        who = "every model" if len(alike) == 1 else ", ".join(names)
-        why = ", ".join(f"{count:,} {_REASONS.get(reason, reason)}" for reason, count in pairs)
-        total = counted(sum(count for _, count in pairs), "target")
-        notes.append(f"Skipped by {who}: {total}{f' ({why})' if why else ''}.")
-    if any(row["rank"] is None for row in rows):
-        notes.append(
-            f"Unranked (-): under {LEAST_SHARE_TO_RANK:.0%} of the fullest model's targets, or "
-            "none in common."
-        )
-    if any(row["ruled_out"] for row in rows):
-        notes.append(
-            "Log scores leave out the outcomes that a law ruled out; --format json counts them."
-        )
-    notes.append(
-        "Skill is the cut in CRPS against last, a geometric mean over contracts. "
-        f"Calibrated models have a PIT cover near {_NOMINAL}."
+def _ranked_view(board: pl.DataFrame) -> TableView:
+    n, rank, scores = pl.col("n"), number("rank"), _score_columns(board)
+    caption = _place(board) + ": " + described(n, lambda n: f"{counted(n, 'target')} scored")
+    caption += _remark(
+        pl.col("most") > n, " (of {}: those that every ranked model forecast)", number("most")
     )
-    return notes
+    if "n_disjoint" in board.columns:
+        overlap = "; they overlap, and amount to {} that do not"
+        caption += _remark(pl.col("n_disjoint") < n, overlap, number("n_disjoint"))
+    words = _word_columns(board)
+    blocks = Blocks(caption, {"#": rank, "model": words["model"]} | scores, _SPARE)
+    return TableView(board, words | {"rank": rank} | scores, words, blocks=blocks, overflow="model")
+
+
+def _unranked_view(board: pl.DataFrame) -> TableView:
+    scores, words = _score_columns(board), _word_columns(board)
+    rivals = {
+        "would\nrank": number("rank_on_shared"),
+        "rival's\nCRPS bp": _score("rival_crps_bp", 4),
+        "rival's\nRMSE bp": _score("rival_rmse_bp", 4),
+        "rival": model_names(board, "rival", "rival_run"),
+    }
+    spare = (*_SPARE, _PIT_COVER, "rival's\nRMSE bp")
+    return TableView(
+        board,
+        words | scores | rivals,
+        [*words, "rival"],
+        title="Unranked, and scored on other targets",
+        notes=[
+            f"These have under {LEAST_SHARE_TO_RANK:.0%} of the fullest model's targets, or none "
+            "in common. Each is scored on the targets that it shares with the ranked models, and "
+            "its rival is the best of those there. One that shares none is scored on its own."
+        ],
+        blocks=Blocks(_place(board), {"model": words["model"]} | scores | rivals, spare),
+        overflow="model",
+    )
+
+
+def _place(board: pl.DataFrame) -> pl.Expr:
+    labels = list(key_labels(board).values()) or [pl.lit("all")]
+    place = pl.concat_str(labels, separator=", ", ignore_nulls=True)
+    return place + if_flagged("simulated", SIMULATED)
+
+
+def _remark(condition: pl.Expr, template: str, value: pl.Expr) -> pl.Expr:
+    return pl.when(condition).then(pl.format(template, value)).otherwise(pl.lit(""))
+
+
+def _word_columns(board: pl.DataFrame) -> dict[str, pl.Expr]:
+    data = pl.when("simulated").then(pl.lit("simulated")).otherwise(pl.lit("real"))
+    return key_labels(board) | {"model": model_names(board), "data": data}
+
+
+def _score_columns(board: pl.DataFrame) -> dict[str, pl.Expr]:
+    def covers(kind: str) -> pl.Expr:
+        shares = (number(f"{kind}_{level}", factor=100).str.pad_start(2) for level in LEVELS)
+        return pl.concat_str(shares, separator="/")
+
+    columns = {"n": number("n"), "skill\n%": _score("skill", 1, 100)}
+    if _has_trailing(board):
+        columns[f"skill vs\n{TRAILING}"] = _score("skill_trailing", 1, 100)
+    if "mean_bp" in board.columns:
+        columns |= {"forecast\nbp": _score("mean_bp", 2), "outcome\nbp": _score("actual_bp", 2)}
+    return columns | {
+        **{f"{loss}\nbp": _score(f"{loss.lower()}_bp", 4) for loss in ("CRPS", "RMSE", "MAE")},
+        "RMSE\nskill %": _score("skill_rmse", 1, 100),
+        "log\nscore": _score("log_score", 2),
+        _COVER: covers("cover"),
+        _PIT_COVER: covers("pit_cover"),
+    }
+
+
+def _score(column: str, decimals: int, factor: float = 1) -> pl.Expr:
+    """Return the text of a score. Very large ones get an exponent, to keep the table narrow."""
+
+    def text(value: float) -> str:
+        return f"{value:z.{decimals}f}" if abs(value) < 1e4 else f"{value:.1e}".replace("e+0", "e")
+
+    return described((pl.col(column) * factor).round(decimals), text)
+
+
+def _has_trailing(board: pl.DataFrame) -> bool:
+    """Say whether there is a skill against `trailing` that the plain skill does not repeat."""
+    return bool(board.get_column("skill_trailing", default=board["n"].clear()).count()) and (
+        _baselines(board) != [TRAILING]
+    )
+
+
+def _baselines(board: pl.DataFrame) -> list[str]:
+    held = "baseline" in board.columns
+    return board["baseline"].unique(maintain_order=True).to_list() if held else [BASELINE]
+
+
+def notes(board: pl.DataFrame, skips: Skips) -> Iterator[str]:
+    """Yield the sentences that go under a leaderboard."""
+    leaks = board.filter("likely_leak").select(model_names(board).unique(maintain_order=True))
+    for (name,) in leaks.rows():
+        yield f"LIKELY LEAK: {name}. {LEAK}"
+    yield from _skip_notes(skips)
+    if board["ruled_out"].sum():
+        yield (
+            "Log scores leave out the outcomes that a forecast ruled out; --format json counts "
+            "them."
+        )
+    if "regime" in board.columns:
+        yield (
+            f"The regime is that of the 24 hours before the origin: wild if rates averaged over "
+            f"{WILD_RATE * 1e4:g} bp for 8 hours in size, flat if they never changed, else calm."
+        )
+    if "size" in board.columns:
+        *bounded, largest = SIZES
+        ends = (end for _, end in pairwise(SIZES.values()))
+        sizes = ", ".join(f"{n} under {end:.0%}" for n, end in zip(bounded, ends, strict=True))
+        yield (
+            f"The size is that of the models' median forecast, as a rate a year: {sizes}, else "
+            f"{largest}. The mean forecast and outcome are signed so that this median is positive."
+        )
+    yield (
+        f"Skill is the cut in CRPS against {listing(_baselines(board))}, a geometric mean over "
+        f"contracts. Calibrated models have a PIT cover near {NOMINAL}."
+    )
+
+
+def _skip_notes(skips: Skips) -> Iterator[str]:
+    alike = defaultdict(list)
+    for name, reasons in skips.items():
+        alike[tuple(sorted(reasons.items()))].append(name)
+    for reasons, names in alike.items():
+        who = "every model" if len(alike) == 1 else ", ".join(names)
+        why = ", ".join(f"{count:,} {_REASONS.get(reason, reason)}" for reason, count in reasons)
+        total = counted(sum(count for _, count in reasons), "target")
+        yield f"Skipped by {who}: {total}{f' ({why})' if why else ''}."

@@ -1,8 +1,8 @@
-"""Views of live forecasts and of carry rankings."""
+"""The view of live forecasts."""
 
 import polars as pl
 
-from funding_bt.report.tables import TableView, age, number, percent
+from funding_bt.report.tables import TableView, age, if_flagged, number, percent
 
 
 def forecast_view(table: pl.DataFrame) -> TableView:
@@ -24,34 +24,12 @@ def forecast_view(table: pl.DataFrame) -> TableView:
     return TableView(table, words | figures, words, notes=[*_warnings(table), legend])
 
 
-def carry_view(table: pl.DataFrame, cost: str) -> TableView:
-    """Return the view of the table that `carry` makes, for a round trip that costs `cost`."""
-    words = {
-        side: pl.concat_str(f"{side}_venue", f"{side}_symbol", separator=" ")
-        for side in ("short", "long")
-    }
-    figures = {
-        "mean": number("mean", 1, factor=1e4),
-        "80% interval": _interval(1),
-        "a year": percent("annualised", 1),
-        "corr": number("correlation", 2),
-        "break-even": number("break_even_days") + "d",
-        "age": _marked_age(),
-    }
-    hours = table["horizon_hours"][0]
-    span = f"{hours / 24:g} days" if hours > 24 else f"{hours:g} hours"
-    notes = [f"Funding received over {span}, in bp. Break-even is against a round trip of {cost}."]
-    if table.drop_nulls(["short_venue", "long_venue"])["correlation"].has_nulls():
-        notes.append("A pair with no corr has too few past errors, and is taken as independent.")
-    return TableView(table, words | figures, words, notes=[*_warnings(table), *notes])
-
-
 def _interval(decimals: int) -> pl.Expr:
     return number("q10", decimals, factor=1e4) + " to " + number("q90", decimals, factor=1e4)
 
 
 def _marked_age() -> pl.Expr:
-    return age("age_hours") + pl.when("stale").then(pl.lit("!")).otherwise(pl.lit(""))
+    return age("age_hours") + if_flagged("stale", "!")
 
 
 def _warnings(table: pl.DataFrame) -> list[str]:

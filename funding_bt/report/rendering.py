@@ -6,6 +6,8 @@ Users' text stays text in each. Rows are laid out by polars, so long tables prin
 import textwrap
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from itertools import pairwise
 from typing import Any
 
 import msgspec
@@ -20,9 +22,10 @@ WIDTH = 100
 NOTEBOOK_ROWS = 100
 
 Data = pl.DataFrame | Mapping[str, Any]  # a table, or tables and lists of sentences by name
-Section = TableView | str  # a table or a paragraph
+Section = TableView | str  # a table, or paragraphs with one on each line
 
 _GAP = "  "
+_ROOM_FOR_NAMES = 12  # spare columns give way to names up to this long
 _MARKDOWN_SYNTAX = r"[\\|*`<>\[\]&]|\b_|_\b"
 _HTML_ESCAPES = {"&": "&amp;", "<": "&lt;", ">": "&gt;", '"': "&quot;", "$": "<span>$</span>"}
 
@@ -113,40 +116,57 @@ def to_terminal(sections: Iterable[Section]) -> str:
 
 
 def _wrapped(text: str) -> str:
-    return textwrap.fill(text, WIDTH, subsequent_indent=_GAP, break_on_hyphens=False)
+    return "\n".join(
+        textwrap.fill(line, WIDTH, subsequent_indent=_GAP, break_on_hyphens=False)
+        for line in text.split("\n")
+    )
 
 
 def _aligned(view: TableView) -> str:
-    """Lay a view's headings and rows out in columns."""
-    cells = view.cells().drop(view.captioned)
+    """Lay a view's headings and rows out in columns, and in blocks if it has them."""
+    cells = (replace(view, columns=view.blocks.columns) if view.blocks else view).cells()
     depth = 1 + max((heading.count("\n") for heading in cells.columns), default=0)
     headings = {name: ([""] * depth + name.split("\n"))[-depth:] for name in cells.columns}
     cells = pl.concat([pl.DataFrame(headings), cells])
-    widths = {column.name: max(column.str.len_chars().unique()) for column in cells}
-    if view.overflow:
-        excess = sum(widths.values()) + len(_GAP) * (len(widths) - 1) - WIDTH
-        widths[view.overflow] = max(widths[view.overflow] - max(excess, 0), len(view.overflow))
 
-    line = pl.lit("")
-    for place, (name, width) in enumerate(widths.items()):
-        cell = pl.nth(place)
+    texts, indent = [], 0
+    for name, width in _widths(view, cells).items():
+        cell = pl.nth(cells.get_column_index(name))
         cell = cell.str.pad_end(width) if name in view.words else cell.str.pad_start(width)
-        if name == view.overflow:
-            indent = sum(list(widths.values())[:place]) + len(_GAP) * place
-            broken = cell.str.extract_all(f".{{1,{WIDTH - indent}}}").list.join("\n" + " " * indent)
-            alone = broken + "\n" + " " * (indent + width)
+        if name == view.overflow and cells[name].str.len_chars().gt(width).any():
+            new_line = "\n" + " " * indent
+            alone = cell.str.extract_all(f".{{1,{WIDTH - indent}}}").list.join(new_line)
+            alone += new_line + " " * width
             cell = pl.when(cell.str.len_chars() > width).then(alone).otherwise(cell)
-        line = pl.concat_str(line, cell, separator=_GAP) if place else cell
-    lines = cells.select(line.str.strip_chars_end(" ")).to_series()
-    if view.caption is None:
-        return lines.str.join("\n").item() or ""
+        texts.append(cell)
+        indent += width + len(_GAP)
+    lines = cells.select(pl.concat_str(texts, separator=_GAP).str.strip_chars_end(" ")).to_series()
+    if view.blocks is None or view.table.is_empty():
+        return "\n".join(lines.to_list())
 
-    captions = view.table.select(view.caption).to_series()
-    long = captions.filter(captions.str.len_chars() > WIDTH).unique()
-    caption = pl.lit(captions.replace(long, pl.Series(map(_wrapped, long), dtype=pl.String)))
-    opening = "\n" + caption + "\n" + "\n".join(lines[:depth]) + "\n"
-    starts = pl.when(caption.ne_missing(caption.shift())).then(opening).otherwise(pl.lit(""))
-    return str(pl.select((starts + pl.lit(lines[depth:])).str.join("\n")).item())[1:]
+    captions = view.table.select(view.blocks.caption).to_series()
+    starts = captions.ne_missing(captions.shift()).arg_true().to_list()
+    header, rows = "\n".join(lines[:depth]), lines[depth:].to_list()
+    return "\n\n".join(
+        "\n".join([caption if len(caption) <= WIDTH else _wrapped(caption), header, *rows[a:b]])
+        for caption, (a, b) in zip(captions[starts], pairwise([*starts, len(rows)]), strict=True)
+    )
+
+
+def _widths(view: TableView, cells: pl.DataFrame) -> dict[str, int]:
+    """Return the width of each column that is shown, within `WIDTH` if the view allows it."""
+    widths = cells.select(pl.all().str.len_chars().max()).row(0, named=True)
+
+    def excess() -> int:
+        return sum(widths.values()) + len(_GAP) * (len(widths) - 1) - WIDTH
+
+    overflowing = max(widths[view.overflow] - _ROOM_FOR_NAMES, 0) if view.overflow else 0
+    for name in view.blocks.spare if view.blocks else ():
+        if excess() > overflowing:
+            del widths[name]
+    if view.overflow and excess() > 0:
+        widths[view.overflow] = max(widths[view.overflow] - excess(), len(view.overflow))
+    return widths
 
 
 def to_markdown(sections: Iterable[Section]) -> str:
@@ -167,7 +187,7 @@ def to_markdown(sections: Iterable[Section]) -> str:
         yield "\n".join(f"| {row} |" for row in (header, rule, *rows.to_list()))
         yield from map(paragraph, view.notes)
 
-    parts = ([paragraph(each)] if isinstance(each, str) else table(each) for each in sections)
+    parts = (map(paragraph, s.split("\n")) if isinstance(s, str) else table(s) for s in sections)
     return "\n\n".join(text for part in parts for text in part)
 
 
@@ -178,6 +198,9 @@ def to_html(sections: Iterable[Section]) -> str:
         escaped = text.translate(str.maketrans(_HTML_ESCAPES))  # a pair of $ would start a formula
         return f'<{tag} style="text-align: {align}">{escaped}</{tag}>'
 
+    def paragraphs(texts: Iterable[str]) -> str:
+        return "".join(element("p", text) for text in texts)
+
     def table(view: TableView) -> str:
         aligns = ["left" if name in view.words else "right" for name in view.columns]
 
@@ -187,11 +210,10 @@ def to_html(sections: Iterable[Section]) -> str:
 
         title = element("h4", view.title) if view.title else ""
         body = "".join(row("td", cells) for cells in view.cells().rows())
-        notes = "".join(element("p", note) for note in view.notes)
         head = f"<thead>{row('th', view.columns)}</thead>"
-        return f"{title}<table>{head}<tbody>{body}</tbody></table>{notes}"
+        return f"{title}<table>{head}<tbody>{body}</tbody></table>{paragraphs(view.notes)}"
 
     return "\n".join(
-        element("p", each) if isinstance(each, str) else table(each.head(NOTEBOOK_ROWS))
-        for each in sections
+        paragraphs(s.split("\n")) if isinstance(s, str) else table(s.head(NOTEBOOK_ROWS))
+        for s in sections
     )

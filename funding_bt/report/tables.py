@@ -3,15 +3,25 @@
 A `TableView` says what to show. `funding_bt.report.rendering` turns it into text or HTML.
 """
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import polars as pl
 
-from funding_bt.report.formats import to_markdown
-
 MISSING = "-"
+
+
+class Blocks(NamedTuple):
+    """A narrower layout for the terminal: rows that share a `caption` form a block under it.
+
+    `columns` replace the view's, and leave out what the caption says. Those headed `spare` are
+    dropped, in that order, while the table is too wide.
+    """
+
+    caption: pl.Expr
+    columns: Mapping[str, pl.Expr]
+    spare: Sequence[str] = ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,9 +37,8 @@ class TableView:
         The headings of the columns that hold words, and so align left. The rest hold figures.
     title, notes
         What is printed above and below the table.
-    caption, captioned
-        In the terminal, rows that follow each other under one `caption` form a block. The
-        `captioned` columns are then left out, as the caption says what they hold.
+    blocks
+        The layout in the terminal, if that differs.
     overflow
         The heading of a column whose long cells take a line of their own in the terminal.
     """
@@ -39,9 +48,15 @@ class TableView:
     words: Collection[str] = ()
     title: str = ""
     notes: Sequence[str] = ()
+    blocks: Blocks | None = None
+    overflow: str | None = None
     caption: pl.Expr | None = None
     captioned: Collection[str] = ()
-    overflow: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.caption is not None:
+            kept = {k: v for k, v in self.columns.items() if k not in self.captioned}
+            object.__setattr__(self, "blocks", Blocks(self.caption, kept))
 
     def cells(self) -> pl.DataFrame:
         """Return the text of every cell, under its heading."""
@@ -49,9 +64,6 @@ class TableView:
             text.cast(pl.String).fill_null(MISSING).alias(heading)
             for heading, text in self.columns.items()
         )
-
-    def __iter__(self) -> Any:
-        return iter((self.cells(), self.notes))
 
     def head(self, rows: int) -> "TableView":
         """Return the view cut to its first `rows`, with a note if any were left out."""
@@ -61,20 +73,25 @@ class TableView:
         return replace(self, table=self.table.head(rows), notes=[note, *self.notes])
 
 
+def described(values: pl.Expr, describe: Callable[[Any], str]) -> pl.Expr:
+    """Return the text of each value. `describe` is called once for each distinct one."""
+
+    def texts(column: pl.Series) -> pl.Series:
+        distinct = column.unique().drop_nulls()
+        known = pl.Series(map(describe, distinct.to_list()), dtype=pl.String)
+        return column.replace_strict(distinct, known, default=None, return_dtype=pl.String)
+
+    return values.map_batches(texts, pl.String)
+
+
 def number(
     value: str | pl.Expr, decimals: int = 0, *, factor: float = 1, signed: bool = False
 ) -> pl.Expr:
     """Return the text of a column times `factor`, with a comma between thousands."""
-    spec = f"{'+' * signed}z,.{decimals}f"
-
-    def formatted(values: pl.Series) -> pl.Series:
-        # Rounding leaves few distinct values, so a long table is formatted quickly.
-        distinct = values.unique().drop_nulls()
-        texts = pl.Series([format(each, spec) for each in distinct.to_list()], dtype=pl.String)
-        return values.replace_strict(distinct, texts, default=None, return_dtype=pl.String)
-
     column = pl.col(value) if isinstance(value, str) else value
-    return (column.cast(pl.Float64) * factor).round(decimals).map_batches(formatted, pl.String)
+    # Rounding first leaves few distinct values, so a long table is formatted quickly.
+    rounded = (column.cast(pl.Float64) * factor).round(decimals)
+    return described(rounded, f"{{:{'+' * signed}z,.{decimals}f}}".format)
 
 
 def percent(value: str | pl.Expr, decimals: int = 0) -> pl.Expr:
@@ -85,6 +102,11 @@ def percent(value: str | pl.Expr, decimals: int = 0) -> pl.Expr:
 def yes_or_no(column: str) -> pl.Expr:
     """Return the text of a column of flags."""
     return pl.when(column).then(pl.lit("yes")).when(~pl.col(column)).then(pl.lit("no"))
+
+
+def if_flagged(column: str, text: str) -> pl.Expr:
+    """Return `text` where a column of flags is true, and else nothing."""
+    return pl.when(column).then(pl.lit(text)).otherwise(pl.lit(""))
 
 
 def age(column: str) -> pl.Expr:
@@ -126,25 +148,3 @@ def _plain_text(column: pl.Expr, name: str, kind: pl.DataType) -> pl.Expr:
     if name in _TIME_LENGTHS or kind == pl.Datetime:
         return column.cast(pl.String).str.head(_TIME_LENGTHS.get(name, 16)).str.replace("T", " ")
     return column
-
-
-def render(table: pl.DataFrame, form: str) -> str:
-    from funding_bt.report.rendering import PlainTable
-
-    return PlainTable(table).text(form)
-
-
-def lay_out(
-    header: Sequence[str], body: Sequence[Sequence[str]], numeric: Sequence[bool], form: str
-) -> str:
-    if form == "markdown":
-        return to_markdown(header, body, numeric)
-    widths = [max(map(len, column)) for column in zip(header, *body, strict=True)]
-    lines = (
-        "  ".join(
-            cell.rjust(width) if right else cell.ljust(width)
-            for cell, width, right in zip(row, widths, numeric, strict=True)
-        )
-        for row in (header, *body)
-    )
-    return "\n".join(line.rstrip() for line in lines)

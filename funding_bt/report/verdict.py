@@ -1,44 +1,49 @@
-"""Who is best, and who cannot be told apart from the best, in plain words."""
+"""Which model is best, and which cannot be told apart from it, in plain words."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import groupby
-from typing import Any
 
 from funding_bt.errors import counted, listing
+from funding_bt.evaluation.calibration import LEVELS
+from funding_bt.evaluation.cohorts import Cohort
 from funding_bt.evaluation.comparison import ComparisonResults
-from funding_bt.evaluation.sums import SPEC_KEYS
-from funding_bt.report.leaderboard import Row, key_label
+from funding_bt.evaluation.design import Design
+from funding_bt.evaluation.skill import TRAILING
+from funding_bt.report.labels import LOSS_NAMES, SIMULATED, Row, cohort_label
+from funding_bt.report.leaderboard import LEAK, NOMINAL
 from funding_bt.report.sweeps import FEWEST_IN_SWEEP, family
 
-LOSS_NAMES = {"crps": "CRPS", "squared": "RMSE", "absolute": "MAE"}
+
+def verdict(results: ComparisonResults) -> list[str]:
+    """Return a paragraph for each cohort, which opens with its name and a colon."""
+    paragraphs = []
+    for cohort, group in groupby(results.tables["models"].to_dicts(), Cohort.of_row):
+        rows = list(group)
+        sentences = [*_sentences(results.design, rows), *_missing_baselines(results, cohort)]
+        label = cohort_label(rows[0]) + SIMULATED * cohort.simulated
+        paragraphs.append(f"{label}: {' '.join(sentences)}")
+    return paragraphs
 
 
-def place_of(row: Row) -> str:
-    """A group's name, as in `gate, horizon 24h`."""
-    keys = (key for key in ("venue", "symbol", *SPEC_KEYS) if row.get(key))
-    return ", ".join(key_label(key, row[key]) for key in keys)
-
-
-def labelled_place(row: Row) -> str:
-    return place_of(row) + " (SIMULATED data)" * bool(row["simulated"])
-
-
-def verdict(findings: ComparisonResults) -> list[str]:
-    """A few sentences for each group."""
-    groups = groupby(findings.tables["models"].to_dicts(), labelled_place)
-    return [f"{place}: {' '.join(_sentences(findings, list(rows)))}" for place, rows in groups]
-
-
-def _sentences(findings: ComparisonResults, rows: list[dict[str, Any]]) -> Iterator[str]:
-    ranked, loss = [row for row in rows if row["rank"]], LOSS_NAMES[findings.design.loss]
-    if not ranked:
+def _sentences(design: Design, rows: Sequence[Row]) -> Iterator[str]:
+    if ranked := [row for row in rows if row["rank"]]:
+        yield from _ranking(design, ranked, max(row["forecasts"] for row in rows))
+        yield from _remarks_on_leader(ranked[0])
+    else:
         yield "no target is common to the models, so none can be called best."
-        return
-    best, *others = ranked
-    targets, most = counted(best["n"], "target"), max(row["forecasts"] for row in rows)
-    targets = targets if most == best["n"] else f"{best['n']:,} of {most:,} targets"
-    confidence = f"{100 * (1 - findings.design.level):g}% confidence"
+    for row in rows:
+        if row["likely_leak"]:
+            yield f"{row['model']} is a likely leak. {LEAK}"
+    if ranked and (unranked := [row["model"] for row in rows if not row["rank"]]):
+        yield f"Not ranked, for too few forecasts: {_in_brief(unranked)}."
+
+
+def _ranking(design: Design, ranked: Sequence[Row], most_targets: int) -> Iterator[str]:
+    (best, *others), loss = ranked, LOSS_NAMES[design.loss]
+    targets = counted(best["n"], "target")
+    targets = targets if most_targets == best["n"] else f"{best['n']:,} of {most_targets:,} targets"
+    confidence = f"{100 * (1 - design.level):g}% confidence"
     lowest = min(ranked, key=lambda row: row["loss_bp"])
     rivals = [row["model"] for row in others if row["in_set"]]
     if not others:
@@ -57,15 +62,38 @@ def _sentences(findings: ComparisonResults, rows: list[dict[str, Any]]) -> Itera
             yield f"At {confidence} it cannot be told apart from {_in_brief(rivals)}."
         else:
             yield f"At {confidence} it beats every other ranked model."
-    if unranked := [row["model"] for row in rows if not row["rank"]]:
-        yield f"Not compared, for too few forecasts: {_in_brief(unranked)}."
+
+
+def _remarks_on_leader(best: Row) -> Iterator[str]:
+    """Say how the leader does against a trailing mean, and whether its bands can be trusted."""
+    if best["skill_trailing"] is not None and best["model"].split(" (")[0] != TRAILING:
+        yield f"Its skill against {TRAILING} is {best['skill_trailing']:z.1%}."
+    if best["miscalibrated"]:
+        covers = [100 * best[f"pit_cover_{level}"] for level in LEVELS]
+        worst = max((cover - level for cover, level in zip(covers, LEVELS, strict=True)), key=abs)
+        held = "/".join(f"{cover:.0f}" for cover in covers)
+        yield (
+            f"But {best['model']} is miscalibrated, and too {'sure' if worst < 0 else 'vague'}: "
+            f"its {NOMINAL}% bands held {held}% of outcomes."
+        )
+
+
+def _missing_baselines(results: ComparisonResults, cohort: Cohort) -> Iterator[str]:
+    """Say so if a baseline that was asked for is not among a cohort's models."""
+    if (timeline := results.timelines.get(cohort)) is None:
+        return
+    asked = results.design.baselines
+    if missing := [text for text in asked if not results.named(text, timeline.model_keys)]:
+        used = listing(map(results.name, results.baselines(timeline)))
+        yield f"The tests are against {used}, as {listing(missing)} has no rank here."
 
 
 def _in_brief(models: list[str]) -> str:
+    """List models, with the many configurations of one as a count."""
     families = defaultdict(list)
     for model in models:
         families[family(model)].append(model)
     return listing(
-        f"{len(own)} configurations of {name}" if len(own) >= FEWEST_IN_SWEEP else ", ".join(own)
-        for name, own in families.items()
+        f"{len(each)} configurations of {name}" if len(each) >= FEWEST_IN_SWEEP else ", ".join(each)
+        for name, each in families.items()
     )

@@ -27,7 +27,7 @@ def test_the_verdict_names_the_best_and_its_equals():
     assert "beats every other" in said(points("a", noise[0]), points("last", noise[2] + 1))
     assert "too few days" in said(points("a", noise[0, :9]), points("last", noise[2, :9]))
     assert "none can be called best" in said(points("a", [1, None]), points("b", [None, 2]))
-    assert "Not compared, for too few forecasts: b" in said(
+    assert "Not ranked, for too few forecasts: b" in said(
         points("a", [1, 1, 10]), points("b", [2, 2, None])
     )
 

@@ -1,17 +1,19 @@
 import numpy as np
 import polars as pl
 import pytest
-from builders import BP, points, rough_market, sources
+from builders import BP, points, rough_market
 
 from funding_bt import backtest, leaderboard
 from funding_bt.evaluation import leaderboard as ranking
 from funding_bt.evaluation.calibration import pit_histogram
-from funding_bt.evaluation.matrices import map_score_matrices
+from funding_bt.evaluation.matrices import score_matrices
 from funding_bt.evaluation.sums import sum_scores
 
 
 def board(*blocks, **options):
-    rows = ranking.leaderboard(list(map_score_matrices(sources(*blocks), sum_scores)), **options)
+    rows = ranking.leaderboard(
+        sum_scores(score_matrices(("", block) for block in blocks)), **options
+    )
     return {(row["venue"], row["model"]): row for row in rows.to_dicts()}
 
 
@@ -33,14 +35,14 @@ def test_no_shared_target_means_no_rank():
     assert [(row["rank"], row["n"]) for row in rows.values()] == [(None, 1), (None, 1)]
 
 
-def test_skill_is_a_geometric_mean_over_contracts_without_perfect_ones():
+def test_skill_is_a_geometric_mean_over_contracts():
     losses = {"A": (2, 1), "B": (1, 8), "C": (0, 5), "D": (3, 0)}
     tables = [
         points(model, [loss] * 3, symbol)
         for symbol, pair in losses.items()
         for model, loss in zip(("last", "m"), pair, strict=True)
     ]
-    assert board(*tables)["gate", "m"]["skill"] == pytest.approx(1 - (0.5 * 8) ** 0.5)
+    assert board(*tables)["gate", "m"]["skill"] == pytest.approx(1 - (0.5 * 8 * 0.01) ** (1 / 3))
     assert board(*tables[4:6])["gate", "m"]["skill"] is None
 
 

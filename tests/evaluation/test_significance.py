@@ -3,11 +3,11 @@
 import numpy as np
 import pytest
 import statsmodels.api as sm
-from builders import BP, HOUR, START, sources, transform
+from builders import BP, HOUR, START, transform
 from scipy import stats
 
 from funding_bt.distributions.families import Normal
-from funding_bt.evaluation.matrices import map_score_matrices
+from funding_bt.evaluation.matrices import score_matrices
 from funding_bt.evaluation.significance import (
     block_days,
     confidence_set,
@@ -145,6 +145,7 @@ def test_the_bootstrap_tests_reject_at_their_level(days, overlap):
 def test_the_band_tests_reject_a_perfect_model_with_point_masses_at_their_level(horizon):
     random, size, p = np.random.default_rng(7), 400 * max(horizon, 1), []
     g, target = transform(size), START + 8 * HOUR * np.arange(size)
+    hours = np.full(size, 8)
     distribution = Normal(np.full(size, -4.5 * BP), np.full(size, BP))
     for seed in range(200):
         draws = together(random, size + max(horizon - 1, 0)).T
@@ -154,11 +155,21 @@ def test_the_band_tests_reject_a_perfect_model_with_point_masses_at_their_level(
             actual = g.apply(distribution.loc + distribution.scale * own)
             task_key = TaskKey("gate", str(number), 0.0, 8.0 * horizon, False)
             blocks.append(
-                ForecastBlock(task_key, "perfect", target, target, actual, actual, distribution, g)
+                ForecastBlock(
+                    task_key,
+                    "perfect",
+                    target,
+                    target,
+                    actual,
+                    actual,
+                    distribution,
+                    g,
+                    hours=hours,
+                )
             )
-        total, *rest = map_score_matrices(
-            sources(*blocks),
-            lambda matrix, s=seed: timeline_of(matrix, list(matrix.blocks), "crps", s),
+        total, *rest = (
+            timeline_of(matrix, list(matrix.blocks), "crps", seed)
+            for matrix in score_matrices(("", block) for block in blocks)
         )
         for each in rest:
             total.add(each)

@@ -12,7 +12,7 @@ import pytest
 
 from funding_bt import InputError, format_table
 from funding_bt.report.rendering import WIDTH, PlainTable, to_html, to_markdown, to_terminal
-from funding_bt.report.tables import TableView, age, number, percent
+from funding_bt.report.tables import Blocks, TableView, age, number, percent
 
 NASTY = "=<script>alert('$1 & $2')</script>|*_x_"
 MIXED = pl.DataFrame(
@@ -83,7 +83,9 @@ def test_a_notebook_shows_the_head_of_a_long_table_and_says_so():
 def test_captions_split_the_terminals_table_into_blocks():
     table = pl.DataFrame({"venue": ["a", "a", "b"], "n": [1, 20, 3]})
     columns = {"venue": pl.col("venue"), "all\nn": number("n")}
-    view = TableView(table, columns, caption="on " + pl.col("venue"), captioned=["venue"])
+    view = TableView(
+        table, columns, blocks=Blocks("on " + pl.col("venue"), {"all\nn": number("n")})
+    )
     assert to_terminal([view]) == "on a\nall\n  n\n  1\n 20\n\non b\nall\n  n\n  3"
     assert to_markdown([view]).splitlines()[::2] == ["| venue | all n |", "| a | 1 |", "| b | 3 |"]
 

@@ -1,0 +1,58 @@
+"""The names that tables, verdicts and figures give to models, groups and losses."""
+
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
+
+import polars as pl
+
+from funding_bt.evaluation.leaderboard import GROUP_KEYS
+from funding_bt.evaluation.matrices import SPEC_KEYS
+from funding_bt.report.tables import described
+from funding_bt.times import HOUR, format_duration
+
+LOSS_NAMES = {"crps": "CRPS", "squared": "RMSE", "absolute": "MAE"}
+SIMULATED = " (SIMULATED data)"
+
+Row = Mapping[str, Any]
+
+
+def group_keys(table: pl.DataFrame) -> list[str]:
+    """List the columns that identify a group in a leaderboard or a table of tests."""
+    return [key for key in table.columns if key in (*GROUP_KEYS, *SPEC_KEYS)]
+
+
+def key_label(key: str, value: Any) -> str:
+    """Name one value of a grouping key, as in `gate`, `horizon 24h` or `regime wild`."""
+    if key in SPEC_KEYS:
+        return f"{key.removesuffix('_hours')} {format_duration(round(value * HOUR))}"
+    return f"{key} {value}" if key in ("regime", "size") else str(value)
+
+
+def key_labels(table: pl.DataFrame) -> dict[str, pl.Expr]:
+    """Return a heading and the `key_label`s for each of a table's `group_keys`."""
+    return {
+        key.removesuffix("_hours"): described(pl.col(key), partial(key_label, key))
+        for key in group_keys(table)
+    }
+
+
+def place_of(row: Row) -> str:
+    """Name the group of a row or a task, as in `gate, horizon 24h`."""
+    keys = (key for key in ("venue", "symbol", *SPEC_KEYS) if row.get(key))
+    return ", ".join(key_label(key, row[key]) for key in keys)
+
+
+def cohort_label(row: Row) -> str:
+    """Name the cohort of a row of tests. That of one run among several says so."""
+    return place_of(row) + (f", {row['run']} alone" if row.get("run") else "")
+
+
+def model_name(row: Row) -> str:
+    """Name the model of a leaderboard's row, with its run if there are several."""
+    return f"{row['model']} ({row['run']})" if row.get("run") else str(row["model"])
+
+
+def model_names(table: pl.DataFrame, model: str = "model", run: str = "run") -> pl.Expr:
+    """Return `model_name` for every row."""
+    return pl.format("{} ({})", model, run) if run in table.columns else pl.col(model)
