@@ -92,17 +92,18 @@ def rough_market(seed, width=HOUR, days=20, symbols=("AAA", "BBB", "CCC"), premi
 
 
 def points(model, errors, symbol="A", venue="gate", step=8 * HOUR, horizon=0.0):
-    """Point forecasts of zero outcomes. An error of None is a target that was not forecast."""
+    """Point forecasts of varying outcomes. An error of None is a target that was not forecast."""
     loc = np.array(errors, float) * BP
     made = np.flatnonzero(~np.isnan(loc))
-    loc, target = loc[made], START + step * (made + 1)
+    actual = made % 3 * BP
+    loc, target = actual + loc[made], START + step * (made + 1)
     task_key, g = TaskKey(venue, symbol, 0.0, horizon, False), transform(len(made))
     return ForecastBlock(
         task_key,
         model,
         target - step,
         target,
-        0 * loc,
+        actual,
         loc,
         Point(loc),
         g,

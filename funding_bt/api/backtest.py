@@ -12,6 +12,7 @@ from funding_bt.engine.request import resolve_request
 from funding_bt.engine.runner import FORECASTING
 from funding_bt.engine.workspace import destination_of
 from funding_bt.evaluation import thresholds as limits
+from funding_bt.evaluation.run_set import open_runs
 from funding_bt.notes import announce, log
 from funding_bt.progress import listening_to
 from funding_bt.runs.folder import REPORT, read_manifest
@@ -139,7 +140,7 @@ def backtest(
             request, destination_of(request.settings, default_runs), force=force
         )
     wanted = request.settings.thresholds
-    missed = limits.missed(wanted, made.leaderboard()) if wanted else []
+    missed = limits.missed(wanted, open_runs([made]).leaderboard()) if wanted else []
     announce(missed, logging.ERROR)
     run = Run(**vars(made), unchanged=unchanged, missed=missed)
     if request.settings.report:

@@ -8,15 +8,13 @@ from typing import Any
 import msgspec
 
 from funding_bt.api.boundary import public
-from funding_bt.api.compare import design_of
 from funding_bt.arguments import Names, PathLike, as_list
 from funding_bt.errors import unknown
 from funding_bt.evaluation.comparison import run_tests
-from funding_bt.evaluation.evidence import count_forecasts
+from funding_bt.evaluation.passes import count_forecasts
 from funding_bt.evaluation.run_set import open_runs
 from funding_bt.files import check_suffix, write_file
 from funding_bt.interrupts import awaited
-from funding_bt.parallel import in_parallel
 from funding_bt.report.figures.fans import FanCutter
 from funding_bt.report.figures.figure import IMAGE_FORMATS
 from funding_bt.report.html.page import compose
@@ -40,12 +38,12 @@ def write_report(
     if figure_format not in IMAGE_FORMATS:
         raise unknown("figure format", figure_format, IMAGE_FORMATS)
     run_set = open_runs(runs)
-    design = design_of(run_set, baselines=as_list(baseline), loss=loss)
+    design = run_set.design(baselines=as_list(baseline), loss=loss)
     with ThreadPoolExecutor(1) as aside:
         library = aside.submit(_chart_library)
-        counts = count_forecasts(run_set.sources, in_parallel)
+        counts = count_forecasts(run_set.sources)
         cutter = FanCutter.within_budget(counts)
-        findings = run_tests(run_set.sources, design, in_parallel, cutter, counts)
+        findings = run_tests(run_set.sources, design, run_set.baselines, cutter, counts)
         manifests = {label: msgspec.to_builtins(run.record) for label, run in run_set.runs.items()}
         page = compose(findings, manifests, run_set.skips(), run_set.failures())
         write_file(path, page.html(awaited(library)).encode())

@@ -1,23 +1,19 @@
 """A finished run, in memory or in its folder."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
 import msgspec
-import numpy as np
 import polars as pl
 
 from funding_bt.api.boundary import public
-from funding_bt.arguments import PathLike
-from funding_bt.arrays import Floats
-from funding_bt.evaluation import calibration
-from funding_bt.evaluation.run_set import ScoredRun
-from funding_bt.evaluation.scores import score_rows
-from funding_bt.evaluation.sums import SPEC_KEYS
+from funding_bt.arguments import Names, PathLike
+from funding_bt.evaluation.run_set import ScoredRun, open_runs
+from funding_bt.evaluation.scores import pit_shares, score_table
 from funding_bt.parallel import in_parallel
-from funding_bt.runs.parts import Part
+from funding_bt.report.leaderboard import PrintableLeaderboard
 from funding_bt.runs.reading import read_run
 
 
@@ -56,37 +52,43 @@ class Run(ScoredRun):
         """One row for each model and target."""
         return pl.concat(in_parallel(lambda part: part.table(), self.parts))
 
+    @public
+    def leaderboard(
+        self,
+        by: Names = "venue",
+        metric: str = "skill",
+        *,
+        baseline: str | None = None,
+        symbols: Names | None = None,
+    ) -> pl.DataFrame:
+        """Rank the run's models. The arguments and result are those of `funding_bt.leaderboard`."""
+        return open_runs([self]).only(symbols).leaderboard(by, metric, baseline)
+
+    @public
     def scores(self, seed: int = 0) -> pl.DataFrame:
-        """Each forecast's error, CRPS, log score, PIT interval and, by `seed`, randomised PIT."""
+        """Score each forecast.
 
-        def scored(part: Part) -> pl.DataFrame:
-            names = ("venue", "symbol", "model", "origin", "target", *SPEC_KEYS, "simulated")
-            return part.table().select(names).hstack(score_rows(part.blocks()))
+        Parameters
+        ----------
+        seed
+            The seed of the randomised PIT.
 
-        scores: pl.DataFrame = pl.concat(in_parallel(scored, self.parts))
-        low, high = (scores[name].to_numpy() for name in ("pit_low", "pit_high"))
-        pit = calibration.randomised_pit(low, high, seed)
-        return scores.with_columns(pit=pl.Series(pit, nan_to_null=True))
+        Returns
+        -------
+        polars.DataFrame
+            A row for each of `forecasts`: the `actual` outcome and the forecast's `mean`, their
+            difference `error`, and `crps`, all as fractions; `log_score`; the PIT interval from
+            `pit_low` to `pit_high`, and a draw in it, `pit`. A score is null where undefined.
+        """
+        return score_table(self.parts, seed)
 
+    @public
     def pit_histogram(self, bins: int = 10) -> pl.DataFrame:
-        """By venue, model, lead and horizon, the `share` of the PIT in each `bin`."""
-        counts: dict[tuple[Any, ...], Floats] = defaultdict(lambda: np.zeros(bins))
-        for block in (block for part in self.parts for block in part.blocks()):
-            (venue, _, *asked, simulated), pit = (
-                block.task_key,
-                block.distribution.score(block.g, block.actual),
-            )
-            own = calibration.pit_histogram(pit.pit_low, pit.pit_high, bins)
-            counts[venue, block.model, *asked, simulated] += own
-        rows = [
-            (*key, place, count / own.sum())
-            for key, own in sorted(counts.items())
-            for place, count in enumerate(own if own.any() else ())
-        ]
-        names = ["venue", "model", *SPEC_KEYS, "simulated", "bin", "share"]
-        kinds = [pl.String, pl.String, pl.Float64, pl.Float64, pl.Boolean, pl.Int64, pl.Float64]
-        table = pl.DataFrame(rows, schema=dict(zip(names, kinds, strict=True)), orient="row")
-        return table.with_columns(pl.col(SPEC_KEYS).replace(0, None))
+        """Return the `share` of the PIT in each of `bins`, by venue, model, lead and horizon."""
+        return pit_shares(self.parts, bins)
+
+    def _repr_html_(self) -> str:
+        return PrintableLeaderboard(self.leaderboard(), self.skips())._repr_html_()
 
     def skips(self) -> dict[str, Counter[str]]:
         """For each model, the targets that it skipped, by reason."""

@@ -39,7 +39,8 @@ def run_backtest(
     Without a destination the run stays in memory.
     """
     settings = request.settings
-    check_names(settings.thresholds, request.models, [venue.name for venue in settings.venues()])
+    venues = [venue.name for venue in settings.venues()]
+    check_names(settings.thresholds, request.models, venues, settings.baseline)
     if isinstance(settings.report, str):
         check_suffix(settings.report, ["html"])
     with open_workspace(request, destination) as workspace:
@@ -78,7 +79,7 @@ def run_backtest(
     parts: list[Part] = [
         replace(part, path=path.resolve() / part.path.relative_to(staging.run)) for part in staged
     ]
-    return ScoredRun(manifest, parts, path, outlook, {(): results.score_sums}), False
+    return ScoredRun(manifest, parts, path, outlook, {(): pl.concat(results.score_sums)}), False
 
 
 def _last_run(destination: Destination | None, key: str, wanted: str | None) -> StoredRun | None:

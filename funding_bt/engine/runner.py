@@ -21,7 +21,7 @@ from funding_bt.engine.predicting import predict, to_block
 from funding_bt.engine.schedule import Plan
 from funding_bt.engine.training import Training, train_models
 from funding_bt.evaluation.matrices import score_matrices
-from funding_bt.evaluation.sums import ScoreSums, sum_scores
+from funding_bt.evaluation.sums import sum_scores
 from funding_bt.interrupts import stop_if_abandoned
 from funding_bt.market.regimes import regimes_at
 from funding_bt.market.series import Series
@@ -80,7 +80,7 @@ class Results:
     parts: list[list[TableBlock]] = field(default_factory=list)
     means: list[Means] = field(default_factory=list)
     files: dict[str, str] = field(default_factory=dict)
-    score_sums: list[ScoreSums] = field(default_factory=list)
+    score_sums: list[pl.DataFrame] = field(default_factory=list)
     sightings: list[Sighting] = field(default_factory=list)  # for the leak check
 
     @property
@@ -185,7 +185,7 @@ def _run_batch(
     else:
         results.files[part_name(number)] = job.staging.write(part_name(number), to_parquet(blocks))
         # Scoring here, while the forecasts are in memory, saves reading them back.
-        results.score_sums += map(sum_scores, score_matrices(("", block) for block in blocks))
+        results.score_sums.append(sum_scores(score_matrices(("", block) for block in blocks)))
     return results
 
 

@@ -9,7 +9,7 @@ import polars as pl
 
 from funding_bt.arrays import Floats
 from funding_bt.distributions.families import QUANTILES
-from funding_bt.evaluation.evidence import model_keys_of
+from funding_bt.evaluation.cohorts import model_keys_of
 from funding_bt.evaluation.matrices import ModelKey, ScoreMatrix
 from funding_bt.report.figures.figure import Figure, Spec, amount, coloured, layer, moment
 from funding_bt.report.sweeps import featured

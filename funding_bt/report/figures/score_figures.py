@@ -1,6 +1,6 @@
 """The report's figures of scores: errors, calibration, running losses, sweeps and questions."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from funding_bt.evaluation.calibration import LEVELS
+from funding_bt.evaluation.common_targets import POOLED
 from funding_bt.evaluation.comparison import ComparisonResults
-from funding_bt.evaluation.leaderboard import POOLED
-from funding_bt.evaluation.sums import SPEC_KEYS
+from funding_bt.evaluation.matrices import SPEC_KEYS
 from funding_bt.evaluation.timeline import PIT_BINS, Timeline
 from funding_bt.report.figures.figure import (
     GREY,
@@ -26,9 +26,8 @@ from funding_bt.report.figures.figure import (
     moment,
     panels,
 )
-from funding_bt.report.leaderboard import Row, entrant_name
+from funding_bt.report.labels import LOSS_NAMES, Row, cohort_label, model_name, place_of
 from funding_bt.report.sweeps import featured, sweeps_of
-from funding_bt.report.verdict import LOSS_NAMES, place_of
 
 MOST_PANELS = 12
 _CURVE_POINTS = 400
@@ -40,27 +39,25 @@ class ScoreFigures:
 
     @cached_property
     def colours(self) -> dict[str, str]:
-        evidence = self.findings.evidence
-        return colours_of(map(evidence.name, featured(evidence.model_keys)))
+        return colours_of(map(self.findings.name, featured(self.findings.model_keys)))
 
     @cached_property
     def _rows(self) -> list[dict[str, Any]]:
         """The leaderboard's ranked rows."""
         rows = self.findings.board.drop_nulls("rank").to_dicts()
-        return [row | {"model": entrant_name(row), "where": self._where(row)} for row in rows]
+        return [row | {"model": model_name(row), "where": self._where(row)} for row in rows]
 
-    def _where(self, row: Row) -> str:
+    def _where(self, row: Row, label: Callable[[Row], str] = place_of) -> str:
         mixed = self.findings.board["simulated"].n_unique() > 1
-        return place_of(row) + " (simulated)" * (mixed and row["simulated"])
+        return label(row) + " (simulated)" * (mixed and row["simulated"])
 
     def _timelines(self) -> Iterator[tuple[str, Timeline, list[tuple[int, str]]]]:
         """Each group's, with the places and names of the featured entrants in it."""
-        evidence = self.findings.evidence
-        for group, timeline in evidence.timelines.items():
-            named = enumerate(map(evidence.name, timeline.model_keys))
+        for group, timeline in self.findings.timelines.items():
+            named = enumerate(map(self.findings.name, timeline.model_keys))
             shown = [(i, name) for i, name in named if name in self.colours]
             if group.venue != POOLED:
-                yield self._where(group._asdict()), timeline, shown
+                yield self._where(group._asdict(), cohort_label), timeline, shown
 
     def _figure(
         self, name: str, title: str, caption: str, rows: list[Spec], *layers: Spec, **how: Any
@@ -157,14 +154,14 @@ class ScoreFigures:
 
     def running_losses(self) -> Iterator[Figure]:
         rows: list[Spec] = []
-        baseline = self.findings.baselines[0]
+        baselines = set()
         loss = self.findings.design.loss
         unit, name = (1e8, "squared error") if loss == "squared" else (1e4, LOSS_NAMES[loss])
         for where, timeline, shown in self._timelines():
-            if baseline in timeline.model_keys:
-                total = unit * timeline.loss.cumsum(axis=0)
-                excess = total - total[:, [timeline.model_keys.index(baseline)]]
-                some = np.unique(np.linspace(0, len(total) - 1, _CURVE_POINTS).astype(int))
+            if len(shown) > 1:
+                baselines.add(self.findings.name(self.findings.baselines(timeline)[0]))
+                excess = unit * self.findings.cumulative_excess_loss(timeline)
+                some = np.unique(np.linspace(0, len(excess) - 1, _CURVE_POINTS).astype(int))
                 # A model far behind would flatten all the others.
                 ends = np.abs(excess[-1, [i for i, _ in shown]])
                 ceiling = 2 * max(-excess[-1].min(), np.median(ends))
@@ -179,9 +176,9 @@ class ScoreFigures:
                     for time, value in zip(
                         timeline.time[some].tolist(), excess[some, i], strict=True
                     )
-                    if len(shown) > 1 and value <= ceiling
+                    if value <= ceiling
                 )
-        against = self.findings.evidence.name(baseline)
+        against = ", ".join(sorted(baselines))
         y = amount("excess", f"{name} less the baseline's (bp{'²' * (loss == 'squared')})")
         several = len({row["where"] for row in rows}) > 1
         yield from self._figure(
@@ -197,10 +194,10 @@ class ScoreFigures:
         )
 
     def sweeps(self) -> Iterator[Figure]:
-        evidence, loss = self.findings.evidence, LOSS_NAMES[self.findings.design.loss]
+        findings, loss = self.findings, LOSS_NAMES[self.findings.design.loss]
         venues = {row["venue"] for row in self._rows}
-        for number, sweep in enumerate(sweeps_of(evidence.model_keys), 1):
-            names = list(map(evidence.name, sweep))
+        for number, sweep in enumerate(sweeps_of(findings.model_keys), 1):
+            names = list(map(findings.name, sweep))
             rows = [
                 {"where": row["where"], "model": row["model"], "loss": row[f"{loss.lower()}_bp"]}
                 | {"kind": names[0] if row["model"] == names[0] else "other configurations"}

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from importlib.resources import files
 from typing import Any
 
@@ -10,16 +10,19 @@ import jinja2
 import msgspec
 import polars as pl
 
+from funding_bt.evaluation.common_targets import POOLED
 from funding_bt.evaluation.comparison import ComparisonResults
-from funding_bt.evaluation.leaderboard import POOLED
 from funding_bt.evaluation.published import Figures, Published
+from funding_bt.report.comparison import cohort_view, comparison_views
 from funding_bt.report.figures import data_figures
 from funding_bt.report.figures.fans import fan_figure
 from funding_bt.report.figures.figure import Figure, Spec
 from funding_bt.report.figures.score_figures import ScoreFigures
-from funding_bt.report.leaderboard import HEADINGS, Skips, accounts, entrant_name, figures
-from funding_bt.report.verdict import LOSS_NAMES, place_of, verdict
-from funding_bt.report.views import Column, TableView, comparison_views, number, word
+from funding_bt.report.labels import model_name, place_of
+from funding_bt.report.leaderboard import Skips, leaderboard_views
+from funding_bt.report.leaderboard import notes as leaderboard_notes
+from funding_bt.report.tables import TableView, number
+from funding_bt.report.verdict import verdict
 from funding_bt.version import __version__
 
 MOST_ROWS = 2000
@@ -81,7 +84,7 @@ def compose(
     rebuilt = data_figures.reconstruction_figure(data_figures.kernel_errors(records))
     notes = list(dict.fromkeys(note for each in manifests.values() for note in each["notes"]))
     sections = [
-        Section("Leaderboard", views=[_leaderboard(rows, skips, LOSS_NAMES[findings.design.loss])]),
+        Section("Leaderboard", (), leaderboard_views(board), [*leaderboard_notes(board, skips)]),
         *_published(findings, board, next(iter(manifests.values()))),
         Section("Errors", list(scores.errors())),
         Section("Calibration", [*scores.coverage(), *scores.histograms()]),
@@ -89,7 +92,7 @@ def compose(
         Section("Through time", list(scores.running_losses())),
         Section("Configurations", list(scores.sweeps())),
         Section("Leads and horizons", list(scores.questions())),
-        Section("Tests", views=[_cut(each) for each in comparison_views(findings) if each.rows]),
+        Section("Tests", views=[each.head(MOST_ROWS) for each in comparison_views(findings)]),
         Section("Mechanism", [*data_figures.mechanism_figures(records), *rebuilt]),
         Section("Data", list(data_figures.gap_figure(records)), notes=notes[:MOST_ROWS]),
     ]
@@ -97,38 +100,14 @@ def compose(
     return Page(manifests, verdict(findings), failures, filled, fans, scores.colours)
 
 
-def _cut(view: TableView) -> TableView:
-    if len(view.rows) <= MOST_ROWS:
-        return view
-    more = f" These are the first {MOST_ROWS:,} rows; `funding-bt compare` gives them all."
-    return replace(view, rows=view.rows[:MOST_ROWS], note=view.note + more)
-
-
-def _leaderboard(rows: list[dict[str, Any]], skips: Skips, loss: str) -> TableView:
-    def column(place: int) -> Column:
-        return lambda row: figures(row)[place].replace(" ", "")
-
-    scores = {" ".join(heading).strip(): column(i) for i, heading in enumerate(HEADINGS)}
-    note = " ".join(["Click a heading to sort.", *accounts(rows, skips)])
-    return TableView.of(
-        f"Ranked by {loss} on common targets",
-        note,
-        rows,
-        {"model": entrant_name},
-        {"#": number("rank"), **scores},
-    )
-
-
 def _fans(findings: ComparisonResults, rows: list[dict[str, Any]]) -> list[Spec]:
     """For each contract, the best model's first."""
     order = list(
-        dict.fromkeys(map(entrant_name, sorted(rows, key=lambda row: row["venue"] != POOLED)))
+        dict.fromkeys(map(model_name, sorted(rows, key=lambda row: row["venue"] != POOLED)))
     )
     fans = []
-    for own in findings.evidence.inspected:
-        named = [
-            (findings.evidence.name(model_key), task_key, fan) for task_key, model_key, fan in own
-        ]
+    for own in findings.inspected:
+        named = [(findings.name(model_key), task_key, fan) for task_key, model_key, fan in own]
         for model, task_key, fan in sorted(named, key=lambda each: order.index(each[0])):
             contract = place_of(task_key._asdict())
             fans.append(
@@ -151,17 +130,15 @@ def _published(
         for each in paper.figures
         if (each.venue, each.model) in ours
     ]
-    columns: dict[str, Column] = {}
+    columns: dict[str, pl.Expr] = {}
     for key in Figures.__struct_fields__[2:]:
         kind, detail = key.split("_")
-        name, how = (
-            (f"{detail}% cover", (".1f", 100))
-            if kind == "cover"
-            else (f"{kind.upper()} bp", (".4f", 1))
+        name, decimals, factor = (
+            (f"{detail}% cover", 1, 100) if kind == "cover" else (f"{kind.upper()} bp", 4, 1)
         )
         columns |= {
-            f"{name}: ours": number(key, *how),
-            f"{name}: paper": number(f"their {key}", *how),
+            f"{name}: ours": number(key, decimals, factor=factor),
+            f"{name}: paper": number(f"their {key}", decimals, factor=factor),
         }
     notes = [f"The paper's figures are from {paper.source}."]
     if manifest["simulated"]:
@@ -183,8 +160,9 @@ def _published(
             f"Of {len(pairs)} Diebold–Mariano tests, these survive Holm here: {own}. "
             f"In the paper: {paper.significant}."
         )
-    view = TableView.of("Ours and the paper's", "", rows, {"model": word("model")}, columns)
-    yield Section("Published figures", views=[view] if rows else [], notes=notes)
+    table = pl.DataFrame(rows).drop("run", strict=False)
+    views = [cohort_view("Ours and the paper's", table, ["model"], columns, "")] if rows else []
+    yield Section("Published figures", views=views, notes=notes)
 
 
 def _settings(manifest: Mapping[str, Any]) -> dict[str, str]:
