@@ -45,7 +45,7 @@ def run_books(books: BookRequest, destination: Destination | None) -> BookRun:
     schedule = books.schedule()
     request = replace(books.request, data=replace(books.request.data, fetch_prices=True))
     with open_workspace(request, destination) as workspace:
-        manifest, universe, forecasts = _forecast(books, schedule, workspace)
+        manifest, universe, forecasts = forecast_decisions(books, schedule, workspace)
         staging, performance = workspace.staging, Performance(universe, max(schedule.every, DAY))
         parts: list[bytes] = []
         kept = keep_books(forecasts, universe, books, performance)
@@ -85,31 +85,30 @@ def keep_books(
         yield book
 
 
-def _forecast(
+def forecast_decisions(
     books: BookRequest, schedule: Decisions, workspace: Workspace
 ) -> tuple[Manifest, Universe, Forecasts]:
+    """Load the market, find its positions, and forecast every candidate with every model."""
     request, executor, notes = books.request, workspace.executor, list[str]()
     job = Job(request.models, schedule, [books.spec], workspace.staging, means_only=True)
     try:
         selection = workspace.select_contracts(notes)
         loaders = [partial(_load_as_known, loader) for loader in selection.loaders]
         market = load_contracts(loaders, job, executor, notes)
-        legs = find_legs(market.contracts, schedule, books.horizon, executor)
-        periods = _periods(legs, schedule, books)
-        universe = build_universe(
-            legs, periods, books.kinds, executor, notes, prices_given=books.prices_given
-        )
-        if not universe.candidate.any():
-            raise InputError(
-                f"No {listing(books.kinds)} position is ever a candidate. Check --position, and "
-                "that the venues share assets and dates."
-            )
     finally:
         announce(notes)
+    legs = find_legs(market.contracts, schedule, books.horizon, executor)
+    periods = _periods(legs, schedule, books)
+    universe = build_universe(legs, periods, books.kinds, executor, prices_given=books.prices_given)
+    if not universe.candidate.any():
+        raise InputError(
+            f"No {listing(books.kinds)} position is ever a candidate. Check --position, and that "
+            "the venues share assets and dates."
+        )
 
     results = run_job(market, job, executor)
     results.origins_without_bars.clear()  # a decision has no lead that the user asked for
-    manifest = build_manifest(request, market, results, notes)
+    manifest = build_manifest(request, market, results, [*notes, *universe.notes])
     forecasts: dict[str, list[Means]] = {model: [] for model in request.models}
     for expected in results.means:
         forecasts[expected.model].append(expected)

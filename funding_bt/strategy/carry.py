@@ -107,7 +107,7 @@ def _forecast(
     books: BookRequest, loaded: Sequence[Series], moment: int
 ) -> tuple[Universe, Results]:
     """Forecast one decision as `pnl` would. Series that have ended still inform the pools."""
-    request, notes = books.request, list[str]()
+    request = books.request
     schedule = Decisions.only(moment, window_seconds(request.settings.window))
     job, executor = Job(request.models, schedule, [books.spec]), request.threads()
     known = (until_known_delisted(each.until(moment)) for each in loaded if each.time[0] <= moment)
@@ -121,12 +121,8 @@ def _forecast(
             f"{request.settings.window} before it. Get more data, or give a shorter --window."
         )
     periods = Periods(np.array([moment]), np.array([moment]))
-    try:
-        universe = build_universe(
-            legs, periods, _listed_kinds(books), executor, notes, prices_given=books.prices_given
-        )
-    finally:
-        announce(notes)
+    kinds = _listed_kinds(books)
+    universe = build_universe(legs, periods, kinds, executor, prices_given=books.prices_given)
     return universe, run_job(market, job, executor)
 
 

@@ -11,6 +11,7 @@ import polars as pl
 from funding_bt.arrays import Bools, Floats, Ints
 from funding_bt.errors import InputError, counted, listing
 from funding_bt.mechanism.assets import identify
+from funding_bt.notes import announce
 from funding_bt.parallel import Executor
 from funding_bt.progress import tracked
 from funding_bt.strategy.hedges import SPOT, UNPRICED, Hedge, HedgeFinder, Periods
@@ -41,6 +42,7 @@ class Universe:
     sign: Ints
     asset: Ints
     asset_names: Sequence[str]
+    notes: Sequence[str]
 
     @cached_property
     def short(self) -> Ints:
@@ -90,12 +92,11 @@ def build_universe(
     periods: Periods,
     kinds: Collection[Kind],
     executor: Executor,
-    notes: list[str],
     *,
     prices_given: bool,
 ) -> Universe:
-    """Find the positions of `kinds`. What is left out, and why, is added to `notes`."""
-    singles = "short" in kinds or "long" in kinds
+    """Find the positions of `kinds`. What is left out is logged, with the reason."""
+    singles, notes = "short" in kinds or "long" in kinds, list[str]()
     priced = prices_given or _store_has_prices(legs, notes, need_spot=singles)
     by_asset: dict[str, dict[int, Leg]] = defaultdict(dict)
     assets = identify([(leg.venue, leg.key.symbol, leg.last) for leg in legs])
@@ -107,6 +108,7 @@ def build_universe(
     hedges = [each for group in tracked(found, "Matching hedges", len(by_asset)) for each in group]
     hedges.sort(key=lambda each: (each.second != SPOT, each.first, each.second))
     notes += _left_out(hedges, legs)
+    announce(notes)
     if hedges and priced and all(each.left_out == UNPRICED for each in hedges):
         raise InputError(
             "No position has prices for both its legs at any decision. A pair needs --prices for "
@@ -141,6 +143,7 @@ def build_universe(
         sign=sign,
         asset=asset.astype(np.int64),
         asset_names=names.tolist(),
+        notes=notes,
     )
 
 
@@ -162,7 +165,7 @@ def _store_has_prices(legs: Sequence[Leg], notes: list[str], *, need_spot: bool)
     if 0 < share < _LEAST_PRICED:
         notes.append(
             f"Prices cover only {share:.0%} of the candidates, so basis is left out. Choose the "
-            "venues, symbols and dates that have them, or get more with `funding-bt fetch --prices`."
+            "venues, symbols and dates that have them, or run `funding-bt fetch --prices`."
         )
     return share >= _LEAST_PRICED
 
