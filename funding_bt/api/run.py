@@ -19,10 +19,28 @@ from funding_bt.runs.reading import read_run
 
 @dataclass(frozen=True, eq=False)
 class Run(ScoredRun):
-    """`manifest` is the content of `run.json`. `path` is None for a run that was not written.
+    """A backtest's forecasts, as `backtest` and `open_run` return them.
 
-    `unchanged` says that `backtest` found this run up to date and made no other. `missed` holds
-    the thresholds that it missed.
+    It prints, and displays in a notebook, as its leaderboard.
+
+    Attributes
+    ----------
+    path
+        The run's folder, or None if it was not written.
+    outlook
+        For a run on current data, the table that `forecast` gave for its models. Otherwise None.
+    unchanged
+        Whether `backtest` found this run up to date, and made no other.
+    missed
+        A sentence for each threshold that it did not reach.
+
+    Examples
+    --------
+    >>> run = funding_bt.backtest("gate", sample=True, models=["last", "ou"])
+    >>> run.forecasts.height, run.simulated, run.failures
+    (552, True, [])
+    >>> run.scores().select("model", "actual", "mean", "crps").shape
+    (552, 4)
     """
 
     unchanged: bool = False
@@ -35,6 +53,7 @@ class Run(ScoredRun):
 
     @property
     def simulated(self) -> bool:
+        """Whether any of its data is simulated."""
         return self.record.simulated
 
     @property
@@ -49,7 +68,7 @@ class Run(ScoredRun):
 
     @property
     def forecasts(self) -> pl.DataFrame:
-        """One row for each model and target."""
+        """The forecast table: a row for each model and target, with rates as fractions."""
         return pl.concat(in_parallel(lambda part: part.table(), self.parts))
 
     @public
@@ -87,15 +106,34 @@ class Run(ScoredRun):
         """Return the `share` of the PIT in each of `bins`, by venue, model, lead and horizon."""
         return pit_shares(self.parts, bins)
 
+    def __str__(self) -> str:
+        return PrintableLeaderboard(self.leaderboard(), self.skips()).text()
+
     def _repr_html_(self) -> str:
         return PrintableLeaderboard(self.leaderboard(), self.skips())._repr_html_()
 
     def skips(self) -> dict[str, Counter[str]]:
-        """For each model, the targets that it skipped, by reason."""
+        """Count the targets that each model skipped, by reason."""
         return self.record.skips()
 
 
 @public
 def open_run(path: PathLike) -> Run:
-    """Open a run folder. It is checked against its manifest, so damage cannot go unseen."""
+    """Open a run's folder, having checked every file in it against its checksum.
+
+    Parameters
+    ----------
+    path
+        A folder that `backtest` wrote, such as `runs/latest`.
+
+    Returns
+    -------
+    Run
+
+    Examples
+    --------
+    >>> written = funding_bt.backtest("gate", sample=True, models="last", out="my-run")
+    >>> funding_bt.open_run("my-run").forecasts.equals(written.forecasts)
+    True
+    """
     return Run(**vars(read_run(path)))

@@ -3,7 +3,6 @@
 import logging
 from contextlib import suppress
 from dataclasses import replace
-from io import BytesIO
 
 import polars as pl
 from msgspec import structs
@@ -24,11 +23,10 @@ from funding_bt.evaluation.run_set import ScoredRun
 from funding_bt.evaluation.thresholds import check_names
 from funding_bt.files import check_suffix
 from funding_bt.notes import announce, announcing
-from funding_bt.runs.folder import OUTLOOK, part_files, read_manifest
-from funding_bt.runs.manifest import Manifest
+from funding_bt.runs.folder import OUTLOOK, SCORE_SUMS, part_files, read_manifest
 from funding_bt.runs.parts import FilePart, MemoryPart, Part
-from funding_bt.runs.publishing import Destination
-from funding_bt.runs.reading import StoredRun, read_run
+from funding_bt.runs.publishing import Destination, Staging
+from funding_bt.runs.reading import read_frame, read_run
 
 
 def run_backtest(
@@ -47,66 +45,64 @@ def run_backtest(
         staging = workspace.staging
         job = Job(request.models, settings.schedule(), settings.specs(), staging)
         reusable = None if force else destination
-        with announcing(
-            [NO_REPLICATION] if settings.published and settings.sample else []
-        ) as notes:
+        notes = [NO_REPLICATION] if settings.published and settings.sample else []
+        with announcing(notes):
             selection = workspace.select_contracts(notes)
             # The store's checksums can show that nothing changed, before any row is read.
             store_recipe = recipe(request, selection.identity)
             if last := _last_run(reusable, "store_recipe", store_recipe):
                 notes[:] = last.record.notes
-                return _reused(request, last, selection), True
+                return _with_news(last, request, selection), True
             market = load_contracts(selection.loaders, job, workspace.executor, notes)
             check_history(market, settings, notes)
         if last := _last_run(reusable, "recipe", recipe(request, market.identity)):
-            return _reused(request, last, selection), True
+            return _with_news(last, request, selection), True
 
         results = run_job(market, job, workspace.executor)
         manifest = build_manifest(request, market, results, notes)
-        manifest = _with_todays_news(request, manifest, manifest.failures, selection)
         manifest.store_recipe = store_recipe
-        outlook = None
+        run = ScoredRun(manifest, [*map(MemoryPart, results.parts)])
         if request.data.current and settings.schedule().end > times.now():
-            outlook = outlook_of(market, request, workspace.executor, job.scratch)
-        if not (destination and staging):
-            return ScoredRun(manifest, [*map(MemoryPart, results.parts)], None, outlook), False
+            run = replace(run, outlook=outlook_of(market, request, workspace.executor, job.scratch))
+        run = _with_news(run, request, selection)
+        if destination and staging:
+            run = _publish(run, pl.concat(results.score_sums), staging, destination)
+        return run, False
 
-        if outlook is not None:
-            manifest.files[OUTLOOK] = staging.write(OUTLOOK, _as_parquet(outlook))
-        manifest.previous = destination.last_name()
-        staged = list(map(FilePart.at, part_files(staging.run)))
-        path = destination.publish(staging, manifest)
+
+def _publish(
+    run: ScoredRun, score_sums: pl.DataFrame, staging: Staging, destination: Destination
+) -> ScoredRun:
+    """Complete the staged folder, move it into place, and return the run as it is there."""
+    files = run.record.files | {SCORE_SUMS: staging.write_frame(SCORE_SUMS, score_sums)}
+    if run.outlook is not None:
+        files[OUTLOOK] = staging.write_frame(OUTLOOK, run.outlook)
+    manifest = structs.replace(run.record, files=files, previous=destination.last_name())
+    staged = list(map(FilePart.at, part_files(staging.run)))
+    path = destination.publish(staging, manifest)
     parts: list[Part] = [
         replace(part, path=path.resolve() / part.path.relative_to(staging.run)) for part in staged
     ]
-    return ScoredRun(manifest, parts, path, outlook, {(): pl.concat(results.score_sums)}), False
+    return ScoredRun(manifest, parts, path, run.outlook, {(): score_sums})
 
 
-def _last_run(destination: Destination | None, key: str, wanted: str | None) -> StoredRun | None:
+def _last_run(destination: Destination | None, key: str, wanted: str | None) -> ScoredRun | None:
     """Return the last run in `destination`, if it is undamaged and has that recipe under `key`."""
     with suppress(InputError, FileNotFoundError):
         if destination and wanted and getattr(read_manifest(destination.current()), key) == wanted:
-            return read_run(destination.current())
+            folder = destination.current()
+            # The recipe covers the code, so the stored sums are what scoring would give again.
+            return ScoredRun(
+                **vars(read_run(folder)), score_sums={(): read_frame(folder / SCORE_SUMS)}
+            )
     return None
 
 
-def _reused(request: Request, last: StoredRun, selection: Selection) -> ScoredRun:
-    failures = undelivered(request.settings, last.record.series)
-    manifest = _with_todays_news(request, last.record, failures, selection)
-    return ScoredRun(manifest, last.parts, last.path, last.outlook)
-
-
-def _with_todays_news(
-    request: Request, manifest: Manifest, failures: list[str], selection: Selection
-) -> Manifest:
-    """Add what depends on when the call is made: stale data, and what its fetch reported."""
-    failures = failures + stale_contracts(request, manifest.series)
+def _with_news(run: ScoredRun, request: Request, selection: Selection) -> ScoredRun:
+    """Set the run's failures as of this call: what it lacks, stale data, and what a fetch said."""
+    series = run.record.series
+    failures = undelivered(request.settings, series) + stale_contracts(request, series)
     announce(failures, logging.ERROR)  # the fetch has logged its own
-    notes = list(dict.fromkeys(manifest.notes + selection.fetch_notes))
-    return structs.replace(manifest, notes=notes, failures=failures + selection.fetch_failures)
-
-
-def _as_parquet(table: pl.DataFrame) -> bytes:
-    content = BytesIO()
-    table.write_parquet(content)
-    return content.getvalue()
+    notes = list(dict.fromkeys(run.record.notes + selection.fetch_notes))
+    failures += selection.fetch_failures
+    return replace(run, record=structs.replace(run.record, notes=notes, failures=failures))

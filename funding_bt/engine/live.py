@@ -17,7 +17,8 @@ from funding_bt.engine.decisions import NextSettlement
 from funding_bt.engine.job import Job
 from funding_bt.engine.records import stale_message
 from funding_bt.engine.request import Request, resolve_request
-from funding_bt.engine.runner import Results, SeriesKey, forecast_series, run_job
+from funding_bt.engine.results import Results, SeriesKey
+from funding_bt.engine.runner import forecast_series, run_job
 from funding_bt.engine.schedule import ForecastSpec
 from funding_bt.engine.settings import Settings
 from funding_bt.errors import InputError, listing

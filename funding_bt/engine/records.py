@@ -13,7 +13,7 @@ from msgspec.structs import asdict, replace
 from funding_bt import times
 from funding_bt.engine.contracts import Market
 from funding_bt.engine.request import Request
-from funding_bt.engine.runner import Results, SeriesKey
+from funding_bt.engine.results import Results, SeriesKey
 from funding_bt.engine.settings import Settings
 from funding_bt.errors import InputError, counted, listing
 from funding_bt.models.registry import (
@@ -75,7 +75,7 @@ def build_manifest(
         fingerprint=market.fingerprint,
         recipe=recipe(request, market.identity),
         forecasts=forecasts,
-        failures=undelivered(request.settings, records),
+        failures=[],  # set by the caller, as they depend on when the run is asked for
         notes=notes + remarks,
         pools=results.pools,
         series=records,

@@ -11,7 +11,8 @@ from funding_bt.runs.manifest import FORMAT_VERSION, Manifest
 
 MANIFEST = "run.json"
 FORECASTS = "forecasts"
-OUTLOOK = "outlook.parquet"
+OUTLOOK = "outlook.arrow"
+SCORE_SUMS = "score-sums.arrow"
 REPORT = "report.html"
 _PART = re.compile(r"part-\d+\.parquet")
 _OUR_PAGE = re.compile(rb'<meta name="generator" content="funding-bt|<title>Funding forecasts: ')

@@ -13,6 +13,7 @@ from itertools import count
 from pathlib import Path
 from uuid import uuid4
 
+import polars as pl
 from filelock import FileLock
 
 from funding_bt import checksums
@@ -51,6 +52,10 @@ class Staging:
         (self.run / name).parent.mkdir(exist_ok=True)
         draft.replace(self.run / name)
         return checksums.of_bytes(content)
+
+    def write_frame(self, name: str, frame: pl.DataFrame) -> str:
+        """Write a small table as an Arrow file, and return its checksum."""
+        return self.write(name, frame.write_ipc(None, compression="zstd").getbuffer())
 
     def remove(self) -> None:
         # Once it has moved, tasks that are still running can add nothing to it.

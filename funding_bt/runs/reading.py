@@ -43,8 +43,13 @@ def read_run(path: PathLike) -> StoredRun:
     if (held := sum(in_parallel(FilePart.count, parts))) != manifest.forecasts:
         cause = f"it should hold {manifest.forecasts:,} forecasts and holds {held:,}"
         raise damaged(folder / FORECASTS, cause)
-    outlook = pl.read_parquet(real / OUTLOOK, glob=False) if OUTLOOK in manifest.files else None
+    outlook = read_frame(real / OUTLOOK) if OUTLOOK in manifest.files else None
     return StoredRun(manifest, [*parts], folder, outlook)
+
+
+def read_frame(path: Path) -> pl.DataFrame:
+    """Read a small table that `Staging.write_frame` wrote."""
+    return pl.read_ipc(path.read_bytes())
 
 
 def verify_files(folder: Path, manifest: Manifest) -> None:

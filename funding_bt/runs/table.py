@@ -72,7 +72,7 @@ class ForecastBlock:
     mean: Floats
     distribution: Distribution
     g: Transform
-    hours: Ints = field(default_factory=lambda: np.zeros(0, np.int64), kw_only=True)
+    hours: Ints = field(kw_only=True)
     regime: Regimes | None = field(default=None, kw_only=True)
 
     def __len__(self) -> int:

@@ -1,0 +1,99 @@
+"""What a job made: its forecasts, or where they went, and each model's record."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from funding_bt.arrays import Floats, Ints
+from funding_bt.engine.leak_check import Sighting
+from funding_bt.engine.leak_removal import as_failed, remove_from_parts
+from funding_bt.engine.schedule import Plan
+from funding_bt.market.series import Series
+from funding_bt.runs.manifest import ModelRecord, PoolRecord
+from funding_bt.runs.publishing import Staging
+from funding_bt.runs.table import FORECASTS, TableBlock, to_table
+
+
+class SeriesKey(NamedTuple):
+    """Identifies a series by its contract and its first settlement."""
+
+    venue: str
+    symbol: str
+    first: int
+
+    @classmethod
+    def of(cls, series: Series) -> "SeriesKey":
+        return cls(series.venue.name, series.symbol, int(series.time[0]))
+
+
+class Means(NamedTuple):
+    """The means of one model's forecasts of one series, at some of a book's decisions."""
+
+    model: str
+    key: SeriesKey
+    decisions: Ints
+    value: Floats
+
+    @classmethod
+    def of(cls, series: Series, plan: Plan, block: TableBlock) -> "Means":
+        assert plan.decisions is not None
+        made = np.isin(plan.targets.origin, block.origin)
+        means = block.mean[block.origin.searchsorted(plan.targets.origin[made])]
+        return cls(block.model, SeriesKey.of(series), plan.decisions[made], means)
+
+
+@dataclass
+class Results:
+    """What a job made, in the order of the market's series.
+
+    A job in memory fills `parts`. One with staging fills `files`, with each part's checksum, and
+    `score_sums`. A book's fills only `means`. `origins_without_bars` counts, by lead, the
+    origins at which a lead told nothing.
+    """
+
+    models: dict[SeriesKey, dict[str, ModelRecord]] = field(default_factory=dict)
+    origins_without_bars: Counter[tuple[SeriesKey, str]] = field(default_factory=Counter)
+    pools: list[PoolRecord] = field(default_factory=list)
+    parts: list[list[TableBlock]] = field(default_factory=list)
+    means: list[Means] = field(default_factory=list)
+    files: dict[str, str] = field(default_factory=dict)
+    score_sums: list[pl.DataFrame] = field(default_factory=list)
+    sightings: list[Sighting] = field(default_factory=list)  # for the leak check
+
+    @property
+    def blocks(self) -> list[TableBlock]:
+        return [block for part in self.parts for block in part]
+
+    def table(self) -> pl.DataFrame:
+        """Return the forecasts of a job in memory as one table."""
+        return pl.concat([FORECASTS.to_frame(), *map(to_table, self.parts)])
+
+    def record(self, key: SeriesKey, model: str, record: ModelRecord) -> None:
+        """Add to what is recorded of a model on a series."""
+        records = self.models.setdefault(key, {})
+        records[model] = records[model] + record if model in records else record
+
+    def extend(self, other: "Results") -> None:
+        for key, records in other.models.items():
+            for model, record in records.items():
+                self.record(key, model, record)
+        self.origins_without_bars.update(other.origins_without_bars)
+        self.parts += other.parts
+        self.means += other.means
+        self.files |= other.files
+        self.score_sums += other.score_sums
+        self.sightings += other.sightings
+
+    def withdraw(self, causes: Mapping[str, str], staging: Staging | None) -> None:
+        """Remove the forecasts of the models in `causes`, and record them as failed."""
+        for records in self.models.values():
+            records |= {model: as_failed(records[model], cause) for model, cause in causes.items()}
+        parts = ([block for block in part if block.model not in causes] for part in self.parts)
+        self.parts = list(filter(None, parts))
+        self.means = [each for each in self.means if each.model not in causes]
+        if staging is not None:
+            self.files, self.score_sums = remove_from_parts(causes, staging, self.files)
