@@ -28,11 +28,13 @@ def on_common_targets(sums: pl.DataFrame, group: Sequence[str]) -> pl.DataFrame:
 
     A model that has no such cell keeps all of its own, and is unranked.
     """
+    model = [*group, *MODEL_KEY]
     models = with_ranks(sums, group).with_columns(needed=pl.sum("ranked").over(group))
+    ranks = sums.select(model).join(models, model, maintain_order="left").drop(model)
     return (
-        sums.join(models, on=[*group, *MODEL_KEY], maintain_order="left")
+        sums.hstack(ranks)
         .with_columns(common=pl.sum("ranked").over("cell") == pl.col("needed"))
-        .filter(pl.col("common") | ~pl.col("common").any().over(*group, *MODEL_KEY))
+        .filter(pl.col("common") | ~pl.col("common").any().over(model))
         .with_columns(ranked=pl.col("ranked") & pl.col("common"))
     )
 

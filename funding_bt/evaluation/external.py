@@ -8,6 +8,7 @@ import polars as pl
 from funding_bt.distributions.families import Distribution, Point, Quantiles
 from funding_bt.errors import InputError, counted, listing
 from funding_bt.evaluation.matrices import SPEC_KEYS
+from funding_bt.mechanism.transform import Transform
 from funding_bt.mechanism.venue import venue_by_name
 from funding_bt.notes import announce
 from funding_bt.readers.forecasts import ExternalForecasts
@@ -86,7 +87,7 @@ def _keyed(external: ExternalForecasts, name: str, task_keys: list[TaskKey]) -> 
         spelt=pl.Series([spelt(*row) for row in names.rows()], dtype=pl.String)
     )
     table = table.join(names, on=["venue", "symbol"]).with_columns(symbol="spelt").sort("row")
-    identity = [*_KEYS, "model", "target"]
+    identity = [*_KEYS, "model", "target", *["origin"] * ("origin" in table.columns)]
     table = table.unique([*identity, *values], keep="first", maintain_order=True)
     if len(twice := table.filter(pl.struct(identity).is_duplicated()).sort(*identity, "row")):
         raise InputError(
@@ -100,40 +101,11 @@ def _blocks(
     external: ExternalForecasts, table: pl.DataFrame, known: ForecastBlock
 ) -> Iterator[ForecastBlock]:
     """Yield a block for each model in `table`, whose targets are all among those of `known`."""
-    for (model,), rows in table.partition_by("model", as_dict=True).items():
+    for (model,), given_rows in table.partition_by("model", as_dict=True).items():
+        rows = _known_in_time(external, given_rows, known)
         at = np.searchsorted(known.target, rows["target"].to_numpy())
-        if (
-            "origin" in rows.columns
-            and (late := rows["origin"].to_numpy() > known.origin[at]).any()
-        ):
-            first = int(late.argmax())
-            raise InputError(
-                f"{external.source}, row {rows['row'][first]}: its origin is after the run's, "
-                f"{format_time(known.origin[at][first])}, so it may have seen more. "
-                "Set it beside a run with that --lead."
-            )
         g = known.g.take(at).caps_only(np.ones(len(at), bool))
-        given = sorted(
-            (n for n in external.levels if rows[n].count()), key=external.levels.__getitem__
-        )
-        needed = given or ["mean"]
-        if len(holed := rows.filter(pl.any_horizontal(pl.col(needed).is_null()))):
-            raise InputError(
-                f"{external.source}, row {holed['row'][0]}: a value is missing among "
-                f"{listing(needed)}. Fill it in, or remove the row."
-            )
-        mean = rows["mean"].to_numpy(writable=True)
-        distribution: Distribution
-        if len(given) > 1:
-            paid = Quantiles({external.levels[name]: rows[name] for name in given}).paid(g)
-            paid.loc = np.where(np.isnan(mean), paid.loc, g.apply(mean))
-            distribution = paid.as_stored(g)
-        elif not rows["mean"].has_nulls():
-            distribution = Point(mean)
-        elif external.levels[given[0]] == 0.5:
-            distribution = Point(rows[given[0]].to_numpy(writable=True))
-        else:
-            raise InputError(f"{external.source} has only {given[0]}. Add a quantile, or a mean.")
+        distribution = _distribution(external, rows, g)
         yield ForecastBlock(
             known.task_key,
             str(model),
@@ -146,3 +118,45 @@ def _blocks(
             hours=known.hours[at],
             regime=None if known.regime is None else known.regime[at],
         )
+
+
+def _known_in_time(
+    external: ExternalForecasts, rows: pl.DataFrame, known: ForecastBlock
+) -> pl.DataFrame:
+    """Keep each target's latest forecast among those made by the run's origin."""
+    if "origin" not in rows.columns:
+        return rows
+    deadline = known.origin[np.searchsorted(known.target, rows["target"].to_numpy())]
+    rows = rows.with_columns(deadline=deadline).with_columns(
+        in_time=(pl.col("origin") <= pl.col("deadline")).fill_null(True)
+    )
+    if len(late := rows.filter(~pl.col("in_time").any().over("target"))):
+        raise InputError(
+            f"{external.source}, row {late['row'][0]}: its origin is after the run's, "
+            f"{format_time(late['deadline'][0])}, so it may have seen more. "
+            "Set it beside a run with that --lead."
+        )
+    in_order = rows.filter("in_time").sort("target", "origin")
+    return in_order.unique("target", keep="last", maintain_order=True)
+
+
+def _distribution(external: ExternalForecasts, rows: pl.DataFrame, g: Transform) -> Distribution:
+    """Return one model's quantiles, or else its means or medians as points."""
+    levels = external.levels
+    given = sorted((name for name in levels if rows[name].count()), key=levels.__getitem__)
+    needed = given or ["mean"]
+    if len(holed := rows.filter(pl.any_horizontal(pl.col(needed).is_null()))):
+        raise InputError(
+            f"{external.source}, row {holed['row'][0]}: a value is missing among "
+            f"{listing(needed)}. Fill it in, or remove the row."
+        )
+    mean = rows["mean"].to_numpy(writable=True)
+    if len(given) > 1:
+        paid = Quantiles({levels[name]: rows[name] for name in given}).paid(g)
+        paid.loc = np.where(np.isnan(mean), paid.loc, g.apply(mean))
+        return paid.as_stored(g)
+    if not rows["mean"].has_nulls():
+        return Point(mean)
+    if levels[given[0]] == 0.5:
+        return Point(rows[given[0]].to_numpy(writable=True))
+    raise InputError(f"{external.source} has only {given[0]}. Add a quantile, or a mean.")

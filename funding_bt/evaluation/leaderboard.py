@@ -78,7 +78,7 @@ def leaderboard(
     cells = on_common_targets(_numbered(cells, "group", keys), ["group"])
     if "venue" in by and "symbol" not in by:
         pooled = pooled_over_venues(cells, [key for key in keys if key != "venue"])
-        cells = pl.concat([cells, _numbered(pooled, "group", keys, len(sums))], how="diagonal")
+        cells = pl.concat([cells, _numbered(pooled, "group", keys, len(sums))])
 
     groups = cells.select("group", *keys).unique("group")
     board = _ranked(_scores(cells, ["group"]), ["group"], metric)
@@ -110,7 +110,7 @@ def leaderboard(
 def _numbered(cells: pl.DataFrame, name: str, keys: Sequence[str], first: int = 0) -> pl.DataFrame:
     """Number the distinct values of `keys` in order, as numbers are far quicker to group by."""
     numbers = cells.select(keys).unique().sort(keys).with_row_index(name, first)
-    return cells.drop(name, strict=False).join(numbers, keys, maintain_order="left")
+    return cells.with_columns(cells.select(keys).join(numbers, keys, maintain_order="left")[name])
 
 
 def _scores(cells: pl.DataFrame, group: Sequence[str]) -> pl.DataFrame:

@@ -67,7 +67,7 @@ def sum_scores(matrices: Iterable[ScoreMatrix], splits: Sequence[str] = ()) -> p
             sign[median_forecast(matrix) < 0] = -1
         totals = np.zeros((cell.max() + 1, len(matrix.blocks)), _SUMS)
         horizon = round(matrix.task_key.horizon_hours * HOUR)
-        outcomes = (matrix.target, matrix.actual, matrix.hours, sign)
+        outcomes = (matrix.target, matrix.actual, matrix.hours, _moves(matrix), sign)
         _add_up(totals, cell, horizon, *outcomes, matrix.mean, matrix.scores)
 
         cells, rows = np.nonzero(totals["n"])
@@ -105,6 +105,13 @@ def _cells(matrix: ScoreMatrix, splits: Sequence[Ints]) -> Ints:
     return cell
 
 
+def _moves(matrix: ScoreMatrix) -> Floats:
+    """Return how far each outcome is from the one before, rescaled to the same interval."""
+    rate, move = matrix.actual / matrix.hours, np.zeros(len(matrix.actual))
+    move[1:] = np.abs(rate[1:] - rate[:-1]) * matrix.hours[1:]
+    return move
+
+
 @compiled
 def _add_up(
     totals: NDArray[Any],
@@ -113,6 +120,7 @@ def _add_up(
     target: Ints,
     actual: Floats,
     hours: Floats,
+    move: Floats,
     sign: Floats,
     mean: Floats,
     scores: Scores,
@@ -132,9 +140,8 @@ def _add_up(
                 total.n_disjoint += 1
                 free_from[cell[t]] = target[t] + horizon
 
-            move = abs(actual[t] - actual[t - 1] / hours[t - 1] * hours[t]) if t else 0.0
-            total.n_moves += move > _LEAST_MOVE
-            total.movement += move
+            total.n_moves += move[t] > _LEAST_MOVE
+            total.movement += move[t]
             total.hours += hours[t]
             total.mean += sign[t] * mean[model, t]
             total.actual += sign[t] * actual[t]

@@ -25,7 +25,7 @@ Data = pl.DataFrame | Mapping[str, Any]  # a table, or tables and lists of sente
 Section = TableView | str  # a table, or paragraphs with one on each line
 
 _GAP = "  "
-_ROOM_FOR_NAMES = 12  # spare columns give way to names up to this long
+_ROOM_FOR_NAMES = 16  # spare columns give way to names up to this long
 _MARKDOWN_SYNTAX = r"[\\|*`<>\[\]&]|\b_|_\b"
 _HTML_ESCAPES = {"&": "&amp;", "<": "&lt;", ">": "&gt;", '"': "&quot;", "$": "<span>$</span>"}
 
