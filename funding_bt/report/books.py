@@ -4,7 +4,7 @@ import polars as pl
 
 from funding_bt.errors import counted
 from funding_bt.report.rendering import Section
-from funding_bt.report.tables import TableView, age, number, percent
+from funding_bt.report.tables import Blocks, TableView, age, if_flagged, number, percent
 from funding_bt.runs.manifest import Manifest
 from funding_bt.strategy.folder import BookRun
 from funding_bt.strategy.settings import BASELINE, ORACLE, BookRequest
@@ -30,18 +30,18 @@ def books_view(run: BookRun) -> TableView:
     amounts += ["borrow"] if "long" in run.record.settings["pnl"]["position"] else []
     amounts += ["basis"] if priced else []
     columns = {
-        "top": number("top"),
-        "cost bp": _cost(),
         "#": number("rank"),
         "model": pl.col("model"),
         **{name: _in_percent(name) for name in (*amounts, "net")},
         "ahead": pl.when(pl.col("model") != BASELINE).then(_in_percent("ahead", signed=True)),
-        "p": number("p", 2),
+        "p": pl.when(pl.col("p") < 0.01).then(pl.lit("<0.01")).otherwise(number("p", 2)),
         **({"Sharpe": number("sharpe", 1)} if priced else {}),
         "draw-\ndown": _in_percent("max_drawdown"),
         "turn-\nover": number("turnover", 1),
         "break-\neven bp": number("break_even_bp"),
-        "best\nthree": percent("best_three"),
+        "best\nthree": pl.when(pl.col("best_three") > 1.005)
+        .then(pl.lit(">100%"))
+        .otherwise(percent("best_three")),
     }
     net = "" if priced else (
         f"Net is funding less fees{' and borrow' * ('borrow' in amounts)}. Without --prices and "
@@ -49,24 +49,21 @@ def books_view(run: BookRun) -> TableView:
     )  # fmt: skip
     notes = [
         SIMULATED if run.record.simulated else "",
-        f"Amounts are in % of one leg's notional, a year, and drawdown is in all. Ahead: of "
-        f"{BASELINE}. Turnover: round trips a year. Break-even: the cost at which these trades "
-        "would net nothing. Best three: the share of net that came from three contracts. "
-        f"{ORACLE} knows the future, and is never ranked.",
+        "Amounts are in % a year of one leg's notional, and drawdown is in % of it. Ahead: net "
+        f"less {BASELINE}'s, with its p. Turnover: round trips a year. Break-even: the cost at "
+        "which these trades would net nothing. Best three: the share of net that came from three "
+        f"contracts. {ORACLE} knows the future, and is never ranked.",
         net,
     ]
+    policy = {"top": number("top"), "cost bp": cost_text()}
+    common = f" bp a round trip, {describe_policy(run.record)}, "
+    caption = "Top " + policy["top"] + ", " + cost_text() + common + number("days") + " days"
     return TableView(
         table,
-        columns,
+        policy | columns,
         words=["model"],
         notes=[note for note in notes if note],
-        caption=pl.format(
-            "Top {}, {} bp a round trip, " + describe_policy(run.record) + ", {} days",
-            number("top"),
-            _cost(),
-            number("days"),
-        ),
-        captioned=["top", "cost bp"],
+        blocks=Blocks(caption, columns, spare=["turn-\nover"]),
         overflow="model",
     )
 
@@ -91,7 +88,7 @@ def years_view(run: BookRun, most: int = MOST_BOOKS_BY_YEAR) -> TableView | None
     )
     columns = {"model": pl.col("model")}
     if wide.n_unique(keys[1:]) > 1:
-        columns |= {"top": number("top"), "cost bp": _cost()}
+        columns |= {"top": number("top"), "cost bp": cost_text()}
     columns |= {f"{year}\n({held:.0f}d)": _in_percent(str(year)) for year, held in days.items()}
     title = "Net by calendar year, in % a year"
     return TableView(wide, columns, ["model"], title, overflow="model").head(most)
@@ -106,7 +103,10 @@ def verdict(table: pl.DataFrame) -> str:
         return f"The period is too short to tell whether a book is ahead of {BASELINE}."
     check = f"Reality Check over {counted(len(tested), 'book')}, p = {p:.3f}"
     if p >= LEVEL:
-        return f"No book is ahead of {BASELINE} by more than chance would explain ({check})."
+        spa = table["spa_p"][0]
+        dissent = f" The SPA test, which noisy books sway less, finds one that is (p = {spa:.3f})."
+        none = f"No book is ahead of {BASELINE} by more than chance would explain ({check})."
+        return none + dissent * (spa < LEVEL)
     best = tested.sort("ahead", descending=True).row(0, named=True)
     return (
         f"{best['model']} (top {best['top']}, {best['cost_bp']:g} bp) is ahead of {BASELINE} by "
@@ -129,7 +129,7 @@ def carry_view(table: pl.DataFrame, books: BookRequest, *, whole: bool) -> Table
         "net": _in_bp("net"),
         "a year": percent("annualised", 1),
         "break-\neven": number("break_even_days") + "d",
-        "age": age("age_hours") + pl.when("stale").then(pl.lit("!")).otherwise(pl.lit("")),
+        "age": age("age_hours") + if_flagged("stale", "!"),
     }
     notes = [SIMULATED] if table["simulated"].any() else []
     if table["stale"].any():
@@ -169,7 +169,8 @@ def _carry_legend(table: pl.DataFrame, books: BookRequest) -> list[str]:
     return notes
 
 
-def _cost() -> pl.Expr:
+def cost_text() -> pl.Expr:
+    """Return the text of `cost_bp`, with no needless decimals."""
     return pl.col("cost_bp").cast(pl.String).str.strip_suffix(".0")
 
 
