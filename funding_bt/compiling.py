@@ -25,12 +25,9 @@ _PACKAGE = Path(__file__).parent
 _IMPORT = re.compile(rb"^from funding_bt([\w.]*) import (\([^)]*|.*)", re.MULTILINE)
 
 
-def compiled(function: Function, *, allocates: bool = True) -> Function:
+def compiled(function: Function) -> Function:
     """Compile a function on first use, cache it on disk, and release the GIL while it runs."""
-    dispatcher = numba.njit(_nrt=allocates, **_OPTIONS)(function)
-    with suppress(RuntimeError):  # neither the package's folder nor the user's can be written
-        dispatcher._cache = _Cache(function)
-    return cast(Function, dispatcher)
+    return _cached(function, _OPTIONS)
 
 
 def in_place(function: Function) -> Function:
@@ -38,7 +35,7 @@ def in_place(function: Function) -> Function:
 
     It needs no reference counts, so it compiles faster.
     """
-    return compiled(function, allocates=False)
+    return _cached(function, _OPTIONS | {"_nrt": False})
 
 
 def subroutine(function: Function) -> Function:
@@ -52,6 +49,13 @@ def subroutine(function: Function) -> Function:
 def inlined(function: Function) -> Function:
     """Compile a helper into its callers, where their constants can specialise it."""
     return cast(Function, numba.njit(forceinline=True, **_HELPER_OPTIONS)(function))
+
+
+def _cached(function: Function, options: dict[str, Any]) -> Function:
+    dispatcher = numba.njit(**options)(function)
+    with suppress(RuntimeError):  # neither the package's folder nor the user's can be written
+        dispatcher._cache = _Cache(function)
+    return cast(Function, dispatcher)
 
 
 class _Cache(caching.FunctionCache):  # type: ignore[misc]

@@ -197,23 +197,19 @@ _round_outwards = inlined(round_outwards)
 
 
 @compiled
-def paid_quantiles(
-    loc: Floats, scale: Floats, df: Floats, g: Transform, level: float, standard: Floats
-) -> Floats:
-    """Return G(A)'s quantiles, from the `standard` ones by df, with masses rounded as paid."""
-    rates = np.empty(len(loc))
-    for i in range(len(loc)):
-        rate = _paid(loc[i] + standard[np.uint64(df[i])] * scale[i], g, i)
+def paid_quantiles(integral: Floats, scale: Floats, g: Transform, level: float) -> Floats:
+    """Put A's quantiles at a level through G, and round those on a point mass as they are paid."""
+    rates = np.empty(len(integral))
+    for i in range(len(integral)):
+        rate = _paid(integral[i], g, i)
         flat, unit = g.slope[i] * g.interest[i], g.rounding[i]
-        on_flat = (rate == flat) & (g.dead_zone[i] > 0)
-        if on_flat | (rate == g.floor[i]) | (rate == g.cap[i]) | (scale[i] == 0):
-            rate = _round_outwards(rate, level, unit)
-        elif abs(rate - flat) <= unit and g.dead_zone[i] > 0:
-            # A flat that is paid rounded stands for the rates between it and its rounding too.
-            tie = _round_outwards(flat, 1.0 if rate > flat else 0.0, unit)
-            if (rate - flat) * (tie - rate) >= 0:
-                rate = tie + np.copysign(TIE_MARGIN * unit, rate - flat)
-        rates[i] = rate
+        # A flat that is paid rounded stands for the rates between it and its rounding too.
+        has_flat, side = g.dead_zone[i] > 0, np.copysign(1.0, rate - flat)
+        tie = _round_outwards(flat, side, unit)
+        beyond, rounded = tie + side * TIE_MARGIN * unit, _round_outwards(rate, level, unit)
+        beside = beyond if has_flat & (side * (tie - rate) >= 0) else rate
+        is_mass = (rate == flat) & has_flat | (rate == g.floor[i]) | (rate == g.cap[i])
+        rates[i] = rounded if is_mass | (scale[i] == 0) else beside
     return rates
 
 

@@ -178,6 +178,9 @@ class Normal(Distribution):
         """Return the degrees of freedom as `closed_forms` takes them: zero means normal."""
         return np.zeros(len(self.loc))
 
+    def _standard_quantile(self, level: float) -> Floats | float:
+        return _NORMAL.inv_cdf(level)
+
     def is_valid(self) -> Bools:
         return super().is_valid() & (self.scale >= 0)
 
@@ -185,10 +188,8 @@ class Normal(Distribution):
         return closed_forms.mean_and_flat_mass(self.loc, self.scale, self._degrees(), g)
 
     def quantile(self, g: Transform, level: float) -> Floats:
-        standard = standard_quantiles(level)
-        return closed_forms.paid_quantiles(
-            self.loc, self.scale, self._degrees(), g, level, standard
-        )
+        integral = self.loc + self._standard_quantile(level) * self.scale
+        return closed_forms.paid_quantiles(integral, self.scale, g, level)
 
     def score(self, g: Transform, outcome: Floats) -> Scores:
         """Score the outcomes. The log score is NaN where the distribution rules one out."""
@@ -243,6 +244,9 @@ class StudentT(Normal):
 
     def _degrees(self) -> Floats:
         return self.df
+
+    def _standard_quantile(self, level: float) -> Floats | float:
+        return standard_quantiles(level).take(self.df.astype(np.intp))
 
     def is_valid(self) -> Bools:
         return super().is_valid() & np.isin(self.df, range(2, MOST_DF + 1))

@@ -23,10 +23,11 @@ from funding_bt.models.interface import Targets
 SEED = 168
 # The paths halve, from the most to the fewest, as the work for one path doubles.
 MOST_PATHS, FEWEST_PATHS = 128, 32
-WORK_AN_HOUR = 100_000  # in multiplications, for each hour between origins
-WORK_A_STEP = 8  # besides one for each free coefficient
+WORK_AN_HOUR = 120_000  # in multiplications, for each hour between origins
+WORK_A_STEP = 16  # besides one for each free coefficient
 
-_STARTS = 509  # a prime, so that regularly spaced origins use them all
+_STARTS = 3067  # a prime, so that regularly spaced origins use them all
+_SHOCK_VALUES = 2**14  # the evenly spaced quantiles that stand for the normal distribution
 
 
 def summarise_paths(
@@ -54,8 +55,8 @@ def summarise_paths(
         )  # fmt: skip
         excess.sort()
         summary[0, rows] = steady + excess.mean(axis=1)
-        quantiles = interpolate(excess, _midpoints(paths), tuple(QUANTILES.values()))
-        summary[1:, rows] = steady + quantiles.T
+        for quantile, level in zip(summary[1:], QUANTILES.values(), strict=True):
+            quantile[rows] = steady + interpolate(excess, _midpoints(paths), (level,))[:, 0]
     return summary
 
 
@@ -69,10 +70,11 @@ def draw_shocks(origins: Ints, longest: int, paths: int) -> Shocks:
 @lru_cache(maxsize=8)
 def _shock_table(steps: int, paths: int) -> tuple[Singles, Singles, Singles]:
     """Draw the shocks, totals and strata of `Shocks`. A longer table begins with each shorter."""
-    ndtri = np.vectorize(NormalDist().inv_cdf)  # scipy's would cost more to import
     order, place = np.random.default_rng(SEED).random((steps, 2, paths)).transpose(1, 0, 2)
-    shocks = ndtri((order.argsort(axis=1) + place) / paths)
+    levels = (order.argsort(axis=1) + place) / paths
+    shocks = _normal_scores(_SHOCK_VALUES)[(levels * _SHOCK_VALUES).astype(np.intp)]
     totals = shocks.cumsum(axis=0) - shocks
+    strata = _normal_scores(paths)[place[:_STARTS].argsort(axis=1)]
 
     def by_vector(table: Floats) -> Singles:
         vectors = table.reshape(len(table), -1, SINGLES_VECTOR_SIZE).transpose(1, 0, 2)
@@ -80,8 +82,15 @@ def _shock_table(steps: int, paths: int) -> tuple[Singles, Singles, Singles]:
         aligned[:] = vectors
         return aligned
 
-    return by_vector(shocks), by_vector(totals), by_vector(ndtri([_midpoints(paths)]))[:, 0]
+    return by_vector(shocks), by_vector(totals), by_vector(strata)
 
 
-def _midpoints(paths: int) -> tuple[float, ...]:
-    return tuple((path + 0.5) / paths for path in range(paths))
+@lru_cache
+def _midpoints(count: int) -> tuple[float, ...]:
+    """Return the middle levels of `count` equally likely ranges."""
+    return tuple((k + 0.5) / count for k in range(count))
+
+
+@lru_cache
+def _normal_scores(count: int) -> Floats:
+    return np.array([NormalDist().inv_cdf(level) for level in _midpoints(count)])

@@ -13,7 +13,6 @@ from funding_bt.models._kernels.steps import (
     ForecastWeights,
     count_steps,
     hourly_means,
-    one_step_apart,
     prefer_bars,
 )
 from funding_bt.models._kernels.windows import MeanRange, PairSums, Windows, window_sums
@@ -46,7 +45,9 @@ class InputSeries:
         width, time, value = bars
         if hourly and width < HOUR and HOUR % width == 0:
             width, (time, value) = HOUR, hourly_means(time, value)
-        return cls(time, value, one_step_apart(time, width), width, bars)
+        follows = np.zeros(len(time), bool)
+        np.equal(time[1:] - time[:-1], width, out=follows[1:])
+        return cls(time, value, follows, width, bars)
 
     @cached_property
     def step(self) -> Ints:
@@ -66,9 +67,10 @@ class InputSeries:
     @cached_property
     def run_length(self) -> Ints:
         """How many observations directly precede each one."""
-        starts = np.flatnonzero(~self.follows)
-        lengths = np.diff(starts, append=len(self.time))
-        return np.arange(len(self.time)) - np.repeat(starts, lengths)
+        index = np.arange(len(self.time))
+        if self.follows[1:].all():
+            return index
+        return index - np.maximum.accumulate(index * ~self.follows)
 
 
 def choose_inputs(

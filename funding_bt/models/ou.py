@@ -9,7 +9,7 @@ import numpy as np
 from funding_bt.arrays import Bools, Floats, Ints, Rows, as_rows, count_until, value_counts
 from funding_bt.market.series import Series
 from funding_bt.mechanism.terms import DatedRules
-from funding_bt.models._kernels.ar1 import integral_moments, not_overdue, shock_variance, slopes
+from funding_bt.models._kernels.ar1 import integral_moments, not_overdue, shock_variance
 from funding_bt.models._kernels.pooling import Estimates
 from funding_bt.models._kernels.recursion import Recursions
 from funding_bt.models._kernels.steps import ForecastWeights
@@ -100,7 +100,7 @@ class Ou(GaussianModel, frozen=True):
                 phi = (far.cross / np.sqrt(far.squares * far.lagged_squares)).clip(0) ** (1 / steps)
                 phi = np.nan_to_num(phi, posinf=0)
             else:
-                phi = slopes(pairs)
+                phi = pairs.slopes()
         if self.persistence == "corrected":  # Kendall's bias
             phi += (1 + 3 * phi) / np.maximum(pairs.number, 1)
         informative = (pairs.number >= FEWEST_ROWS) & (view.mean_range.high > view.mean_range.low)

@@ -9,7 +9,6 @@ from msgspec import Meta
 
 from funding_bt.arrays import Ints, Rows, as_rows, value_counts
 from funding_bt.market.series import Series
-from funding_bt.models._kernels.ar1 import slopes
 from funding_bt.models._kernels.lag_fits import fit_attention, fit_recurrent
 from funding_bt.models._kernels.lag_products import Regression
 from funding_bt.models._kernels.recursion import Recursions
@@ -91,7 +90,7 @@ class Attention(Proxy, frozen=True):
             task._replace(market=market, market_centre=centre, market_lags=count)
         )
         of_contract, of_market = weights[:, : task.lags].copy(), weights[:, task.lags :]
-        term = market_term(market, windows, centre, slopes(pairs), of_market)
+        term = market_term(market, windows, centre, pairs.slopes(), of_market)
         return view.recursions(rows, of_contract, variance, guard=self.guard)._replace(
             market_term=term
         )

@@ -6,21 +6,15 @@ from collections.abc import Callable, Iterable
 import numpy as np
 
 from funding_bt.arrays import Floats, Ints
-from funding_bt.models._kernels.pooling import (
-    Estimates,
-    Prior,
-    add_weighted,
-    odds_and_variance,
-    shrunk_logit_negated,
-)
+from funding_bt.models._kernels.pooling import Estimates, Prior, add_weighted
 
 FEWEST_CONTRACTS = 3
 
 
 def on_logit_scale(phi: Floats, pairs: Floats) -> tuple[Floats, Floats]:
     """Return logit φ and its sampling variance (1 − φ²) / (m·φ²(1 − φ)²)."""
-    odds, variance = odds_and_variance(phi, pairs)
-    return np.log(odds, out=odds), variance
+    rest = 1 - phi
+    return np.log(phi / rest), (1 + phi) / (pairs * phi * phi * rest)
 
 
 def dersimonian_laird(
@@ -52,8 +46,8 @@ def dersimonian_laird(
 def shrink(phi: Floats, pairs: Floats, prior: Prior, at: Ints) -> tuple[Floats, int]:
     """Draw φ towards the prior of the origins `at`, and count those that had one."""
     logit, variance = on_logit_scale(phi, pairs)
-    odds_against = np.exp(shrunk_logit_negated(logit, variance, prior, at))
-    alone = np.isnan(odds_against)
-    shrunk = 1 / (1 + odds_against)
+    mean, between = prior.mean.take(at), prior.variance.take(at)
+    shrunk = 1 / (1 + np.exp(between / (between + variance) * (mean - logit) - mean))
+    alone = np.isnan(shrunk)
     shrunk[alone] = phi[alone]
     return shrunk, len(phi) - int(np.count_nonzero(alone))

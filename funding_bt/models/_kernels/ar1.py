@@ -10,15 +10,6 @@ from funding_bt.times import HOUR
 
 
 @compiled
-def slopes(pairs: PairSums) -> Floats:
-    """Regress each value on its lag by least squares. The slope is zero if no lag varies."""
-    slope = np.empty(len(pairs.number))
-    for i in range(len(slope)):
-        slope[i] = pairs.cross[i] / pairs.lagged_squares[i] if pairs.lagged_squares[i] > 0 else 0.0
-    return slope
-
-
-@compiled
 def not_overdue(time: Ints, hours: Ints, origins: Ints) -> tuple[Ints, Ints]:
     """Index the origins that follow a settlement by less than its interval; give that too."""
     alive, interval = np.empty(len(origins), np.int64), np.empty(len(origins), np.int64)

@@ -73,7 +73,7 @@ def workspace(task: Regression) -> Workspace:
     return Workspace(room[4 * length :], width, rows, x, market, counted, masked, edges)
 
 
-@in_place
+@subroutine
 def fill(task: Regression, first: int, space: Workspace) -> None:
     """Sum the products of the windows from `first` on. Slots past the last window repeat it."""
     lags, extra, width = task.lags, task.market_lags, space.width
@@ -118,24 +118,21 @@ def _slide(task: Regression, first: int, space: Workspace) -> int:
 @subroutine
 def _gather(task: Regression, first: int, space: Workspace) -> int:
     """Lay the windows side by side, with their ends level, and mark the rows that count."""
-    values, run_length, start, stop, centre, lags, market, market_centre, market_lags = task
-    x, counted, length = space.x, space.counted, lags
+    start, stop, lags, counted, length = task.start, task.stop, task.lags, space.counted, task.lags
     for i in range(first, min(first + VECTOR_SIZE, len(start))):
         length = max(length, stop[i] - start[i])
     for slot in range(VECTOR_SIZE):
-        i = min(first + slot, len(start) - 1)
-        offset, rows, level = stop[i] - length, 0, centre[i]
-        begin = start[i] - offset
-        for t in range(min(begin + lags, length)):
-            counted[t, slot] = 0.0
-        for t in range(begin, length):
-            x[t, slot] = values[offset + t] - level
-        for t in range(begin + lags, length):
-            whole = run_length[offset + t] >= lags
-            counted[t, slot] = whole
-            rows += whole
-        for t in range(begin, length if market_lags else 0):
-            space.market[t, slot] = market[offset + t] - market_centre[i]
+        i, rows = np.uint64(min(first + slot, len(start) - 1)), 0
+        begin, offset = start[i], stop[i] - length
+        for t in range(length):
+            point, row, counts = np.uint64(offset + t), np.uint64(t), False
+            if offset + t >= begin:
+                space.x[row, slot] = task.values[point] - task.centre[i]
+                counts = (offset + t >= begin + lags) & (task.run_length[point] >= lags)
+                if task.market_lags:
+                    space.market[row, slot] = task.market[point] - task.market_centre[i]
+            counted[row, slot] = counts
+            rows += counts
         counted[length, slot], space.rows[slot] = 0.0, rows
     count = 0
     for t in range(lags - 1, length):
@@ -205,13 +202,18 @@ def _shift_back(space: Workspace, lags: int) -> None:
             source = row
 
 
+@in_place
+def _fill_from_python(task: Regression, first: int, space: Workspace) -> None:
+    fill(task, first, space)
+
+
 def lag_products(task: Regression) -> tuple[Floats, Ints]:
     """Return each window's Σ v·vᵀ, filled in its lower triangle, and its number of rows."""
     space, size = workspace(task), len(task.start)
     width, room = space.width, -(-size // VECTOR_SIZE) * VECTOR_SIZE
     products, rows = np.empty((room, width * width)), np.empty(room, np.int64)
     for first in range(0, size, VECTOR_SIZE):
-        fill(task, first, space)
+        _fill_from_python(task, first, space)
         products[first : first + VECTOR_SIZE] = space.products[: width * width].T
         rows[first : first + VECTOR_SIZE] = space.rows
     return products[:size].reshape(size, width, width), rows[:size]

@@ -4,7 +4,7 @@ A vector holds one step of `SINGLES_VECTOR_SIZE` paths, in single precision. Rat
 the one that the window's mean would pay, so that a path that stays on a flat sums to exactly zero.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -27,7 +27,7 @@ class Shocks(NamedTuple):
     """Standard normal shocks. `values[v, t]` is the vector of shocks of the vth paths at step t.
 
     `totals` holds their running totals, from zero. Each origin reads them from its own `first`
-    step, and shifts each path's so that their standardised total is that path's entry in `strata`.
+    step, and shifts each path's so that their standardised total is its `strata` at that step.
     """
 
     values: Singles
@@ -67,7 +67,8 @@ def summed_paths(
             coefficient = fits.coefficients[i, lags - 1 - k]
             taps[k] = coefficient if abs(coefficient) > _NEGLIGIBLE else 0.0
             older += coefficient * start[k] if k < lags - 1 else 0.0
-        ratio = taps[lags - 2] / taps[lags - 1] if lags > 1 and taps[lags - 1] else 0.0
+        second = taps[lags - 2] if lags > 1 else 0.0
+        ratio, second_tap = second / taps[-1] if taps[-1] else 0.0, broadcast(second)
         decay, oldest_tap, newest_tap = broadcast(ratio), broadcast(taps[0]), broadcast(taps[-1])
         low, high = max(fits.low[i], -_FARTHEST), min(fits.high[i], _FARTHEST)
         lowest, highest = broadcast(low), broadcast(high)
@@ -90,12 +91,13 @@ def summed_paths(
         length, first = first_steps + (settlements[i] - 1) * bars, shocks.first[i]
         for v in range(vectors):
             drawn, totals = shocks.values[v], shocks.totals[v]
-            missing = load(shocks.strata, v) * broadcast(np.sqrt(length))
+            missing = load(shocks.strata[v], first) * broadcast(np.sqrt(length))
             missing -= load(totals, first + length) - load(totals, first)
             shift = missing * broadcast(1 / length) * deviation
             for k in range(lags):
                 store(history, k, broadcast(start[k]))
-            x, from_older, paid = broadcast(start[lags - 1]), broadcast(older), broadcast(0.0)
+            x, from_older = broadcast(start[lags - 1]), broadcast(older)
+            paid = for_later = broadcast(0.0)
             integral, age, oldest = broadcast(ahead.known[i] + rest - level), first_steps - 1, 0
             weighted, weight = ahead.steps[i], broadcast(step_weight(ahead, i, ahead.steps[i] - 1))
             for t in range(length):
@@ -103,7 +105,10 @@ def summed_paths(
                 if geometric:
                     from_older = decay * (predicted - oldest_tap * load(history, oldest))
                 else:
-                    from_older = _dot(taps, history, oldest + 1)
+                    if t % 2:
+                        from_older = for_later + second_tap * x
+                    else:
+                        from_older, for_later = _two_dots(taps, history, oldest + 1)
                     if t < fits.market_term.shape[1]:
                         predicted += broadcast(market_term(fits, i, t))
                 shock = deviation * load(drawn, first + t) + shift
@@ -128,15 +133,22 @@ def summed_paths(
 
 
 @inlined
-def _dot(taps: Singles, history: Singles, first: int) -> object:
-    """Sum all but the last tap times the history from `first` on, in four sums to hide latency."""
-    a = b = c = d = broadcast(0.0)
-    count = len(taps) - 1
-    for k in range(count % 4):
-        a += broadcast(taps[k]) * load(history, first + k)
-    for k in range(count % 4, count, 4):
-        a += broadcast(taps[np.uint64(k)]) * load(history, first + k)
-        b += broadcast(taps[np.uint64(k + 1)]) * load(history, first + k + 1)
-        c += broadcast(taps[np.uint64(k + 2)]) * load(history, first + k + 2)
-        d += broadcast(taps[np.uint64(k + 3)]) * load(history, first + k + 3)
-    return (a + b) + (c + d)
+def _two_dots(taps: Singles, history: Singles, first: int) -> tuple[Any, Any]:
+    """Return what the history from `first` on adds to the next step, and to the one after.
+
+    The last tap is left out of both. Two at once halve the loads, and four sums hide latency.
+    """
+    count, zero = len(taps) - 1, broadcast(0.0)
+    a, b, c, d = broadcast(taps[0]) * load(history, first) if count else zero, zero, zero, zero
+    if count and not count % 2:
+        a += broadcast(taps[1]) * load(history, first + 1)
+        c += broadcast(taps[0]) * load(history, first + 1)
+    for k in range(2 - count % 2, count, 2):
+        x, y, tap = (
+            load(history, first + k),
+            load(history, first + k + 1),
+            broadcast(taps[np.uint64(k)]),
+        )
+        a, b = a + tap * x, b + broadcast(taps[np.uint64(k + 1)]) * y
+        c, d = c + broadcast(taps[np.uint64(k - 1)]) * x, d + tap * y
+    return a + b, c + d

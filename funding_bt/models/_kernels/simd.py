@@ -45,6 +45,8 @@ def _vector_of(element: Any) -> _VectorType:
 
 
 def _row(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    # Code that is vectorised by hand gains nothing from LLVM's unrolling, which is slow to compile.
+    builder.function.attributes.add("optsize")
     rows = signature.args[0]
     data, vector = (
         context.make_array(rows)(context, builder, arguments[0]).data,

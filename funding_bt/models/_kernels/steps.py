@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from funding_bt.arrays import Bools, Floats, Ints, Rows, advance
-from funding_bt.compiling import compiled
+from funding_bt.compiling import compiled, in_place
 from funding_bt.mechanism.kernel import Bars
 from funding_bt.times import HOUR
 
@@ -31,27 +31,11 @@ class ForecastWeights(NamedTuple):
     @property
     def weight(self) -> Floats:
         """The sum of the weights of the steps to come."""
-        return _total_weight(self.steps, self.last_weight, self.weight_step)
+        steps = self.steps.astype(np.float64)
+        return steps * (self.last_weight - self.weight_step * (0.5 * (steps - 1)))
 
     def take(self, rows: Rows) -> "ForecastWeights":
         return ForecastWeights(*(column[rows] for column in self))  # type: ignore[arg-type]
-
-
-@compiled
-def _total_weight(steps: Ints, last: Floats, step: Floats) -> Floats:
-    total = np.empty(len(steps))
-    for i in range(len(steps)):
-        total[i] = steps[i] * (last[i] - step[i] * 0.5 * (steps[i] - 1))
-    return total
-
-
-@compiled
-def one_step_apart(time: Ints, width: int) -> Bools:
-    """Return whether each time comes exactly `width` after the one before."""
-    follows = np.zeros(len(time), np.bool_)
-    for i in range(len(time) - 1):
-        follows[i + 1] = time[i + 1] - time[i] == width
-    return follows
 
 
 @compiled
@@ -69,7 +53,7 @@ def hourly_means(time: Ints, value: Floats) -> tuple[Ints, Floats]:
     return closes[:count], means[:count]
 
 
-@compiled
+@in_place
 def prefer_bars(
     bars: Bars,
     number: int,
@@ -96,9 +80,9 @@ def count_steps(
     time: Ints, width: int, stop: Ints, origins: Ints, targets: Ints, bars: Ints
 ) -> tuple[Ints, Ints]:
     """Count the steps from the latest bar to each target: stale ones, then weighted ones."""
-    stale, steps = np.zeros(len(stop), np.int64), bars.copy()
+    stale, steps = np.empty(len(stop), np.int64), np.empty(len(stop), np.int64)
     for i in range(len(stop)):
-        latest = time[np.uint64(stop[i] - 1)]
+        latest, stale[i], steps[i] = time[np.uint64(stop[i] - 1)], 0, bars[i]
         if latest != origins[i] or targets[i] - latest != bars[i] * width:  # dividing is slow
             steps[i] = min(bars[i], -((origins[i] - targets[i]) // width))
             stale[i] = (targets[i] - latest) // width - steps[i]

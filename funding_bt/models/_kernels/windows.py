@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from funding_bt.arrays import Floats, Ints, Rows, advance
-from funding_bt.compiling import compiled, inlined
+from funding_bt.compiling import compiled, in_place, inlined
 
 FEWEST_ROWS = 3  # that a regression needs
 EXACT_FIT = 1e-12  # a residual sum below this share of the total is rounding error
@@ -53,21 +53,28 @@ class PairSums(NamedTuple):
     lagged_squares: Floats
     number: Floats
 
+    def slopes(self) -> Floats:
+        """Regress each value on its lag by least squares. The slope is zero if no lag varies."""
+        return self.cross / np.where(self.lagged_squares > 0, self.lagged_squares, np.inf)
 
-@compiled
+
 def cut_windows(time: Ints, origins: Ints, span: int) -> Windows:
     """Find the points in (origin − span, origin] for each origin."""
-    size = len(origins)
-    windows = Windows(np.empty(size, np.int64), np.empty(size, np.int64), np.empty(size, np.int64))
+    bounds = np.empty((3, len(origins)), np.int64)
+    _find_bounds(time, origins, span, bounds)
+    return Windows(*bounds)
+
+
+@in_place
+def _find_bounds(time: Ints, origins: Ints, span: int, bounds: Ints) -> None:
     # The older part keeps at least a quarter of the span, which is room for a model's lags.
     block, next_split, start, split, stop = 3 * span // 4, -(2**62), 0, 0, 0
-    for i in range(size):
+    for i in range(len(origins)):
         if origins[i] >= next_split:
             next_split = (origins[i] // block + 1) * block
             split = advance(time, split, next_split - block)
         start, stop = advance(time, start, origins[i] - span), advance(time, stop, origins[i])
-        windows.start[i], windows.split[i], windows.stop[i] = start, split, stop
-    return windows
+        bounds[0, i], bounds[1, i], bounds[2, i] = start, split, stop
 
 
 @inlined
@@ -86,7 +93,6 @@ def _group(windows: Windows, first: int, least_older: int) -> tuple[int, int]:
     return split, end
 
 
-@compiled
 def window_sums(
     values: Floats, partner: Ints, lag: int, windows: Windows
 ) -> tuple[MeanRange, PairSums]:
@@ -94,13 +100,28 @@ def window_sums(
 
     `partner[t]` is the point `lag` steps before t, or −1.
     """
-    size = len(windows.start)
-    levels = MeanRange(np.empty(size), np.empty(size), np.empty(size))
-    pairs = PairSums(np.empty(size), np.empty(size), np.empty(size), np.empty(size))
-    older, first = np.empty((0, 9)), 0
-    while first < size:
+    columns = np.empty((7, len(windows.start)))
+    mean_range, pairs = MeanRange(*columns[:3]), PairSums(*columns[3:])
+    _sum_windows(
+        values, partner, lag, windows, np.empty((len(windows.start), 9)), mean_range, pairs
+    )
+    return mean_range, pairs
+
+
+@in_place
+def _sum_windows(
+    values: Floats,
+    partner: Ints,
+    lag: int,
+    windows: Windows,
+    older: Floats,
+    mean_range: MeanRange,
+    pairs: PairSums,
+) -> None:
+    """Fill `mean_range` and `pairs`. `older` is room for the sums before a split."""
+    first = 0
+    while first < len(windows.start):
         split, end = _group(windows, first, lag)
-        older = older if len(older) >= end - first else np.empty((2 * (end - first), 9))
         anchor = values[split - 1] if split else 0.0
         point, paired, level, sums = split, split, (0.0, anchor, anchor), _NO_PAIRS
         for turn in range(end - 1, first - 1, -1):
@@ -121,9 +142,9 @@ def window_sums(
                 sums = _with_pair(sums, values, point, partner[np.uint64(point)], anchor)
                 point += 1
             count, number = windows.stop[i] - windows.start[i], older[row, 8] + sums[5]
-            levels.mean[i] = mean = anchor + (older[row, 0] + level[0]) / count
-            levels.low[i] = min(older[row, 1], level[1]) if count else np.nan
-            levels.high[i] = max(older[row, 2], level[2]) if count else np.nan
+            mean_range.mean[i] = mean = anchor + (older[row, 0] + level[0]) / count
+            mean_range.low[i] = min(older[row, 1], level[1]) if count else np.nan
+            mean_range.high[i] = max(older[row, 2], level[2]) if count else np.nan
             # The sums are about the anchor. Move them to the mean.
             shift, half = mean - anchor, 0.5 * number * (mean - anchor)
             later = shift * (older[row, 6] + sums[3] - half)
@@ -133,7 +154,6 @@ def window_sums(
             pairs.lagged_squares[i] = older[row, 5] + sums[2] - 2 * earlier
             pairs.number[i] = number
         first = end
-    return levels, pairs
 
 
 @inlined
