@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from funding_bt.arrays import Floats, Ints
 from funding_bt.compiling import compiled, inlined
 from funding_bt.mechanism.transform import Transform, pay
-from funding_bt.models._kernels.recursion import Recursions, extend_path, market_term, step_weight
+from funding_bt.models._kernels.recursion import Recursions, extend_path, step_weight
 from funding_bt.models._kernels.simd import SINGLES_VECTOR_SIZE, load, store
 from funding_bt.models._kernels.simd import broadcast_single as broadcast
 from funding_bt.models._kernels.steps import ForecastWeights
@@ -56,61 +56,48 @@ def summed_paths(
     """
     size, lags = fits.coefficients.shape
     steady, start, taps = np.empty(size), np.empty(lags), np.empty(lags, np.float32)
-    vectors = excess.shape[1] // SINGLES_VECTOR_SIZE
     for i in range(size):
         steady[i] = np.nan
         if not fits.variance[i] >= 0:
             continue
         extend_path(values, step, fits, i, start, lags)
-        older = 0.0
-        for k in range(lags):  # oldest first, like the history
-            coefficient = fits.coefficients[i, lags - 1 - k]
-            taps[k] = coefficient if abs(coefficient) > _NEGLIGIBLE else 0.0
-            older += coefficient * start[k] if k < lags - 1 else 0.0
+        from_start = _set_taps(fits.coefficients[i], start, taps)
         second = taps[lags - 2] if lags > 1 else 0.0
-        ratio, second_tap = second / taps[-1] if taps[-1] else 0.0, broadcast(second)
-        decay, oldest_tap, newest_tap = broadcast(ratio), broadcast(taps[0]), broadcast(taps[-1])
+        decay, oldest_tap = broadcast(second / taps[-1] if taps[-1] else 0.0), broadcast(taps[0])
+        second_tap, newest_tap = broadcast(second), broadcast(taps[-1])
         low, high = max(fits.low[i], -_FARTHEST), min(fits.high[i], _FARTHEST)
         lowest, highest = broadcast(low), broadcast(high)
         deviation = broadcast(min(np.sqrt(fits.variance[i]), high - low))
 
-        bars, slope = ahead.bars[i], g.slope[i]
-        whole = bars * step_weight(ahead, i, 0.5 * (bars - 1)) * fits.mean[i]
-        rest = ahead.steps[i] * step_weight(ahead, i, 0.5 * (ahead.steps[i] - 1)) * fits.mean[i]
-        rate = pay(whole, (slope, g.interest[i], g.dead_zone[i], g.floor[i], g.cap[i]))
-        steady[i], level = settlements[i] * rate, rate / slope
-        terms = (
-            broadcast(slope), broadcast(g.interest[i] - level), broadcast(g.dead_zone[i]),
-            broadcast(g.floor[i] - rate), broadcast(g.cap[i] - rate),
-        )  # fmt: skip
-        first_weight, rise = (
-            broadcast(step_weight(ahead, i, bars - 1)),
-            broadcast(ahead.weight_step[i]),
-        )
-        first_steps = ahead.stale[i] + ahead.steps[i]
-        length, first = first_steps + (settlements[i] - 1) * bars, shocks.first[i]
-        for v in range(vectors):
-            drawn, totals = shocks.values[v], shocks.totals[v]
-            missing = load(shocks.strata[v], first) * broadcast(np.sqrt(length))
-            missing -= load(totals, first + length) - load(totals, first)
-            shift = missing * broadcast(1 / length) * deviation
+        # What the window's mean adds to the first integral, and to each later one.
+        steps, bars = ahead.steps[i], ahead.bars[i]
+        first_base = ahead.known[i] + steps * step_weight(ahead, i, (steps - 1) / 2) * fits.mean[i]
+        base = bars * step_weight(ahead, i, (bars - 1) / 2) * fits.mean[i]
+        rate, terms = _terms_about(g, i, base)
+        steady[i], level = settlements[i] * rate, rate / g.slope[i]
+        restart = broadcast(base - level), broadcast(step_weight(ahead, i, bars - 1.0))
+        rise = broadcast(ahead.weight_step[i])
+
+        length, first = ahead.stale[i] + steps + (settlements[i] - 1) * bars, shocks.first[i]
+        for v in range(len(shocks.values)):
+            drawn, shift = shocks.values[v], deviation * _shift_to_stratum(shocks, v, first, length)
             for k in range(lags):
                 store(history, k, broadcast(start[k]))
-            x, from_older = broadcast(start[lags - 1]), broadcast(older)
+            x, from_older, oldest = broadcast(start[-1]), broadcast(from_start), 0
             paid = for_later = broadcast(0.0)
-            integral, age, oldest = broadcast(ahead.known[i] + rest - level), first_steps - 1, 0
-            weighted, weight = ahead.steps[i], broadcast(step_weight(ahead, i, ahead.steps[i] - 1))
+            integral = broadcast(first_base - level)
+            weight = broadcast(step_weight(ahead, i, steps - 1.0))
+            age, weighted = ahead.stale[i] + steps - 1, steps
             for t in range(length):
                 predicted = from_older + newest_tap * x
                 if geometric:
                     from_older = decay * (predicted - oldest_tap * load(history, oldest))
+                elif t % 2:
+                    from_older = for_later + second_tap * x
                 else:
-                    if t % 2:
-                        from_older = for_later + second_tap * x
-                    else:
-                        from_older, for_later = _two_dots(taps, history, oldest + 1)
-                    if t < fits.market_term.shape[1]:
-                        predicted += broadcast(market_term(fits, i, t))
+                    from_older, for_later = _two_dots(taps, history, oldest + 1)
+                if t < fits.market_term.shape[1]:
+                    predicted += broadcast(fits.market_term[i, t])
                 shock = deviation * load(drawn, first + t) + shift
                 x = min(max(predicted, lowest), highest) + shock
                 # Each value is stored twice, so that the latest lags always lie side by side.
@@ -119,17 +106,39 @@ def summed_paths(
                 oldest = oldest + 1 if oldest + 1 < lags else 0
                 if age < weighted:
                     integral, weight = integral + weight * x, weight + rise
-                age -= 1
-                if age < 0:
+                if (age := age - 1) < 0:
                     paid += pay(integral, terms)
-                    integral, weight, age, weighted = (
-                        broadcast(whole - level),
-                        first_weight,
-                        bars - 1,
-                        bars,
-                    )
+                    (integral, weight), age, weighted = restart, bars - 1, bars
             store(excess[i], v * SINGLES_VECTOR_SIZE, paid)
     return steady
+
+
+@inlined
+def _set_taps(coefficients: Floats, start: Floats, taps: Singles) -> float:
+    """Store the coefficients oldest first, and return what all lags but one add to step 0."""
+    total = 0.0
+    for k in range(len(taps)):
+        coefficient = coefficients[len(taps) - 1 - k]
+        taps[k] = coefficient if abs(coefficient) > _NEGLIGIBLE else 0.0
+        total += coefficient * start[k] if k < len(taps) - 1 else 0.0
+    return total
+
+
+@inlined
+def _terms_about(g: Transform, i: int, integral: float) -> tuple[float, Any]:
+    """Return the rate that an integral pays, and G's terms as vectors, measured from that rate."""
+    rate = pay(integral, (g.slope[i], g.interest[i], g.dead_zone[i], g.floor[i], g.cap[i]))
+    slope, interest = broadcast(g.slope[i]), broadcast(g.interest[i] - rate / g.slope[i])
+    floor, cap = broadcast(g.floor[i] - rate), broadcast(g.cap[i] - rate)
+    return rate, (slope, interest, broadcast(g.dead_zone[i]), floor, cap)
+
+
+@inlined
+def _shift_to_stratum(shocks: Shocks, v: int, first: int, length: int) -> Any:
+    """Return what to add to each shock of the vth paths, so that they total their strata."""
+    wanted = load(shocks.strata[v], first) * broadcast(np.sqrt(length))
+    drawn = load(shocks.totals[v], first + length) - load(shocks.totals[v], first)
+    return (wanted - drawn) * broadcast(1 / length)
 
 
 @inlined

@@ -49,14 +49,14 @@ def extend_path(
             path[slot] = values[point] - fits.mean[i]
     for t in range(lags if whole else 0, end):
         if np.isnan(path[t]):
-            predicted = market_term(fits, i, t - lags)
+            predicted = _market_term(fits, i, t - lags)
             for k in range(min(lags, t)):
                 predicted += fits.coefficients[i, k] * path[np.uint64(t - 1 - k)]
             path[t] = min(max(predicted, fits.low[i]), fits.high[i])
 
 
 @inlined
-def market_term(fits: Recursions, i: int, step: int) -> float:
+def _market_term(fits: Recursions, i: int, step: int) -> float:
     """Return what the market adds at a step ahead, if anything."""
     return float(fits.market_term[i, step]) if 0 <= step < fits.market_term.shape[1] else 0.0
 
