@@ -15,8 +15,8 @@ from funding_bt.evaluation.passes import count_forecasts
 from funding_bt.evaluation.run_set import open_runs
 from funding_bt.files import check_suffix, write_file
 from funding_bt.interrupts import awaited
-from funding_bt.report.figures.fans import FanCutter
 from funding_bt.report.figures.figure import IMAGE_FORMATS
+from funding_bt.report.html.latest_fans import FanCutter
 from funding_bt.report.html.page import compose
 
 

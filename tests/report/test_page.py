@@ -10,7 +10,7 @@ from builders import rough_market, settlements
 from playwright.sync_api import sync_playwright
 
 from funding_bt import InputError, backtest, write_report
-from funding_bt.report.figures import fans
+from funding_bt.report.html import latest_fans as fans
 
 NASTY = "</script><script>window.ran=1</script><img/src=x>"
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]

@@ -8,9 +8,7 @@ import numpy as np
 
 from funding_bt.errors import counted
 from funding_bt.mechanism.transform import Transform
-from funding_bt.report.figures.figure import (
-    Figure,
-    Spec,
+from funding_bt.report.figures.charts import (
     amount,
     category,
     coloured,
@@ -19,6 +17,7 @@ from funding_bt.report.figures.figure import (
     moment,
     panels,
 )
+from funding_bt.report.figures.figure import Figure, Spec
 from funding_bt.times import parse_time
 
 Records = Sequence[dict[str, Any]]

@@ -1,108 +1,136 @@
-"""Forecast fans over outcomes: the latest targets of each contract, as many as fit the page."""
+"""Fans: a model's forecasts of one contract, drawn over the rates that were then paid."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 
-import numpy as np
 import polars as pl
 
-from funding_bt.arrays import Floats
-from funding_bt.distributions.families import QUANTILES
-from funding_bt.evaluation.cohorts import model_keys_of
+from funding_bt.arguments import When, period
+from funding_bt.errors import InputError, unknown
+from funding_bt.evaluation.cohorts import Cohort
 from funding_bt.evaluation.matrices import ModelKey, ScoreMatrix
-from funding_bt.report.figures.figure import Figure, Spec, amount, coloured, layer, moment
-from funding_bt.report.sweeps import featured
+from funding_bt.evaluation.passes import map_batches
+from funding_bt.evaluation.run_set import ScoredRun, open_runs
+from funding_bt.mechanism.venue import venue_by_name
+from funding_bt.report.figures.charts import PANEL_TITLE, amount, colours_of, moment
+from funding_bt.report.figures.fan_data import BANDS, Fan, cut_fan
+from funding_bt.report.figures.figure import INK, Figure, Spec
+from funding_bt.report.labels import place_of
 from funding_bt.runs.table import TaskKey
 
-MOST_NUMBERS = 900_000  # about 5 MB
-MOST_TARGETS, FEWEST_TARGETS = 400, 24
-_BANDS = ("q025", "q10", "q90", "q975")
-_KEY = "Dots: paid. Line: the forecast's mean. Shades: its 80% and 95% intervals."
-_SERIES = ("minute", "actual", "mean", *_BANDS)
+MOST_PLOTTED = 3000
+SLIDE = {"width": 960, "height": 540, "autosize": {"type": "fit", "contains": "padding"}}
+POINT_KEY = "Dots: the funding paid. Line: the forecast."
+BAND_KEY = "Dots: the funding paid. Line: the forecast's mean. Shades: its 80% and 95% intervals."
 
 
-@dataclass(frozen=True)
-class FanCutter:
-    model_keys: list[ModelKey]
-    targets: int
+def plot_contract(
+    run: ScoredRun,
+    symbol: str,
+    model: str | None = None,
+    venue: str | None = None,
+    start: When | None = None,
+    end: When | None = None,
+) -> Figure:
+    """Draw a contract's fan, with a panel for each venue, lead and horizon.
 
-    @classmethod
-    def within_budget(cls, counts: pl.DataFrame) -> "FanCutter":
-        """`counts` has a row for each block. With very many contracts, fewer models get a fan."""
-        model_keys = featured(model_keys_of(counts))
-        room = MOST_NUMBERS // (counts.n_unique(TaskKey._fields) * len(_SERIES))
-        model_keys = model_keys[-max(1, room // FEWEST_TARGETS) :]
-        return cls(model_keys, min(max(room // len(model_keys), 2), MOST_TARGETS))
+    The default model is the leaderboard's first in each panel. `start` and `end` choose the
+    targets from one UTC time up to the other.
+    """
+    run_set, (first, stop) = open_runs([run]), period(start, end)
+    (label,) = run_set.runs
+    contracts = run_set.only(symbol).contracts or set()
+    if venue is not None:
+        contracts = {each for each in contracts if each[0] == venue_by_name(venue).name}
+    if not contracts:
+        raise InputError(f"The run has no forecasts of {symbol!r}{f' on {venue}' * bool(venue)}.")
+    if model is not None and model not in run.record.models:
+        raise unknown("model", model, run.record.models, " in the run")
+    orders = {} if model else rankings(run_set.leaderboard(), label)
 
-    def __call__(self, matrix: ScoreMatrix) -> list[tuple[TaskKey, ModelKey, dict[str, Any]]]:
-        """Values are in bp, and times in minutes from `start`, which is in milliseconds."""
+    def cut(matrices: Iterator[ScoreMatrix]) -> list[Fan]:
         fans = []
-        for model_key in (each for each in self.model_keys if each in matrix.blocks):
-            block = max(matrix.blocks[model_key], key=lambda each: each.target[-1])
-            rows = slice(-self.targets, None)
-            distribution, g, time = (
-                block.distribution.take(rows),
-                block.g.take(rows),
-                block.target[rows],
-            )
-            values = {"actual": block.actual[rows], "mean": block.mean[rows]}
-            values |= {name: distribution.quantile(g, QUANTILES[name]) for name in _BANDS}
-            fan = {"start": 1000 * int(time[0]), "minute": ((time - time[0]) // 60).tolist()}
-            fans.append(
-                (matrix.task_key, model_key, fan | {k: _in_bp(v) for k, v in values.items()})
-            )
+        for matrix in matrices:
+            order = [ModelKey(label, model)] if model else orders[Cohort.of(matrix.task_key)]
+            within = (matrix.target >= first) & (matrix.target < stop)
+            if held := [model_key for model_key in order if model_key in matrix.blocks]:
+                fans.append(cut_fan(matrix, held[:1], MOST_PLOTTED, within=within))
         return fans
 
+    batches = map_batches(run_set.sources, cut, contracts=contracts)
+    drawn = [(fan, model_key) for fans in batches for fan in fans for model_key in fan.forecasts]
+    if not drawn:
+        by, when = f" by {model}" * bool(model), " in that period" * bool(start or end)
+        raise InputError(f"The run has no forecasts of {symbol!r}{by}{when}.")
+    colours = colours_of(run.record.models)
+    return fan_figure(drawn, {key: key.model for _, key in drawn}, colours)
 
-def _in_bp(values: Floats) -> list[float]:
-    """Empty where undefined, as a point forecast's quantiles are."""
-    return list(np.round(1e4 * values[~np.isnan(values)], 3).tolist())
+
+def rankings(board: pl.DataFrame, run: str) -> dict[Cohort, list[ModelKey]]:
+    """List each cohort's models in a leaderboard's order. `run` is the label of a lone run."""
+    orders = defaultdict(list)
+    for row in board.to_dicts():
+        cohort = Cohort.of_row(row)._replace(run="")
+        orders[cohort].append(ModelKey(row.get("run", run), row["model"]))
+    return dict(orders)
 
 
-def fan_figure(fans: Sequence[Spec], colours: Mapping[str, str], simulated: bool) -> Figure:
-    """It shows the first of `fans`. The page swaps its one row of data for another."""
-    x, colour = (
-        moment("time") | {"title": ["target (UTC)", _KEY]},
-        coloured("model", colours, fans, legend=None),
-    )
+def contract_label(task_key: TaskKey) -> str:
+    """Name a task with its symbol first, as in `WIF, hyperliquid, horizon 24h`."""
+    return f"{task_key.symbol}, {place_of(task_key._asdict() | {'symbol': None})}"
 
-    def rate(key: str) -> Spec:
-        return amount(key, "funding paid (bp)", scale={"zero": False})
+
+def fan_figure(
+    drawn: Sequence[tuple[Fan, ModelKey]], names: Mapping[ModelKey, str], colours: Mapping[str, str]
+) -> Figure:
+    """Draw one model of each fan, in a panel of its own. `colours` are by the models' `names`."""
+    titles, charts = [], []
+    for fan, model_key in drawn:
+        titles.append(f"{contract_label(fan.task_key)}: {names[model_key]}")
+        charts.append(fan_chart(colours[names[model_key]]) | {"data": _data(fan, model_key)})
+    banded = any(BANDS[0] in fan.forecasts[model_key] for fan, model_key in drawn)
+    notes = [BAND_KEY if banded else POINT_KEY, *dict.fromkeys(fan.thinning for fan, _ in drawn)]
+    simulated = any(fan.task_key.simulated for fan, _ in drawn)
+    figure = Figure("", titles[0], "", charts[0] | SLIDE, simulated, "\n".join(filter(None, notes)))
+    if len(drawn) > 1:
+        size = {"width": 860, "height": 220}
+        concat = [
+            chart | size | {"title": {"text": title, **PANEL_TITLE}}
+            for chart, title in zip(charts, titles, strict=True)
+        ]
+        chart = {"concat": concat, "columns": 1, "resolve": {"scale": {"x": "shared"}}}
+        symbols = ", ".join(dict.fromkeys(fan.task_key.symbol for fan, _ in drawn))
+        figure = replace(figure, title=symbols, chart=chart)
+    return replace(figure, name=re.sub(r"\W+", "-", f"fan {figure.title}").strip("-"))
+
+
+def fan_chart(colour: str) -> Spec:
+    """Return a fan's chart, without its data: one row that holds a list for each column."""
+    x, segment = moment("time", "target (UTC)"), {"field": "segment"}
+
+    def marks(mark: Spec, key: str, **more: Spec) -> Spec:
+        y = amount(key, "funding (bp)", scale={"zero": False})
+        shape = {"color": colour, "aria": False, "invalid": "filter", **mark}
+        return {"mark": shape, "encoding": {"x": x, "y": y, **more}}
 
     def band(low: str, high: str, opacity: float) -> Spec:
-        mark = {"type": "area", "opacity": opacity, "tooltip": False}
-        return layer(mark, x=x, y=rate(f"edge {low}"), y2={"field": f"edge {high}"}, color=colour)
+        return marks({"type": "area", "opacity": opacity}, low, y2={"field": high}, detail=segment)
 
-    tips = [
-        {"field": "time", "type": "temporal", "format": "%Y-%m-%d %H:%M", "formatType": "utc"},
-        *(amount(key, f"{key} (bp)") for key in _SERIES[1:]),
-    ]
-    outcomes = {"type": "circle", "color": "#111", "size": 14, "opacity": 0.85}
-    chart = {
-        "data": {"values": list(fans[:1])},
-        "transform": [
-            {"flatten": list(_SERIES)},
-            {"calculate": "datum.start + 60000 * datum.minute", "as": "time"},
-            *(
-                {
-                    "calculate": f"isValid(datum.{key}) ? datum.{key} : datum.mean",
-                    "as": f"edge {key}",
-                }
-                for key in _BANDS
-            ),
+    return {
+        "transform": [{"flatten": ["time", "actual", "mean", "segment", *BANDS]}],
+        "layer": [
+            band("q025", "q975", 0.18),
+            band("q10", "q90", 0.28),
+            marks({"type": "line", "strokeWidth": 1.4}, "mean", detail=segment),
+            marks({"type": "circle", "color": INK, "size": 11, "opacity": 0.8}, "actual"),
         ],
-        "facet": {"field": "heading", "type": "nominal", "header": {"labelLimit": 800}},
-        "spec": {
-            "width": 820,
-            "height": 300,
-            "layer": [
-                band("q025", "q975", 0.16),
-                band("q10", "q90", 0.26),
-                layer({"type": "line", "strokeWidth": 1.5}, x=x, y=rate("mean"), color=colour),
-                layer(outcomes, x=x, y=rate("actual"), tooltip=tips),
-            ],
-        },
     }
-    caption = "The latest targets of the chosen contract."
-    return Figure("fan", "Forecasts over outcomes", caption, chart, simulated)
+
+
+def _data(fan: Fan, model_key: ModelKey) -> Spec:
+    columns = {"time": 1000 * fan.target, "actual": fan.actual, **fan.forecasts[model_key]}
+    table = pl.DataFrame(columns).fill_nan(None).drop_nulls("mean")
+    lists = table.with_columns(pl.col(pl.Float64).round(4)).to_dict(as_series=False)
+    return {"values": [{name: [] for name in BANDS} | lists]}

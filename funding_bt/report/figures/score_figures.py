@@ -12,10 +12,7 @@ from funding_bt.evaluation.common_targets import POOLED
 from funding_bt.evaluation.comparison import ComparisonResults
 from funding_bt.evaluation.matrices import SPEC_KEYS
 from funding_bt.evaluation.timeline import PIT_BINS, Timeline
-from funding_bt.report.figures.figure import (
-    GREY,
-    Figure,
-    Spec,
+from funding_bt.report.figures.charts import (
     amount,
     category,
     coloured,
@@ -26,6 +23,7 @@ from funding_bt.report.figures.figure import (
     moment,
     panels,
 )
+from funding_bt.report.figures.figure import GREY, Figure, Spec
 from funding_bt.report.labels import LOSS_NAMES, Row, cohort_label, model_name, place_of
 from funding_bt.report.sweeps import featured, sweeps_of
 

@@ -2,15 +2,8 @@
 
 import polars as pl
 
-from funding_bt.report.figures.figure import (
-    Figure,
-    amount,
-    coloured,
-    colours_of,
-    guide,
-    layer,
-    panels,
-)
+from funding_bt.report.figures.charts import amount, coloured, colours_of, guide, layer, panels
+from funding_bt.report.figures.figure import Figure
 
 _SIZE = {"width": 360, "height": 260}
 

@@ -15,9 +15,9 @@ from funding_bt.evaluation.comparison import ComparisonResults
 from funding_bt.evaluation.published import Figures, Published
 from funding_bt.report.comparison import cohort_view, comparison_views
 from funding_bt.report.figures import data_figures
-from funding_bt.report.figures.fans import fan_figure
 from funding_bt.report.figures.figure import Figure, Spec
 from funding_bt.report.figures.score_figures import ScoreFigures
+from funding_bt.report.html.latest_fans import fan_figure
 from funding_bt.report.labels import model_name, place_of
 from funding_bt.report.leaderboard import Skips, leaderboard_views
 from funding_bt.report.leaderboard import notes as leaderboard_notes
