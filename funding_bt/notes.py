@@ -1,21 +1,28 @@
 """Telling the user things, through the logger `funding_bt`."""
 
 import logging
+import re
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from funding_bt.errors import counted
 
-MOST_LOGGED = 12
+MOST_LOGGED, MOST_ALIKE = 12, 3
+_PARTICULARS = re.compile(r"\S*[A-Z\d]\S*")  # symbols, numbers and times
 
 log = logging.getLogger("funding_bt")
 
 
 def announce(messages: Sequence[str], level: int = logging.WARNING) -> None:
-    """Log the first few messages, and say how many more there are."""
-    for message in messages[:MOST_LOGGED]:
+    """Log the first few messages of each kind, and say how many more there are."""
+    kinds = defaultdict(list)
+    for message in messages:
+        kinds[_PARTICULARS.sub("", message)].append(message)
+    shown = [message for alike in kinds.values() for message in alike[:MOST_ALIKE]][:MOST_LOGGED]
+    for message in shown:
         log.log(level, message)
-    if more := len(messages[MOST_LOGGED:]):
+    if more := len(messages) - len(shown):
         log.log(level, f"... and {counted(more, 'more note')} like these.")
 
 

@@ -16,8 +16,3 @@ def store_path(named: str | os.PathLike[str] | None = None) -> Path:
         raise InputError("The store's path is empty. Is a variable unset?")
     chosen = named or os.environ.get(VARIABLE) or user_data_path("funding-bt", appauthor=False)
     return Path(chosen).expanduser().absolute()
-
-
-def has_default_store() -> bool:
-    """Return whether the user has set up a store that commands use without --store."""
-    return VARIABLE in os.environ or store_path().exists()
