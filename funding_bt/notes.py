@@ -15,11 +15,12 @@ log = logging.getLogger("funding_bt")
 
 
 def announce(messages: Sequence[str], level: int = logging.WARNING) -> None:
-    """Log the first few messages of each kind, and say how many more there are."""
+    """Log the messages or, if they are many, the first few of each kind and a count."""
     kinds = defaultdict(list)
     for message in messages:
         kinds[_PARTICULARS.sub("", message)].append(message)
-    shown = [message for alike in kinds.values() for message in alike[:MOST_ALIKE]][:MOST_LOGGED]
+    varied = [message for alike in kinds.values() for message in alike[:MOST_ALIKE]]
+    shown = messages if len(messages) <= MOST_LOGGED else varied[:MOST_LOGGED]
     for message in shown:
         log.log(level, message)
     if more := len(messages) - len(shown):
