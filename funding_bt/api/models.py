@@ -1,46 +1,64 @@
-"""The models that can be run, and testing one for leaks."""
+"""Listing the models that can be run, and testing one for leaks."""
 
-import inspect
 from typing import Any
 
 import polars as pl
-from msgspec.structs import asdict
 
 from funding_bt.api.boundary import public
-from funding_bt.engine.request import resolve_request
 from funding_bt.errors import InputError
-from funding_bt.models.custom.sources import installed
-from funding_bt.models.registry import MODELS
+from funding_bt.models.registry import describe_models
 
 
+@public
 def list_models() -> pl.DataFrame:
-    """Each model's name, what it forecasts, and its options with their defaults."""
-    built_in = [
-        {
-            "model": name,
-            "description": (inspect.getdoc(kind) or "").splitlines()[0],
-            "options": ",".join(f"{key}={value}".lower() for key, value in asdict(kind()).items()),
-        }
-        for name, kind in MODELS.items()
-    ]
-    others = (
-        {"model": name, "description": f"Installed: {entry.value}", "options": ""}
-        for name, entry in installed().items()
-        if name not in MODELS
-    )
-    return pl.DataFrame([*built_in, *others])
+    """List the built-in models, and those that installed packages offer.
+
+    Returns
+    -------
+    polars.DataFrame
+        A row for each `model`, with its `description` and its `options` at their defaults.
+
+    Examples
+    --------
+    >>> funding_bt.list_models()["model"].to_list()[:3]
+    ['last', 'interest', 'ewma']
+    """
+    return pl.DataFrame(describe_models(), ["model", "description", "options"], orient="row")
 
 
 @public
 def check_model(model: Any, window: str | None = None) -> pl.DataFrame:
-    """Test one model, given as to `backtest`, for looking past its origins on simulated markets.
+    """Test on simulated markets that a model does not look past its origins.
 
-    Each row's `result` is `ok`, `LEAK`, `not repeatable`, `failed` or `no forecasts`.
+    All the data after an origin is changed, and the forecasts made by then must stay the same.
+    This is stricter than the check in every backtest, as the model must also be repeatable.
+
+    Parameters
+    ----------
+    model
+        One model, in any form that `backtest` takes: a name, "file.py:name", a function, a `Model`,
+        a `PanelModel` or a scikit-learn regressor.
+    window : str, optional
+        The model's window, such as "72h". The default is "168h".
+
+    Returns
+    -------
+    polars.DataFrame
+        A row for each `market` and `question`, with the number of forecasts `checked`. Its `result`
+        is "ok", "LEAK", "not repeatable", "failed" or "no forecasts", and `detail` says why.
+
+    Examples
+    --------
+    >>> class WholeSeriesMean(funding_bt.Model):
+    ...     def predict(self, series, targets, pool):
+    ...         return series.rate.mean()
+    >>> set(funding_bt.check_model(WholeSeriesMean)["result"])
+    {'LEAK'}
     """
-    from funding_bt.engine.leak_simulation import check_for_leaks
+    from funding_bt.engine.leak_simulation import check_on_simulations
+    from funding_bt.engine.request import resolve_request
 
     built = resolve_request({"models": model, "window": window}).models
     if len(built) != 1:
         raise InputError("Name one model to check, as in my_file.py:name.")
-    rows = check_for_leaks(*built.popitem())
-    return pl.DataFrame(rows, schema_overrides={"detail": pl.String})
+    return check_on_simulations(*built.popitem())

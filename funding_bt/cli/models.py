@@ -2,6 +2,7 @@
 
 import click
 
+import funding_bt
 from funding_bt.cli import options
 from funding_bt.cli.output import models_printing_aside, print_table
 
@@ -21,12 +22,10 @@ def models(context: click.Context, form: str) -> None:
     """
     if context.invoked_subcommand:
         return
-    from funding_bt.api.models import list_models
-
-    table = list_models()
+    table = funding_bt.list_models()
     if form == "table":
         for name, description, defaults in table.iter_rows():
-            click.echo(f"{name:<10} {description}\n{'':<11}{defaults}".rstrip())
+            click.echo(f"{name:<12} {description}\n{'':<13}{defaults}".rstrip())
     else:
         print_table(table, form)
 
@@ -39,16 +38,15 @@ def check(model: str, window: str | None, form: str) -> None:
     """Test that a model does not look past its origins.
 
     On simulated markets, all data after an origin is changed, and the forecasts made by then must
-    stay the same. The exit status is 1 unless they do.
+    stay the same. The exit status is 1 unless they do. Every backtest makes a lighter check of its
+    own, on its data.
 
     \b
     Example:
       funding-bt models check my_file.py:name
     """
-    from funding_bt.api.models import check_model
-
     with models_printing_aside():
-        table = check_model(model, window)
+        table = funding_bt.check_model(model, window)
     print_table(table if form in ("json", "csv") else table.drop("detail"), form)
     rows = table.to_dicts()
     for fault in _FAULTS:

@@ -3,7 +3,8 @@
 Every row that could be trained on has a seeded priority, from its contract and origin alone. A
 training set is the `train_rows` rows of lowest priority whose outcomes settled in the `history` up
 to its cutoff. So it depends neither on the run's period nor on how the work is divided, and
-successive sets share most of their rows, which are cut once.
+successive sets share most of their rows, which are cut once. Each settlement has the interval that
+it first seemed to have, as a later row may revise it after the cutoff.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
@@ -14,6 +15,7 @@ import numpy as np
 import xxhash
 
 from funding_bt.arrays import Floats, Ints, count_until
+from funding_bt.engine.decisions import as_first_seen
 from funding_bt.engine.schedule import ForecastSpec, Plan, WalkForward
 from funding_bt.market.series import Series
 from funding_bt.models.panel.batch import TrainingSet
@@ -43,7 +45,7 @@ class Sampler:
     def count(self, market: Iterable[Series]) -> Ints:
         """Count the rows that each cutoff could train on."""
         counts = np.zeros(len(self.cutoffs), np.int64)
-        for series in market:
+        for series in map(as_first_seen, market):
             first, stop = self._eligible(self._candidates(series)[1])
             counts += stop - first
         return counts
@@ -53,7 +55,7 @@ class Sampler:
         # Six deviations more than are wanted, so that a set almost never falls short.
         wanted = self.model.train_rows + 6 * np.sqrt(self.model.train_rows) + 10
         samples = []
-        for series in market:
+        for series in map(as_first_seen, market):
             plan, outcome_time = self._candidates(series)
             priority = _priorities(series, plan.targets.origin, self.model.seed)
             drawn = np.zeros(len(priority), bool)

@@ -1,5 +1,6 @@
 """Models by name, and the `name:key=value,…` text that chooses and labels one."""
 
+import inspect
 import re
 from collections.abc import Mapping
 from pathlib import Path
@@ -75,6 +76,16 @@ def build_model(text: str, window: str = DEFAULT_WINDOW, folder: str = "") -> Mo
     if "," in name:
         raise InputError(f"{text!r} names several models. Repeat --model for each.")
     raise unknown("model", name, [*MODELS, *installed()])
+
+
+def describe_models() -> list[tuple[str, str, str]]:
+    """Return the name, the description and the default options of each model on offer."""
+    rows = []
+    for name, kind in MODELS.items():
+        options = ",".join(f"{key}={value}".lower() for key, value in asdict(kind()).items())
+        rows.append((name, (inspect.getdoc(kind) or "").splitlines()[0], options))
+    others = (each for each in installed().items() if each[0] not in MODELS)
+    return rows + [(name, f"Installed: {entry.value}", "") for name, entry in others]
 
 
 def label_of(model: Any) -> str:

@@ -8,7 +8,7 @@ from threading import Lock
 import numpy as np
 import polars as pl
 import pytest
-from builders import BP, HOUR, rough_market, settlements
+from builders import BP, HOUR, START, rough_market, settlements
 from scipy import stats
 
 import funding_bt as fb
@@ -18,7 +18,7 @@ from funding_bt.models.registry import DEFAULT_MODELS
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
 
-def own(model, data=None, **options):
+def with_mine(model, data=None, **options):
     data = rough_market(1) if data is None else data
     return backtest("binance", data=data, models=["last", {"mine": model}], **options)
 
@@ -29,7 +29,7 @@ def of(run, model="mine"):
 
 @pytest.mark.parametrize("question", [{}, {"leads": "1h"}, {"horizons": "24h"}], ids=str)
 def test_a_function_can_be_last_at_any_question(question):
-    run = own(lambda past: past.rates[-1], **question)
+    run = with_mine(lambda past: past.rates[-1], **question)
     assert of(run).drop("model").equals(of(run, "last").drop("model"))
 
 
@@ -53,6 +53,22 @@ def test_a_function_sees_copies_of_its_window_and_nothing_else():
     )
 
 
+def test_a_function_sees_the_covariates_that_were_known_in_its_window():
+    hours = np.arange(0, 30 * 8, 5)
+    known_at = pl.from_epoch(pl.Series(START + hours * HOUR))
+    clock = pl.DataFrame({"known_at": known_at, "symbol": "ABC", "clock": 1.0 + hours})
+
+    def reader(past):
+        now = (past.origin.timestamp() - START) / HOUR
+        known = hours[(hours > now - 168) & (hours <= now)]
+        assert past.covariates["clock"].tolist() == (1.0 + known).tolist()
+        assert past.covariate_times["clock"].astype(int).tolist() == (START + known * HOUR).tolist()
+        return 0.0
+
+    run = with_mine(reader, FLAT, covariates={"clock": clock})
+    assert (run.failures, of(run).height) == ([], 8)
+
+
 FLAT = settlements(np.arange(30) * 8, 1, "ABC")
 Z = {level: stats.norm.ppf(level) for level in (0.05, 0.5, 0.95)}
 
@@ -73,16 +89,16 @@ Z = {level: stats.norm.ppf(level) for level in (0.05, 0.5, 0.95)}
     ],
 )
 def test_each_kind_of_answer_is_scored_the_same_from_the_folder(answer, mean, crps):
-    run = own(lambda past: answer, FLAT, out="run")
+    run = with_mine(lambda past: answer, FLAT, out="run")
     assert of(run)["mean"].to_numpy() / BP == pytest.approx(mean, abs=1e-4)
     for board in (run.leaderboard(), fb.leaderboard("run")):
         row = board.filter(model="mine").row(0, named=True)
         assert (row["crps_bp"], row["ruled_out"]) == (pytest.approx(crps, abs=1e-4), 0)
 
 
-def test_a_law_over_a_horizon_is_of_the_mean_rate():
+def test_a_distribution_over_a_horizon_is_of_the_mean_rate():
     for distribution in (fb.Normal(BP, BP), fb.StudentT(BP, BP, 100)):
-        run = own(lambda past, distribution=distribution: distribution, FLAT, horizons="24h")
+        run = with_mine(lambda past, distribution=distribution: distribution, FLAT, horizons="24h")
         assert of(run)["mean"].to_numpy() == pytest.approx(3 * BP)
         assert run.leaderboard().filter(model="mine")["crps_bp"][0] == pytest.approx(
             0.701, abs=5e-3
@@ -93,14 +109,14 @@ def test_samples_may_differ_in_number_and_mix_with_points():
     def ragged(past):
         return past.rates[-1] if past.origin.hour == 0 else past.rates[-past.origin.day :]
 
-    run = own(ragged, out="run")
+    run = with_mine(ragged, out="run")
     table = of(run).hstack(run.scores().filter(model="mine").select("crps"))
     assert table["samples"].list.len().n_unique() > 5
     for samples, actual, mean, crps in table.select("samples", "actual", "mean", "crps").rows():
         x = np.array(samples)
         expected = abs(x - actual).mean() - abs(x - x[:, None]).mean() / 2
         assert (mean, crps) == pytest.approx((x.mean(), expected))
-    many = own(lambda past: np.linspace(0, BP, 50_000), FLAT)
+    many = with_mine(lambda past: np.linspace(0, BP, 50_000), FLAT)
     assert of(many).select(pl.col("samples").list.len(), "q25").row(0) == pytest.approx(
         (1000, BP / 4), rel=0.01
     )
@@ -220,7 +236,7 @@ def test_a_failure_at_any_stage_is_only_that_models(stage):
     assert ["IndexError" in failure for failure in run.failures] == [True]
 
 
-def test_a_pool_that_cannot_be_shelved_is_only_that_models_failure():
+def test_a_pool_that_cannot_be_pickled_is_only_that_models_failure():
     locked = type("Locked", (MarketMean,), {"pool": lambda *_: Lock()})
     run = backtest("gate", sample=True, models=["last", locked], out="run")
     assert ["must pickle" in failure for failure in run.failures] == [True]
@@ -272,6 +288,8 @@ def test_honest_models_pass_the_check(model):
         "simple.py:recent_rates",
         "simple.py:recent_premium",
         "simple.py:HistoricalMean",
+        "panel.py:PooledRidge",
+        "with_sklearn.py:forest",
         "with_sklearn.py:ridge",
         "with_statsforecast.py:ets",
     ],

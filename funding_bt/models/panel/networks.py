@@ -38,9 +38,12 @@ class SequenceModel(PanelModel, frozen=True):
         rows = (_sequences(train), train.select_features(names), squashed(train.scaled_outcome))
         earlier, held_out = split_by_time(train, _HELD_OUT)
         fitted, judged = (
-            [each[chosen] for each in rows] for chosen in (earlier if earlier.any() else ~earlier, held_out)
+            [each[chosen] for each in rows]
+            for chosen in (earlier if earlier.any() else ~earlier, held_out)
         )
-        weights = torch_networks.train(self.encoder, self.width, self.steps, self.seed, fitted, judged)
+        weights = torch_networks.train(
+            self.encoder, self.width, self.steps, self.seed, fitted, judged
+        )
         return {"features": names, "weights": weights}
 
     def predict(self, state: Any, batch: PanelBatch) -> Any:  # type: ignore[override]

@@ -134,7 +134,9 @@ def _built(
         return QuantileNetwork(encoder, width, sequences, features)
 
 
-def _pinball_loss(network: nn.Module, sequences: Tensor, features: Tensor, outcome: Tensor) -> Tensor:
+def _pinball_loss(
+    network: nn.Module, sequences: Tensor, features: Tensor, outcome: Tensor
+) -> Tensor:
     errors = outcome[:, None] - network(sequences, features)
     return (errors * (torch.from_numpy(LEVELS).float() - (errors < 0).float())).mean()
 
