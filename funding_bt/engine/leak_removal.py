@@ -7,7 +7,7 @@ from io import BytesIO
 import polars as pl
 
 from funding_bt.evaluation.matrices import score_matrices
-from funding_bt.evaluation.sums import ScoreSums, sum_scores
+from funding_bt.evaluation.sums import sum_scores
 from funding_bt.progress import tracked
 from funding_bt.runs.manifest import ModelRecord
 from funding_bt.runs.parts import FilePart
@@ -23,9 +23,9 @@ def as_failed(record: ModelRecord, cause: str) -> ModelRecord:
 
 def remove_from_parts(
     models: Collection[str], staging: Staging, names: Collection[str]
-) -> tuple[dict[str, str], list[ScoreSums]]:
+) -> tuple[dict[str, str], list[pl.DataFrame]]:
     """Rewrite the named parts without `models`. Return their checksums and score sums anew."""
-    files, score_sums = {}, list[ScoreSums]()
+    files, score_sums = {}, list[pl.DataFrame]()
     for name in tracked(names, "Removing leaked forecasts", len(names)):
         path, content = staging.run / name, BytesIO()
         kept = FilePart.at(path).table().filter(~pl.col("model").is_in(list(models)))
@@ -35,5 +35,5 @@ def remove_from_parts(
         kept.write_parquet(content, compression="snappy", statistics=False)
         files[name] = staging.write(name, content.getbuffer())
         blocks = (("", block) for block in FilePart.at(path).blocks())
-        score_sums += map(sum_scores, score_matrices(blocks))
+        score_sums.append(sum_scores(score_matrices(blocks)))
     return files, score_sums
