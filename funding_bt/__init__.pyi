@@ -48,4 +48,5 @@ from .models.panel.batch import PanelBatch as PanelBatch
 from .models.panel.batch import TrainingSet as TrainingSet
 from .models.panel.interface import PanelModel as PanelModel
 from .models.panel.regression import Regressor as Regressor
+from .report.figures.figure import Figure as Figure
 from .version import __version__ as __version__

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+import funding_bt
 from funding_bt import backtest
 from funding_bt.engine.request import resolve_request
 from funding_bt.engine.settings import Settings
@@ -38,6 +39,22 @@ def test_the_guide_to_your_own_models(cli):
     lines = "".join(blocks("docs/own-models.md", "sh")).splitlines()
     for line in (line for line in lines if "mine.py" in line):
         assert "mine.py" in cli(line.removeprefix("funding-bt ")).output
+
+
+def test_the_tutorial(cli, monkeypatch, capsys):
+    monkeypatch.syspath_prepend(Path.cwd())
+    text = (ROOT / "docs/tutorial.md").read_text()
+    for before, language, code in re.findall(r"(.{20})\n\n```(\w+)\n(.*?)```", text, re.DOTALL):
+        if before.endswith("as `mine.py`:"):
+            Path("mine.py").write_text(code)
+        elif language == "python":
+            exec(code, {})
+        else:
+            for line in code.splitlines():
+                assert cli(line.removeprefix("funding-bt ")).output
+    assert "right_sign" in capsys.readouterr().out
+    assert Path("btc.png").read_bytes().startswith(b"\x89PNG")
+    assert "mine.py:median" in funding_bt.open_run("runs/latest").skips()
 
 
 def test_the_other_scenarios():

@@ -9,10 +9,12 @@ import msgspec
 import polars as pl
 
 from funding_bt.api.boundary import public
-from funding_bt.arguments import Names, PathLike
+from funding_bt.arguments import Names, PathLike, When
 from funding_bt.evaluation.run_set import ScoredRun, open_runs
 from funding_bt.evaluation.scores import pit_shares, score_table
 from funding_bt.parallel import in_parallel
+from funding_bt.report.figures.fans import plot_contract
+from funding_bt.report.figures.figure import Figure
 from funding_bt.report.leaderboard import PrintableLeaderboard
 from funding_bt.runs.reading import read_run
 
@@ -105,6 +107,37 @@ class Run(ScoredRun):
     def pit_histogram(self, bins: int = 10) -> pl.DataFrame:
         """Return the `share` of the PIT in each of `bins`, by venue, model, lead and horizon."""
         return pit_shares(self.parts, bins)
+
+    @public
+    def plot(
+        self,
+        symbol: str,
+        model: str | None = None,
+        *,
+        venue: str | None = None,
+        start: When | None = None,
+        end: When | None = None,
+    ) -> Figure:
+        """Draw a contract's forecasts over its outcomes, a panel for each venue, lead and horizon.
+
+        Parameters
+        ----------
+        symbol
+            The contract, in any usual spelling.
+        model
+            The default is the leaderboard's first.
+        venue
+            The default is every venue that has the contract.
+        start, end
+            Draw only the targets from one UTC time up to the other. Very many are thinned, which
+            keeps the spikes and is said in the figure.
+
+        Returns
+        -------
+        Figure
+            It displays in a notebook, and `save(path)` writes it as `.svg` or `.png`.
+        """
+        return plot_contract(self, symbol, model, venue, start, end)
 
     def __str__(self) -> str:
         return PrintableLeaderboard(self.leaderboard(), self.skips()).text()
