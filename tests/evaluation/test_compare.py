@@ -1,18 +1,20 @@
-"""`compare`, and tables of forecasts that were made elsewhere."""
+"""`compare`: its verdict, its tables, and which models are tested against which."""
 
 import json
-from pathlib import Path
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
 import pytest
 from builders import BP, points, rough_market, sources
 
-from funding_bt import InputError, backtest, compare, leaderboard, write_report
+from funding_bt import backtest, compare, write_report
+from funding_bt.distributions.families import Normal
 from funding_bt.evaluation.comparison import run_tests
 from funding_bt.evaluation.design import Design
 from funding_bt.evaluation.significance import diebold_mariano
 from funding_bt.report.verdict import verdict
+from funding_bt.runs.parts import MemoryPart, Source
 
 
 def said(*blocks):
@@ -109,73 +111,6 @@ def test_the_papers_experiment():
     assert len(compare(backtest(scenario="premium-integral", models=["last", "ewma"])).pairs) == 9
 
 
-@pytest.fixture
-def exported():
-    """A run, and `ou`'s own forecasts as someone else's table."""
-    run = backtest("gate", sample=True, models=["last", "ou:input=rates"], out="run")
-    table = run.forecasts.filter(model="ou:input=rates")
-    return run, table.select("symbol", "origin", "target", "mean", "q10", "q50", "q90")
-
-
-def scores(board, model):
-    return board.filter(model=model).select("n", "rmse_bp", "crps_bp", "pit_cover_80").row(0)
-
-
-def test_a_table_of_quantiles_or_means_joins_the_leaderboard(cli, exported):
-    run, table = exported
-    table.write_csv("theirs.csv")
-    table.select("symbol", "target", "mean").write_parquet("means.parquet")
-    board = leaderboard("run", "theirs.csv", "means.parquet")
-    own = scores(run.leaderboard(), "ou:input=rates")
-    assert "run" not in board.columns
-    assert scores(board, "theirs") == pytest.approx(own)
-    assert scores(board, "means")[:2] == pytest.approx(own[:2])
-    assert "theirs" in cli("compare run theirs.csv").stdout
-    assert scores(leaderboard(run, table.to_pandas()), "frame 2") == pytest.approx(own)
-
-
-def test_a_table_as_people_save_it(exported, caplog):
-    _, table = exported
-    messy = table.reverse().select(
-        Coin=pl.col("symbol").str.strip_prefix("SIM-").str.to_lowercase(),
-        ds=pl.col("target").dt.strftime("%d %b %Y %H:%M"),
-        **{"P10 (bp)": pl.col("q10") / BP, "0.5": "q50", "90%": "q90"},
-    )
-    stray = "\nbtc;01 Jan 2020 00:00;0;0;0\n"
-    Path("m.csv").write_text("My forecasts\n\n" + messy.write_csv(separator=";") + stray)
-    board = leaderboard("run", "m.csv")
-    assert scores(board, "m") == pytest.approx(scores(board, "ou:input=rates"))
-    assert "left out 1 forecast" in caplog.text
-
-
-@pytest.mark.parametrize(
-    ("change", "cure"),
-    [
-        (lambda t: t.drop("target"), "needs a `target`"),
-        (lambda t: t.drop("symbol"), "no column `symbol`"),
-        (lambda t: t.with_columns(origin="target"), "row 2: its origin is after the run's"),
-        (lambda t: t.with_columns(pl.col("target").dt.offset_by("3h")), "no forecast is for a"),
-        (lambda t: pl.concat([t, t[:1].with_columns(mean=0.0)]), "rows 2 and 278 are different"),
-        (lambda t: t.with_columns(mean=pl.col("mean") * 1e5), "is no rate"),
-        (lambda t: t.with_columns(q10=pl.col("q10").shift()), "row 2: a value is missing"),
-        (lambda t: t.drop("mean", "q50", "q90"), "has only q10"),
-        (lambda t: t.with_columns(model=pl.lit("last")), "already in the run"),
-    ],
-)
-def test_a_bad_table_is_refused_with_its_cure(exported, change, cure):
-    change(exported[1]).write_csv("bad.csv")
-    with pytest.raises(InputError, match=f"bad.csv.*{cure}"):
-        leaderboard("run", "bad.csv")
-
-
-def test_csv_output_is_safe_in_a_spreadsheet(cli, exported):
-    exported[1].with_columns(model=pl.lit("=cmd()")).write_csv("t.csv")
-    for command in ("leaderboard", "compare"):
-        text = cli(f"{command} run t.csv --format csv").stdout
-        assert ",'=cmd()," in text
-        assert ",=" not in text
-
-
 def test_the_papers_experiment_runs_on_fetched_data(serve):
     for venue in ("binance", "gate", "hyperliquid"):
         serve(venue, days=47, start="2026-09-16")
@@ -183,3 +118,77 @@ def test_the_papers_experiment_runs_on_fetched_data(serve):
     assert (run.simulated, run.failures) == (False, [])
     assert run.leaderboard().filter(venue="pooled")["n"].to_list() == [2781] * 23
     assert "replication" not in write_report(run).read_text()
+
+
+def noisy(model, first, stop, size=1.0, **task):
+    """Point forecasts of the targets from `first` to `stop`, with errors of about `size` bp."""
+    errors = size * np.random.default_rng([first, len(model)]).exponential(1, stop - first)
+    return points(model, [None] * first + list(errors), **task)
+
+
+def two_runs(a, b, run_baselines=None, **design):
+    runs = [Source("a", [MemoryPart(a)]), Source("b", [MemoryPart(b)])]
+    return run_tests(runs, Design(**design), run_baselines)
+
+
+def pairs_of(results):
+    return results.tables["pairs"].select("model", "baseline", "n").rows()
+
+
+@pytest.mark.parametrize("other", [{"horizon": 24.0}, {"venue": "okx"}])
+def test_each_question_is_tested_against_its_own_runs_baseline(other):
+    a = [noisy("last", 0, 90, 2), noisy("m", 0, 90)]
+    b = [noisy(model, 0, 60, size, **other) for model, size in (("m", 1), ("last", 2), ("t", 3))]
+    results = two_runs(a, b)
+    assert pairs_of(results) == [
+        ("m (a)", "last (a)", 90), ("m (b)", "last (b)", 60), ("t (b)", "last (b)", 60),
+    ]  # fmt: skip
+    assert results.tables["searches"]["baseline"].to_list() == ["last (a)", "last (b)"]
+    excess = results.cumulative_excess_loss(list(results.timelines.values())[1])
+    losses = [np.abs(block.mean - block.actual).cumsum() for block in b]
+    np.testing.assert_allclose(excess.T, losses - losses[1], atol=1e-15)
+
+    results = two_runs(a, b, {"a": "last", "b": "t"})
+    assert [row[1] for row in pairs_of(results)] == ["last (a)", "t (b)", "t (b)"]
+    assert results.board["baseline"][:5].to_list() == ["last"] * 2 + ["t"] * 3
+    assert "against last (a), as t has no rank here" in verdict(two_runs(a, b, baselines=("t",)))[0]
+
+
+@pytest.mark.parametrize("by", ["venue", "symbol"])
+@pytest.mark.parametrize(
+    ("first", "stop", "joint"), [(90, 180, 0), (70, 160, 3), (45, 90, 1), (5, 95, 3)]
+)
+def test_runs_over_different_periods_are_each_tested(first, stop, joint, by):
+    a = [noisy("last", 0, 90, 2), noisy("m", 0, 90)]
+    b = [noisy("last", first, stop, 2), noisy("m", first, stop)]
+    results = two_runs(a, b, by=by)
+    pairs = pairs_of(results)
+    if first == 5:  # nearly the same period, so the runs are tested together and only so
+        assert [row[1:] for row in pairs] == [("last (a)", 85)] * joint
+        return
+    assert {("m (a)", "last (a)", 90), ("m (b)", "last (b)", stop - first)} <= set(pairs)
+    assert results.tables["pairs"]["run"].null_count() == joint
+    assert verdict(results)[-1].startswith("gate, b alone: m (b) is best")
+
+
+def test_an_unranked_model_is_compared_on_the_targets_that_it_shares():
+    blocks = points("last", [1, 1, 5, 5]), points("a", [3, 3, 1, 1]), points("thin", [2, 2])
+    thin = run_tests(sources(*blocks), Design()).tables["models"].row(-1, named=True)
+    assert (thin["model"], thin["rival"], thin["rank_on_shared"]) == ("thin", "last", 2)
+    assert (thin["loss_bp"], thin["rival_loss_bp"]) == pytest.approx((2, 1))
+
+
+@pytest.mark.parametrize(("scale", "words"), [(0.5, "too sure"), (1, None), (2, "too vague")])
+def test_the_verdict_says_when_its_winner_is_miscalibrated(scale, words):
+    best = points("best", np.random.default_rng(2).normal(size=900), step=3600)
+    g = best.g.caps_only(np.ones(900, bool))
+    best = replace(best, distribution=Normal(best.mean, np.full(900, scale * BP)), g=g)
+    text = said(best, noisy("last", 0, 900, 5, step=3600))
+    assert text.startswith("gate: best is best")
+    assert f"best is miscalibrated, and {words}" in text if words else "miscalibrated" not in text
+
+
+def test_the_verdict_gives_skill_against_trailing():
+    blocks = [points(m, [e] * 9, horizon=24.0) for m, e in (("last", 8), ("trailing", 4), ("a", 3))]
+    assert "Its skill against trailing is 25.0%." in said(*blocks)
+    assert "against trailing" not in said(*blocks[:2])

@@ -2,8 +2,9 @@ import numpy as np
 import polars as pl
 import pytest
 from builders import BP, points, rough_market
+from polars.testing import assert_frame_equal
 
-from funding_bt import backtest, leaderboard
+from funding_bt import InputError, backtest, format_leaderboard, leaderboard
 from funding_bt.evaluation import leaderboard as ranking
 from funding_bt.evaluation.calibration import pit_histogram
 from funding_bt.evaluation.matrices import score_matrices
@@ -33,17 +34,6 @@ def test_a_thin_model_is_unranked_and_cannot_shrink_the_sample():
 def test_no_shared_target_means_no_rank():
     rows = board(points("a", [1, None]), points("b", [None, 2]))
     assert [(row["rank"], row["n"]) for row in rows.values()] == [(None, 1), (None, 1)]
-
-
-def test_skill_is_a_geometric_mean_over_contracts():
-    losses = {"A": (2, 1), "B": (1, 8), "C": (0, 5), "D": (3, 0)}
-    tables = [
-        points(model, [loss] * 3, symbol)
-        for symbol, pair in losses.items()
-        for model, loss in zip(("last", "m"), pair, strict=True)
-    ]
-    assert board(*tables)["gate", "m"]["skill"] == pytest.approx(1 - (0.5 * 8 * 0.01) ** (1 / 3))
-    assert board(*tables[4:6])["gate", "m"]["skill"] is None
 
 
 def test_the_metric_decides_the_order_and_ties_share_a_rank():
@@ -120,3 +110,43 @@ def test_runs_on_different_outcomes_are_not_ranked_together():
 def test_groups_partition_the_targets(by, groups):
     rows = backtest("gate", sample=True, models="last").leaderboard(by)
     assert (len(rows), rows["n"].sum()) == (groups, 276)
+
+
+def test_an_unranked_model_meets_the_ranked_ones_on_the_targets_that_they_share():
+    rows = board(
+        points("last", [1, 1, 9, 9, 9]), points("a", [4, 4, 1, 1, 1]), points("thin", [2, 3])
+    )
+    assert [model for _, model in rows] == ["a", "last", "thin"]
+    thin = rows["gate", "thin"]
+    assert (thin["rank"], thin["n"], thin["rank_on_shared"], thin["rival"]) == (None, 2, 2, "last")
+    assert (thin["mae_bp"], thin["rival_mae_bp"]) == pytest.approx((2.5, 1))
+    assert rows["gate", "a"]["rival"] is None
+
+
+def test_a_model_that_misses_a_venue_meets_the_pooled_ones_on_its_own_venue():
+    rows = board(points("a", [1]), points("a", [9], venue="okx"), points("b", [2]))
+    b = rows["pooled", "b"]
+    assert (b["rank"], b["rank_on_shared"], b["rival_mae_bp"]) == (None, 2, pytest.approx(1))
+
+
+@pytest.mark.parametrize("out", [None, "run"])
+def test_symbols_narrow_the_leaderboard_and_its_skips(out):
+    run = backtest("binance", data=rough_market(4), models=["last", "ewma"], out=out)
+    by_symbol = run.leaderboard("symbol").filter(symbol="BBBUSDT").drop("symbol")
+    for source in (run, out or run):
+        assert_frame_equal(leaderboard(source, symbols="bbb").drop("venue"), by_symbol)
+    series = next(each for each in run.manifest["series"] if each["symbol"] == "BBBUSDT")
+    skipped = sum(series["models"]["last"]["skipped"].values())
+    assert 0 < skipped < run.skips()["last"].total()
+    assert f"every model: {skipped} target" in format_leaderboard(run, symbols="bbb")
+    moved = leaderboard(run, symbols="bbb", against=run, baseline="ewma")
+    assert moved.select("n_change", "skill_change").rows() == [(0, 0)] * 2
+    with pytest.raises(InputError, match="Unknown symbol 'zzz'"):
+        leaderboard(run, symbols="zzz")
+
+
+def test_scores_have_the_outcome_and_the_mean():
+    run = backtest("gate", sample=True, models=["last", "ou"])
+    scores = run.scores()
+    assert_frame_equal(scores.select("actual", "mean"), run.forecasts.select("actual", "mean"))
+    assert (scores["error"] == scores["mean"] - scores["actual"]).all()
