@@ -8,6 +8,7 @@ import polars as pl
 from funding_bt.arrays import Bools, Floats, Ints
 from funding_bt.errors import InputError
 from funding_bt.market.series import Series
+from funding_bt.market.stamps import same_within
 from funding_bt.market.tables import place
 from funding_bt.mechanism.terms import DatedRules
 from funding_bt.mechanism.transform import Transform
@@ -155,16 +156,17 @@ def _has_more_places(rate: Floats, places: int) -> Bools:
 
 
 def check_not_filled(series: Series, table: pl.DataFrame) -> None:
-    """Refuse settlements that were resampled to a finer grid, with repeats or zeros between.
+    """Refuse settlements that were resampled to a finer grid, with zeros, repeats or lines.
 
-    The sign is a run of new rates (changed ones, or ones that are not zero) that always come a
-    whole number of longer intervals apart. A contract that sits at one rate has none, and passes.
+    The sign is a run of new rates (ones that are not zero, changed ones, or bends) that always
+    come a whole number of longer intervals apart. A contract that sits at one rate passes.
     """
     rate, shortest = series.rate, series.hours.min()
     longer = [hours for hours in (8, 4, 2) if hours > shortest]
     changes = (rate[1:] != rate[:-1]).nonzero()[0] + 1
-    fills = {"zeros": rate.nonzero()[0], "the same rate repeated": changes} if longer else {}
-    for filler, new_rates in fills.items():
+    bends = (np.abs(np.diff(rate, 2)) > 4 * same_within(series.venue)).nonzero()[0] + 1
+    fills = {"zeros": rate.nonzero()[0], "the same rate repeated": changes, "a line": bends}
+    for filler, new_rates in fills.items() if longer else ():
         rows_apart = new_rates[1:] - new_rates[:-1]
         needed = _FILL_BITS + np.log2(len(new_rates) + 1)
         # A new rate gives three bits of evidence at most, and none if it is in the next row.

@@ -22,15 +22,16 @@ def quiet(size, seed=0):
 
 
 @pytest.mark.parametrize(("step", "interval"), [(1, 8), (1, 4), (1, 2), (4, 8)])
-@pytest.mark.parametrize("fill", ["forward", "backward", "zeros"])
+@pytest.mark.parametrize("fill", ["forward", "backward", "zeros", "a line"])
 def test_settlements_resampled_to_a_finer_grid_are_refused(step, interval, fill):
     hours, rates = np.arange(0, 35 * interval + 1, step), quiet(36)
     filled = {
         "forward": rates[hours // interval],
         "backward": rates[-(-hours // interval)],
         "zeros": rates[hours // interval] * (hours % interval == 0),
+        "a line": np.interp(hours / interval, np.arange(36), rates),
     }[fill]
-    filler = "zeros" if fill == "zeros" else "the same rate repeated"
+    filler = "the same rate repeated" if fill.endswith("ward") else fill
     with pytest.raises(InputError, match=f"only every {interval}h.* filled with {filler}"):
         read(settlements(hours, filled))
 
