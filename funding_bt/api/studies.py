@@ -12,10 +12,9 @@ from funding_bt.arguments import Names, PathLike, as_list, period
 from funding_bt.data.loading import load_series
 from funding_bt.engine.request import resolve_request
 from funding_bt.errors import InputError
-from funding_bt.files import check_suffix, write_file
 from funding_bt.market.series import Series
 from funding_bt.report.figures.data_figures import reconstruction_figure
-from funding_bt.report.figures.figure import IMAGE_FORMATS, Figure
+from funding_bt.report.figures.figure import Figure
 from funding_bt.report.figures.study_figures import half_life_figure, sample_complexity_figure
 from funding_bt.report.rendering import Printable, Section
 from funding_bt.report.tables import plain_view
@@ -58,9 +57,7 @@ class Study(Printable):
 
     def draw(self, path: PathLike) -> Path:
         """Write the study's figure to an `.svg` or `.png` file, and return its path."""
-        file = check_suffix(path, IMAGE_FORMATS)
-        write_file(file, self._figure.image(file.suffix[1:].lower()))
-        return file
+        return self._figure.save(path)
 
 
 @public
