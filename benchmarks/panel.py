@@ -18,19 +18,19 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
-from datasets import ROOT
+from datasets import MISSING, ROOT, load
 from threadpoolctl import threadpool_limits
 from whole_command import backtest, row, timed
 from workloads import PEERS_PYTHON, WIDE
 
 import funding_bt
-from funding_bt.data.loading import load_series
-from funding_bt.engine.request import resolve_request
+from funding_bt.engine.schedule import ForecastSpec, WalkForward
 from funding_bt.models.panel.chronos import Chronos, load_pipeline
 from funding_bt.models.panel.features import HALF_LIVES
 from funding_bt.models.panel.gbm import Gbm
 from funding_bt.models.panel.regression import LEVELS
 from funding_bt.progress import listening
+from funding_bt.times import parse_time
 
 YEAR = {"venue": "binance", "data": ROOT / "binance/year.parquet"}
 BTC_ETH = {"venue": "hyperliquid", "data": ROOT / "hyperliquid/btc-eth.csv"}
@@ -95,14 +95,13 @@ def chronos(scratch: Path) -> None:
     import torch
 
     torch.set_num_threads(1)
-    for checkpoint, start in (("chronos-bolt-tiny", "2026-06-15"), ("chronos-2", "2026-08-12")):
+    for checkpoint, start in (("chronos-bolt-tiny", "2026-07-10"), ("chronos-2", "2026-08-18")):
         model = Chronos(checkpoint=f"amazon/{checkpoint}")
         pipeline = load_pipeline(model.checkpoint, model.device)
-        request = resolve_request(YEAR | {"start": start})
-        schedule, (spec,) = request.settings.schedule(), request.settings.specs()
+        schedule, spec = WalkForward(model.span, parse_time(start)), ForecastSpec()
         contexts = [
             context
-            for series in load_series(request.data, request.threads())[0]
+            for series in load("binance/year.parquet")
             for context, _ in model.contexts(series, schedule.plan(series, spec).targets)
         ]
         windows = torch.tensor(np.concatenate(contexts), dtype=torch.float32)
@@ -164,7 +163,7 @@ def main(names=tuple(PARTS)) -> None:
     print("| Measure | Ours | Against | Ratio |\n|---|---:|---|---:|")
     for name in names:
         if name != "nothing" and not ROOT.is_dir():
-            row(name, "not run", f"it needs the real data in {ROOT}")
+            row(name, "not run", MISSING)
         elif name in ("networks", "chronos") and not find_spec("chronos"):
             row(name, "not run", "it needs the extra `neural`")
         else:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from funding_bt.arrays import Ints
+from funding_bt.arrays import Bools, Ints
 from funding_bt.distributions.families import Distribution, Point
 from funding_bt.errors import InputError, explain
 from funding_bt.interrupts import stop_if_abandoned
@@ -50,25 +50,41 @@ def forecast_panel(
     fit_at: Callable[[FitKey], Fit],
 ) -> list[Forecast]:
     """Return a forecast for each series and its targets. A failure stays with the rows it hit."""
-    windows = [cut_windows(series, targets, model.lags, context) for series, targets in asked]
-    served = defaultdict(list)
+    by_question, forecasts = defaultdict(list), dict[int, Forecast]()
     for number, (_, targets) in enumerate(asked):
-        for key, rows in rows_by_fit(targets, model):
-            served[key].append((number, rows))
-    made: list[list[tuple[Forecast, slice]]] = [[] for _ in asked]
+        by_question[targets.lead, targets.horizon].append(number)
+    for numbers in by_question.values():
+        made = _forecast_together(model, [asked[each] for each in numbers], context, fit_at)
+        forecasts.update(zip(numbers, made, strict=True))
+    return [forecasts[number] for number in range(len(asked))]
+
+
+def _forecast_together(
+    model: PanelModel,
+    asked: Sequence[tuple[Series, Targets]],
+    context: MarketContext,
+    fit_at: Callable[[FitKey], Fit],
+) -> Iterator[Forecast]:
+    """Forecast targets that share a lead and a horizon."""
+    windows = PanelBatch.concatenate([cut_windows(*each, model.lags, context) for each in asked])
+    targets = _joined([each for _, each in asked])
+    edges = np.cumsum([0, *(len(each) for _, each in asked)])
+    served = defaultdict(list)
+    for number, (_, each) in enumerate(asked):
+        for key, rows in rows_by_fit(each, model):
+            served[key].append((number, edges[number] + np.arange(rows.start, rows.stop)))
+    parts: list[list[tuple[Forecast, slice]]] = [[] for _ in asked]
     for key in sorted(served, key=lambda key: key.cutoff):
         stop_if_abandoned()
-        members = served[key]
-        batch = PanelBatch.concatenate([windows[number].take(rows) for number, rows in members])
-        targets = _joined([asked[number][1].take(rows) for number, rows in members])
-        forecast, start = _predict(model, fit_at(key), batch, targets, key.cutoff), 0
-        for number, rows in members:
-            made[number].append((forecast, slice(start, start := start + rows.stop - rows.start)))
-    return [_gathered(parts, batch) for parts, batch in zip(made, windows, strict=True)]
+        chosen, start = np.concatenate([places for _, places in served[key]]), 0
+        forecast = _predict(model, fit_at(key), windows.take(chosen), targets.take(chosen), key)
+        for number, places in served[key]:
+            parts[number].append((forecast, slice(start, start := start + len(places))))
+    return map(_gathered, parts, np.split(np.isfinite(windows.premiums[:, -1]), edges[1:-1]))
 
 
 def _predict(
-    model: PanelModel, fit: Fit, batch: PanelBatch, targets: Targets, cutoff: int
+    model: PanelModel, fit: Fit, batch: PanelBatch, targets: Targets, key: FitKey
 ) -> Forecast:
     if fit is None:
         return _unmade(len(targets), Skip.TOO_FEW_OBSERVATIONS)
@@ -77,7 +93,7 @@ def _predict(
     try:
         return to_forecast(as_distribution(model.predict(fit.get(), batch)), targets)
     except (Exception, SystemExit) as error:
-        cause = f"in predicting from {format_time(cutoff)}, {explain(error)}"
+        cause = f"in predicting from {format_time(key.cutoff)}, {explain(error)}"
         return _unmade(len(targets), Skip.FAILED, cause)
 
 
@@ -97,7 +113,7 @@ def _joined(parts: Sequence[Targets]) -> Targets:
     return Targets(origin, time, hours, terms, parts[0].lead, parts[0].horizon)
 
 
-def _gathered(parts: Sequence[tuple[Forecast, slice]], windows: PanelBatch) -> Forecast:
+def _gathered(parts: Sequence[tuple[Forecast, slice]], has_premium: Bools) -> Forecast:
     """Join one series' rows of the forecasts from successive fits."""
     if not parts:
         return _unmade(0, Skip.NONE)
@@ -108,7 +124,7 @@ def _gathered(parts: Sequence[tuple[Forecast, slice]], windows: PanelBatch) -> F
         distribution = _concatenated(parts, len(skip))
     except InputError as error:
         return _unmade(len(skip), Skip.FAILED, str(error))
-    from_premium = of_integral | np.isfinite(windows.premiums[:, -1])
+    from_premium = of_integral | has_premium
     return Forecast(distribution, of_integral, from_premium, skip, error=next(errors, None))
 
 

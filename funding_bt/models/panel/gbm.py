@@ -33,6 +33,8 @@ class Gbm(PanelModel, frozen=True):
             "feature_fraction": 0.5,
             "feature_pre_filter": False,
             "max_bin": 31,
+            "bin_construct_sample_cnt": 2000,
+            "enable_bundle": False,
             "seed": self.seed,
             "deterministic": True,
             "force_col_wise": True,
@@ -45,7 +47,10 @@ class Gbm(PanelModel, frozen=True):
 
         names = train.informative_features()
         data = lightgbm.Dataset(train.select_features(names), train.scaled_outcome)
-        boosters = (lightgbm.train(self.settings(level), data, self.trees) for level in LEVELS)
+        boosters = (
+            lightgbm.train(self.settings(level), data, self.trees, keep_training_booster=True)
+            for level in LEVELS
+        )
         return {"features": names, "boosters": [each.model_to_string() for each in boosters]}
 
     def predict(self, state: Any, batch: PanelBatch) -> Any:  # type: ignore[override]
