@@ -12,6 +12,7 @@ from funding_bt.readers.columns import unit_in
 UNITS = {"fraction": 1.0, "percent": 100.0, "bp": 1e4}
 
 _BLANKS = ["", "-", "--", "nan", "null", "none", "na", "n/a", "#n/a", "nat", "<na>"]
+_SAMPLE_CELLS = 20
 _THOUSANDS = r"^[-+]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?$"
 _THOUSANDS_BY_POINTS = r"^[-+]?[1-9]\d{0,2}((\.\d{3})+,\d*|(\.\d{3}){2,})$"
 
@@ -46,6 +47,14 @@ def clean_text(values: pl.Series) -> pl.Series:
     return text.set(text.str.to_lowercase().is_in(_BLANKS), None)
 
 
+def has_numbers(values: pl.Series) -> bool:
+    """Return whether a column starts with numbers, or with text that holds them."""
+    cells = values.drop_nulls().head(_SAMPLE_CELLS)
+    if cells.dtype != pl.String:
+        return cells.dtype.is_numeric() and len(cells) > 0
+    return bool(cells.str.contains(r"^\W*[\d\s.,'’]*\d([eE][-+]?\d+)?\W*$").any())
+
+
 def parse_fractions(cells: Cells, unit: str | None = None) -> pl.Series:
     """Return rates as fractions. The unit is the cell's, else the column's, else `unit`."""
     return parse_numbers(cells, UNITS[unit_in(cells.values.name) or unit or "fraction"], small=True)
@@ -71,7 +80,8 @@ def parse_numbers(cells: Cells, divisor: float = 1.0, *, small: bool = False) ->
     numbers = values if values.dtype == pl.Float64 else values.cast(pl.Float64, strict=False)
     divisors: pl.Series | float = divisor
     if numbers.null_count() > values.null_count():
-        text = clean_text(values).str.replace_all(r"[\s'’$]", "").str.replace_all("[−–]", "-")
+        text = clean_text(values).str.normalize("NFKC")
+        text = text.str.replace_all(r"[\s'’$]", "").str.replace_all("[−–]", "-")
         text = text.str.replace(r"^\((.*)\)$", "-$1").str.replace(r"^(.*\d)-$", "-$1")
         digits = text.str.strip_suffix("%")
         digits = digits if small else _without_thousands(digits, cells)

@@ -71,6 +71,11 @@ class Roles:
     complete: bool
     wide: Mapping[str, WideColumn] = field(default_factory=dict)
 
+    @property
+    def doubtful(self) -> bool:
+        """Whether names that say little made the table whole: tickers, or an unnamed index."""
+        return bool(self.wide) or key_of(self.columns.get("time", ("time",))[0]) == UNNAMED
+
 
 @dataclass(frozen=True)
 class Layout:
@@ -123,7 +128,11 @@ def wide_or_long(
     if "time" in columns and all(len(name) == 1 and name.isupper() for name in values):
         time = min(columns["time"], key=names.index)
         taken = {name for each in columns.values() for name in each}
-        others = [name for name in names if name != time and (name not in taken or len(name) == 1)]
+        others = [
+            name
+            for name in names
+            if name != time and (name not in taken or _is_also_a_ticker(name))
+        ]
         if wide := contract_columns(others, taken, value_words):
             kept: dict[str, tuple[str, ...]] = {
                 role: columns[role]
@@ -133,6 +142,10 @@ def wide_or_long(
             times = tuple(name for name in columns["time"] if name not in wide)
             return Roles({"time": times, **kept}, True, wide)
     return Roles(columns, "time" in columns and bool(values))
+
+
+def _is_also_a_ticker(name: str) -> bool:
+    return len(name) == 1 or name in ("OPEN", "HIGH", "COIN")
 
 
 def find_columns(

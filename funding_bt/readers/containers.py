@@ -14,7 +14,6 @@ from typing import Any
 import polars as pl
 
 from funding_bt.errors import InputError, listing
-from funding_bt.mechanism.symbols import split_pair
 from funding_bt.readers import reading
 from funding_bt.readers.columns import UNNAMED, Layout
 from funding_bt.readers.delimited import NoHeader, parse_delimited
@@ -91,8 +90,7 @@ def workbook_tables(content: Content, found: RawTable, layout: Layout) -> Iterat
             cells = workbook.get_sheet_by_name(sheet, load_merged_cells=False).to_python(False)
             text = io.StringIO()
             csv.writer(text, lineterminator="\n").writerows(cells or [[sheet]])
-            labels = (label,) if len(sheets) > 1 or split_pair(label)[1] else ()
-            within = replace(found, source=f"{found.source} ({sheet})", labels=labels)
+            within = replace(found, source=f"{found.source} ({sheet})", labels=(label,))
             try:
                 tables.append(parse_delimited([text.getvalue()].__iter__, within, layout))
             except NoHeader as error:
@@ -101,7 +99,7 @@ def workbook_tables(content: Content, found: RawTable, layout: Layout) -> Iterat
         raise OSError(str(error)) from None
     if not tables:
         raise refusals[0] if refusals else OSError("it has no sheet")
-    yield from tables
+    yield from (replace(table, has_siblings=len(sheets) > 1) for table in tables)
 
 
 def database_tables(content: Content, found: RawTable, layout: Layout) -> Iterator[RawTable]:
@@ -113,17 +111,20 @@ def database_tables(content: Content, found: RawTable, layout: Layout) -> Iterat
         database.execute("BEGIN")  # all batches see one state, even if a collector is writing
         query = "SELECT name FROM sqlite_master WHERE type = 'table' AND rootpage > 0"
         names = [str(name) for (name,) in database.execute(query)]
-        others = []
-        for name, label in zip(names, tickers_in_capitals(names), strict=True):
-            within = replace(found, source=f"{found.source} ({name})", labels=(label,))
-            columns = _columns(_select(database, name))
-            if layout.roles(tuple(columns)).complete and _select(database, name).fetchone():
-                rows = reading.BATCH_ROWS // 8  # Python's objects are large
-                yield _in_batches(partial(_database_frames, database, name, rows), rows, within)
-            else:
-                others.append(f"{name} ({listing(columns, 8)})")
-    if len(others) == len(names):
-        raise OtherData(found.source, f"other tables: {listing(others, 5)}", layout.expected(()))
+        columns = {name: _columns(_select(database, name)) for name in names}
+        labels = {
+            name: label
+            for name, label in zip(names, tickers_in_capitals(names), strict=True)
+            if layout.roles(tuple(columns[name])).complete and _select(database, name).fetchone()
+        }
+        if not labels:
+            others = listing((f"{name} ({listing(columns[name], 8)})" for name in names), 5)
+            raise OtherData(found.source, f"only other tables: {others}", layout.expected(()))
+        rows = reading.BATCH_ROWS // 8  # Python's objects are large
+        for name, label in labels.items():
+            source, several = f"{found.source} ({name})", len(labels) > 1
+            within = replace(found, source=source, labels=(label,), has_siblings=several)
+            yield _in_batches(partial(_database_frames, database, name, rows), rows, within)
 
 
 def _select(database: sqlite3.Connection, table: str) -> sqlite3.Cursor:

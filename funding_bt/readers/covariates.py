@@ -11,7 +11,7 @@ import polars as pl
 from funding_bt.arrays import Ints
 from funding_bt.errors import InputError, listing
 from funding_bt.market.tables import COVARIATES, conform, place
-from funding_bt.readers.cells import parse_numbers
+from funding_bt.readers.cells import has_numbers, parse_numbers
 from funding_bt.readers.columns import (
     ALIASES,
     UNNAMED,
@@ -87,16 +87,36 @@ def read_covariate(
     value = "a column a contract" if table.roles.wide else repr(columns["value"])
     understood = f"time = {columns.get('close_time', columns['time'])!r}, {name} = {value}, {how}"
     values = partial(_parse_values, positive=name in PRICES)
+    timeframe = _TIMEFRAME.search(raw.name)
+    width, waiting = 1000 * parse_duration(timeframe[0]) if timeframe else 0, []
     for group in split_rows(table, values, _parse_close_times, notes):
-        known_at = pl.Series(_known_at(group.rows, raw.name))
-        rows = conform(group.rows.with_columns(stamp=known_at), COVARIATES)
-        yield replace(group, rows=rows), understood
+        stamp = group.rows["stamp"].to_numpy()
+        if "close_time" in columns:
+            yield _known(group, np.maximum(stamp, group.rows["close_time"].to_numpy())), understood
+        elif stamp.min() < stamp.max():
+            closes = _bar_closes(stamp)
+            width = max(width, int(np.median(closes - stamp)))
+            yield _known(group, closes), understood
+        else:
+            waiting.append(group)  # a lone bar is as wide as the table's others
+    for group in waiting:
+        if not width:
+            raise InputError(
+                f"{place(group.rows, 0)}: the end of a contract's only bar cannot be told from its "
+                "time. Give several bars, or add a close_time or known_at column."
+            )
+        yield _known(group, group.rows["stamp"].to_numpy() + width), understood
+
+
+def _known(group: Group, known_at: Ints) -> Group:
+    rows = group.rows.with_columns(stamp=pl.Series(known_at))
+    return replace(group, rows=conform(rows, COVARIATES))
 
 
 def _only_values(table: Table, name: str) -> str:
     """Return the one column of numbers in a table, or the close if it is only candles."""
     batch, source = table.first, table.raw.source
-    numeric = [each for each in table.roles.columns["other"] if _has_numbers(batch, each)]
+    numeric = [each for each in table.roles.columns["other"] if has_numbers(batch.frame[each])]
     if name in PRICES:
         of_funding = f"{ALIASES['rate']} {ALIASES['premium']} {ALIASES['hours']}".split()
         numeric = [each for each in numeric if key_of(each) not in of_funding]
@@ -112,13 +132,6 @@ def _only_values(table: Table, name: str) -> str:
         f"{source} has several columns of numbers: {listing(numeric)}. Say which is {name}, as in "
         f"`--column {name}={numeric[0]}`."
     )
-
-
-def _has_numbers(batch: Batch, name: str) -> bool:
-    cells = batch.frame[name].drop_nulls().head(20)
-    if cells.dtype != pl.String:
-        return cells.dtype.is_numeric() and len(cells) > 0
-    return bool(cells.str.contains(r"^\W*[\d\s.,'’]*\d([eE][-+]?\d+)?\W*$").any())
 
 
 def _check_prices(batch: Batch) -> None:
@@ -148,28 +161,17 @@ def _parse_close_times(batch: Batch) -> Iterator[pl.Series]:
         yield pl.Series("close_time", parse_times(batch.cells("close_time"), batch.zone)[0])
 
 
-def _known_at(rows: pl.DataFrame, file_name: str) -> Ints:
-    """Return when each row's value became known, in epoch ms. A stamp is taken as a bar's open.
+def _bar_closes(stamp: Ints) -> Ints:
+    """Return the close of each bar, from the opens of two bars or more, in epoch ms.
 
     A bar lasts until the next one opens. Before a gap, and at the end, it is taken to be as wide
     as the widest of its neighbours and the usual bar, so that a change of width never leaks.
     """
-    stamp: Ints = rows["stamp"].to_numpy()
-    if "close_time" in rows.columns:
-        close: Ints = rows["close_time"].to_numpy()
-        return np.maximum(stamp, close)
     opens, position = np.unique(stamp, return_inverse=True)
-    if len(opens) == 1:
-        if not (timeframe := _TIMEFRAME.search(file_name)):
-            raise InputError(
-                f"{place(rows, 0)}: the end of a contract's only bar cannot be told from its time. "
-                "Give several bars, or add a close_time or known_at column."
-            )
-        return stamp + 1000 * parse_duration(timeframe[0])
     steps = np.diff(opens)
     usual = int(np.median(steps))
     before, after_next = np.append(usual, steps), np.append(steps[1:], [usual, usual])
     width = np.maximum(usual, np.maximum(before, after_next))
     width[:-1] = np.minimum(width[:-1], steps)
-    known_at: Ints = (opens + width)[position]
-    return known_at
+    closes: Ints = (opens + width)[position]
+    return closes

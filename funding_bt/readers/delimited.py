@@ -101,33 +101,42 @@ def _read_rows(
 
 
 def _find_header(lines: list[str], found: RawTable, layout: Layout) -> _Header:
-    filled = ((number, line) for number, line in enumerate(lines) if line.strip())
-    (top, first), second = next(filled, (0, "")), next(filled, (0, ""))[1]
-    for separator in (each for each in _SEPARATORS if each in first and _has_time(first, each)):
-        cells = _fields(first, separator)
-        if _has_time(second or first, separator):
-            numbered = [str(number) for number in range(1, len(cells) + 1)]
-            for names in (numbered, headerless_names(cells, found.name, layout)):
-                if names and layout.roles(tuple(names)).complete:
-                    return _Header(top, separator, tuple(names))
-
-    wide = None  # a title such as `,BTCUSDT` looks like one, so look on for a better header
+    """Return the first line that names the columns, or names for them if the rows come first."""
+    # A title can pass for the header of a wide or an indexed table, so such a line only counts if
+    # no better one comes before the rows.
+    doubtful, only_titles = None, True
     for number, line in enumerate(lines):
-        for separator in (each for each in _SEPARATORS if each in line):
-            if wide and _has_time(line, separator):
-                return wide
+        separators = [each for each in _SEPARATORS if each in line]
+        if timed := [each for each in reversed(separators) if _has_time(line, each)]:
+            following = next(filter(str.strip, lines[number + 1 :]), line)
+            if _has_time(following, timed[0]):
+                if doubtful:
+                    return doubtful
+                if only_titles and (names := _guess_names(line, timed[0], found.name, layout)):
+                    return _Header(number, timed[0], names)
+        for separator in separators:
             header = _Header(number + 1, separator, _names(line, separator))
             roles = layout.roles(header.names)
-            if roles.complete and not roles.wide:
+            if roles.complete and not roles.doubtful:
                 return header
-            wide = header if roles.complete else wide
-    if wide:
-        return wide
-    names = max((_fields(first, separator) for separator in _SEPARATORS), key=len)
+            doubtful = header if roles.complete else doubtful
+            only_titles &= sum(map(bool, _fields(line, separator))) <= 1
+    if doubtful:
+        return doubtful
+    first = next(filter(str.strip, lines), "")
+    longest = max((_fields(first, separator) for separator in _SEPARATORS), key=len)
     raise NoHeader(
         f"{found.source}: no header was recognised; the file starts {first.strip()[:80]!r}. "
-        + layout.expected(names)
+        + layout.expected(longest)
     )
+
+
+def _guess_names(line: str, separator: str, file_name: str, layout: Layout) -> tuple[str, ...]:
+    """Name the columns of a table with no header: by number if the user did, else by cell."""
+    cells = _fields(line, separator)
+    numbered = [str(number) for number in range(1, len(cells) + 1)]
+    candidates = map(tuple, (numbered, headerless_names(cells, file_name, layout)))
+    return next((names for names in candidates if layout.roles(names).complete), ())
 
 
 def _fields(line: str, separator: str) -> list[str]:

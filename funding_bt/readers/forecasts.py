@@ -9,7 +9,7 @@ import polars as pl
 
 from funding_bt.errors import InputError, listing
 from funding_bt.market.tables import EARLY_MS
-from funding_bt.readers.cells import Cells, clean_text, parse_fractions, parse_numbers
+from funding_bt.readers.cells import Cells, clean_text, has_numbers, parse_fractions, parse_numbers
 from funding_bt.readers.columns import ALIASES, Layout, Roles, find_columns, key_of
 from funding_bt.readers.files import unreadable
 from funding_bt.readers.reading import RawTable
@@ -31,7 +31,9 @@ _ALIASES = {
 _KEY_ROLES = ("target", "origin", "symbol", "venue", "model", "lead_hours", "horizon_hours")
 _QUANTILE = re.compile(r"(?:q|p|quantile)?[ _-]?(\d*[.,]?\d+)(?:[ _(]*(?:%|bps?|pct)\)?)?")
 # How statsforecast and its siblings name the columns of a model's intervals and quantiles.
-_OF_MODEL = re.compile(r"(?P<model>.+?)(?:-(?P<kind>lo-|hi-|q-|ql|median)(?P<size>\d*\.?\d+)?)?")
+_OF_MODEL = re.compile(
+    r"(?i)(?P<model>.+?)(?:[-_ ](?:(?P<kind>lo|hi|ql|q)[-_ ]?(?P<size>\d*\.?\d+)|(?P<mid>median)))?"
+)
 _LARGEST_RATE = 1.0
 
 EXPECTED = (
@@ -72,15 +74,14 @@ def _model_columns(names: Sequence[str], roles: Roles) -> dict[str, dict[float |
     taken = {name for role, each in roles.columns.items() if role != "mean" for name in each}
     parts = [_OF_MODEL.fullmatch(name) for name in names if name not in taken]
     plain = "mean" in roles.columns or any(map(_level, names))
-    if not any(part and part["kind"] for part in parts) and (plain or "ds" not in names):
+    has_intervals = any(part and (part["kind"] or "").lower() in ("lo", "hi") for part in parts)
+    if not has_intervals and (plain or "ds" not in map(key_of, names)):
         return {}
     models: dict[str, dict[float | None, str]] = {}
     for part in filter(None, parts):
         size = float(part["size"] or 0)
-        level = {
-            None: None, "median": 0.5, "ql": size, "q-": size / 100,
-            "lo-": 0.5 - size / 200, "hi-": 0.5 + size / 200,
-        }[part["kind"]]  # fmt: skip
+        levels = {"ql": size, "q": size / 100, "lo": 0.5 - size / 200, "hi": 0.5 + size / 200}
+        level = levels.get((part["kind"] or "").lower(), 0.5 if part["mid"] else None)
         if level is None or 0 < level < 1:
             models.setdefault(part["model"], {})[level and round(level, 12)] = part[0]
     return models
@@ -116,7 +117,8 @@ def _read(raw: RawTable) -> ExternalForecasts:
             raise InputError(f"{raw.source} has two columns for the {role}. Keep only one.")
     keys = {role: columns[role] for role in _KEY_ROLES if role in columns}
 
-    if models := _model_columns(names, roles):
+    numeric = [name for name in names if has_numbers(raw.table[name]) or name in keys.values()]
+    if "level" not in columns and (models := _model_columns(numeric, roles)):
         used = [name for model in models.values() for name in model.values()]
         rows = _Rows.of(raw, keys, used)
         tables = [
@@ -134,6 +136,8 @@ def _read(raw: RawTable) -> ExternalForecasts:
         )
 
     levels = {name: level for name in names if (level := _level(name))}
+    if not levels and "mean" not in columns:
+        raise InputError(f"{raw.source} has the columns {listing(names)}. {EXPECTED}")
     if len(set(levels.values())) < len(levels):
         raise InputError(f"{raw.source} has two columns for the same quantile. Keep only one.")
     values = {name: name for name in levels} | (

@@ -55,6 +55,8 @@ def interpret(raw: RawTable, options: ReadOptions, notes: list[str]) -> Iterator
         else:
             found = True
             yield reader.contract_rows(venue, _symbol(group, raw, venue, options), group)
+    if found and other_venues:
+        notes.append(f"{raw.source}: left out the rows of {listing(dict.fromkeys(other_venues))}.")
     if not found:
         asked = listing(venue.name for venue in options.venues)
         content = f"data of {listing(dict.fromkeys(other_venues))}, not of {asked}"

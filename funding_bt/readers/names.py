@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection, Iterable, Sequence
 from functools import cache, lru_cache
+from unicodedata import normalize
 from urllib.parse import unquote
 
 from funding_bt.config import shipped
@@ -51,7 +52,7 @@ def symbol_in(label: str, venue: Venue, requested: Collection[str]) -> str | Non
     assets = {asset_of(symbol): symbol for symbol in requested}
     for pair in _PAIR.finditer(label):
         base, quote = pair["base"], pair["quote"].upper()
-        if _is_ticker(base, pair[0], tickers):
+        if _is_ticker(pair, tickers):
             if quote == "USD" and base.upper() in assets:  # people write btc_usd of any dollar pair
                 return form.native(assets[base.upper()])
             builder = _builder(label[: pair.start()]) if form.has_builder_markets else ""
@@ -67,14 +68,20 @@ def symbol_in(label: str, venue: Venue, requested: Collection[str]) -> str | Non
     return form.native(tickers[0]) if familiar or in_capitals else None
 
 
-def _is_ticker(base: str, pair: str, other_tickers: Sequence[str]) -> bool:
-    """PERP is the ticker in `PERP_USDT` and `perpusdt`, but not in `BTC_PERP_USDT`."""
-    if not _DESCRIPTIVE.fullmatch(base) or (base.isdigit() and pair.isalnum()):
+def _is_ticker(pair: re.Match[str], other_tickers: Sequence[str]) -> bool:
+    """Return whether a pair's base is a ticker. Any word can be, where it is written as one.
+
+    PERP is the ticker in `PERP_USDT_USDT`, `PERPUSDT` and `perpusdt`, but not in `BTC_PERP_USDT`.
+    """
+    base, joined = pair["base"], pair[0].isalnum()
+    settles_in_quote = re.match(rf"[_:]{pair['quote']}", pair.string[pair.end() :])
+    if settles_in_quote or not _DESCRIPTIVE.fullmatch(base):
         return True
     if base.isdigit():
-        return len(base) < 4 and not other_tickers
-    possible = re.fullmatch(_ALSO_TICKERS, base.lower()) is not None
-    return possible and (pair.isalnum() or (base.isupper() and not other_tickers))
+        return joined or (len(base) < 4 and not other_tickers)
+    if re.fullmatch(_ALSO_TICKERS, base.lower()):
+        return joined or (base.isupper() and not other_tickers)
+    return base.isupper() and (joined or pair[0] == pair.string)
 
 
 def _builder(before_pair: str) -> str:
@@ -145,5 +152,5 @@ def _venue_words(label: str) -> frozenset[str]:
 @lru_cache(maxsize=1024)
 def venue_name(text: str) -> str:
     """Return `Gate.io`, `binance-futures` or `binanceusdm` as the venue files name it."""
-    word = re.split(r"[\W_\d]", text.strip().lower())[0]
+    word = re.split(r"[\W_\d]", normalize("NFKC", text).strip(" \t\"'").lower())[0]
     return re.sub(r"(io|usdm|coinm)$", "", word).replace("okex", "okx")

@@ -55,7 +55,9 @@ def parse_records(
         raise InputError(f"{found.source} has no rows of data. Save it again, or leave it out.")
     for keys, rows in tables.items():
         source = found.source if len(tables) == 1 else f"{found.source} ({' '.join(keys[::-1])})"
-        yield replace(found, table=table_of(rows), source=source, labels=keys)
+        yield replace(
+            found, table=table_of(rows), source=source, labels=keys, has_siblings=len(tables) > 1
+        )
 
 
 def table_of(rows: Sequence[Record]) -> pl.DataFrame:

@@ -60,11 +60,12 @@ def check_spacing(stamp: Ints, source: str, symbol: str, column: str | None) -> 
     `column` is the name of their column, unless the user chose it.
     """
     minutes = np.diff(np.sort((stamp + 500 * MINUTE) // (1000 * MINUTE)))
-    spacing = np.sort(minutes[minutes > 0]) * MINUTE
+    spacing = np.sort(minutes[minutes > 0]).astype(np.int64) * MINUTE
     if len(spacing) < _FEWEST_SPACINGS:
         return
     usual = int(spacing[len(spacing) // 2])
-    if spacing[0] >= DAY - HOUR and abs((usual + HOUR) % DAY - HOUR) <= HOUR:
+    # A local day has 23 or 25 hours when the clocks change.
+    if spacing[0] >= DAY - HOUR and ((spacing + HOUR) % DAY <= 2 * HOUR).all():
         period = "daily" if usual < 2 * DAY else "weekly or monthly"
         raise InputError(
             f"{source} holds {period} figures, not settlements: {symbol} has at most one rate a "

@@ -184,13 +184,31 @@ def read_sources(
     for outcome in chain.from_iterable(each(partial(_read_several, layout, read), tasks)):
         outcomes.append(outcome)
         advance()
-    raise_all([error for outcome in outcomes for error in outcome.errors], "file")
+    _raise_for_sources(sources, outcomes)
     if not any(outcome.kept for outcome in outcomes):
         raise_all([error for outcome in outcomes for error in outcome.passed_over][:1], "file")
     said = set(notes)
     remarks = dict.fromkeys(note for outcome in outcomes for note in outcome.notes)
     notes += (note for note in remarks if note not in said)
     return outcomes
+
+
+def _raise_for_sources(sources: Sequence[Source], outcomes: Sequence[Outcome[Kept]]) -> None:
+    """Raise one error for all the bad sources. A fault that several share is described once."""
+    by_fault: dict[str, list[tuple[str, str]]] = defaultdict(list)
+    for source, outcome in zip(sources, outcomes, strict=True):
+        for error in outcome.errors:
+            name = str(source.path) if isinstance(source, _File) else source.source
+            by_fault[error.replace(name, "")].append((name, error))
+    lines = []
+    for (_, error), *others in by_fault.values():
+        same = ", ".join(name for name, _ in others)
+        lines.append(f"{error} The same goes for {same}." if same else error)
+    if len(lines) > 1:
+        bad = counted(sum(bool(outcome.errors) for outcome in outcomes), "file")
+        lines.insert(0, f"{bad} cannot be used:")
+    if lines:
+        raise InputError("\n  ".join(lines))
 
 
 def raise_all(errors: Sequence[str], noun: str) -> None:

@@ -15,6 +15,7 @@ from funding_bt.readers.columns import ALIASES
 from funding_bt.readers.names import (
     known_venues,
     partition_value,
+    quote_in,
     symbol_in,
     symbol_in_folders,
     venue_name,
@@ -71,6 +72,8 @@ def split_rows(
             raise InputError(f"{raw.source} has no rows of data. Save it again, or leave it out.")
         for column, count in (+blanks).items():
             notes.append(f"{raw.source}: left out {counted(count, 'row')} with no {column}.")
+        if table.roles.wide and (ignored := table.ignored_columns()):
+            notes.append(f"{raw.source}: ignored the columns {listing(ignored, 5)}.")
         venue, symbol = _owner_around(raw)
         source = pl.Series("source", [raw.source], pl.Categorical())
         for owner in list(groups):
@@ -142,10 +145,12 @@ def symbol_of(group: Group, raw: RawTable, venue: Venue, requested: Collection[s
     if raw.symbol or group.symbol:
         symbol = raw.symbol or venue.symbols.native(group.symbol or "")
     else:
+        # The name of a file's only table, such as ROWS, says little unless it is a pair.
         stem = raw.name.rpartition(".")[0]
-        named = (symbol_in(label, venue, requested) for label in (*raw.labels, stem))
-        symbol = next(filter(None, named), None) or ""
-        symbol = symbol or symbol_in_folders(raw.folders, venue, requested) or ""
+        telling = [label for label in raw.labels if raw.has_siblings or quote_in(label)]
+        labels = (*telling, stem, *(raw.labels if len(requested) != 1 else ()))
+        named = next(filter(None, (symbol_in(label, venue, requested) for label in labels)), None)
+        symbol = named or symbol_in_folders(raw.folders, venue, requested) or ""
     if len(symbol.encode()) > 2 * _LONGEST_SYMBOL:
         raise InputError(f"{raw.source}: {symbol[:80]!r} is too long for a symbol. Correct it.")
     return symbol or None

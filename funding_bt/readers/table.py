@@ -115,6 +115,11 @@ class Table:
             return batch
         raise InputError(f"{self.raw.source} has no rows of data. Save it again, or leave it out.")
 
+    def ignored_columns(self) -> list[str]:
+        """Return the columns of a wide table that were not taken for a contract's."""
+        used = {*self.roles.wide, *(name for each in self.roles.columns.values() for name in each)}
+        return [name for name in self.raw.table.columns if name not in used]
+
     def batches(self) -> Iterator[Batch]:
         """Yield the rows, less empty ones, repeated headers and rates that were never paid."""
         if self.raw.later_batches is None and not self.roles.wide:

@@ -35,7 +35,8 @@ def is_web_export(batch: Batch) -> bool:
         return True
     if "symbol" not in batch.columns:
         return False
-    return _DISPLAY_NAME.fullmatch(str(batch.cells("symbol").values[0])) is not None
+    symbols = batch.cells("symbol").values
+    return symbols.name in ("Contracts", "合约") or bool(_DISPLAY_NAME.fullmatch(str(symbols[0])))
 
 
 def check_schedule(stamp: Ints, venue: Venue, source: str) -> None:

@@ -66,6 +66,13 @@ def test_no_value_is_known_before_its_bar_ends_through_gaps_and_changes_of_width
         assert (known > ends).sum() <= 2
 
 
+def test_a_contracts_lone_bar_is_as_wide_as_the_others():
+    table = pl.concat([frame(symbol="NEW", value=VALUES)[2:], frame(symbol="BTC", value=VALUES)])
+    assert covariate("oi", table, held=["binance NEWUSDT"]) == {"binance NEWUSDT": KNOWN[2:]}
+    with pytest.raises(InputError, match="only bar"):
+        covariate("oi", table[:1], held=["binance NEWUSDT"])
+
+
 def test_unclear_values_are_refused_with_the_option_that_settles_them():
     table = frame(long=VALUES, short=1.0)
     with pytest.raises(InputError, match="`--column oi=long`"):

@@ -44,6 +44,8 @@ def epoch(time):
         table("", time=lambda t: f"{t:%Y%m%d %H:%M:%S}").lstrip(),
         table("", time=lambda t: f"BTCUSDT;{t:%d.%m.%Y %H:%M}", sep=";").lstrip(),
         table("time,BTCUSDT"),
+        ",BTCUSDT\n" + table(),
+        table("Funding history;", rate=lambda r: f"{r:.8f}".replace(".", ","), sep=";"),
     ],
 )
 def test_columns_by_other_names(text):
@@ -88,10 +90,16 @@ def test_a_column_a_contract(header):
 
 
 def test_a_wide_table_with_blanks_other_measures_and_one_letter_tickers():
-    text = table("time,BTC,C,BTC_price", rate=lambda r: f"{r},{r if r else ''},90000")
+    text = table("time,BTC,C,HIGH,BTC_price", rate=lambda r: f"{r},{r if r else ''},{r},90000")
     notes = []
-    btc, c = read(write(text, "all.csv"), notes=notes)
-    assert (btc.rate.tolist(), c.symbol, len(c.rate), notes) == (RATES, "CUSDT", 5, [])
+    btc, c, high = read(write(text, "all.csv"), notes=notes)
+    assert (btc.rate.tolist(), c.symbol, len(c.rate), high.symbol) == (
+        RATES,
+        "CUSDT",
+        5,
+        "HIGHUSDT",
+    )
+    assert notes == ["all.csv: ignored the columns BTC_price."]
 
 
 def test_a_column_a_venue():
@@ -155,6 +163,11 @@ def test_rows_anywhere_in_json(value):
     assert_clean(write(json.dumps(value), "dump.json"), expected=BOTH)
 
 
+def test_the_key_of_a_files_only_table_is_a_ticker_only_for_want_of_another():
+    assert_clean(write(json.dumps({"ROWS": ROWS}), "BTCUSDT.json"))
+    assert_clean(write(json.dumps({"WIF": ROWS}), "dump.json"), expected=["WIFUSDT"])
+
+
 def database(name, **tables):
     with closing(sqlite3.connect(name)) as connection:
         for key, frame in tables.items():
@@ -182,6 +195,8 @@ def test_the_tables_of_a_database():
     [
         ("gate", "PERP_USDT_USDT-8h-funding_rate", "PERP_USDT"),
         ("binance", "ASTERUSDT-fundingRate-2025-10", "ASTERUSDT"),
+        ("gate", "RAW_USDT_USDT-8h-funding_rate", "RAW_USDT"),
+        ("binance", "RATEUSDT-fundingRate-2025-10", "RATEUSDT"),
         ("binance", "indexusdt", "INDEXUSDT"),
         ("binance", "BTC_PERP_USDT", "BTCUSDT"),
         ("binance", "BTCUSD_PERP-fundingRate-2025-01", "BTCUSD_PERP"),
@@ -216,5 +231,6 @@ def test_one_error_lists_every_bad_file():
     write(table(), "data/BTCUSDT.csv")
     write(table().replace("-0.02", "oops"), "data/ETHUSDT.csv")
     write("", "data/SOLUSDT.json")
-    with pytest.raises(InputError, match=r"2 files .*\n.*ETHUSDT.csv, row 6.*\n.*SOLUSDT.json"):
+    write("", "data/XRPUSDT.json")
+    with pytest.raises(InputError, match=r"3 files .*\n.*ETHUSDT.csv, row 6.*\n.*SOLUSDT.*XRPUSDT"):
         read("data")
