@@ -58,7 +58,7 @@ def fitted(model: Model, panel: PanelModel, train: TrainingSet) -> Any:
 def prune() -> None:
     """Delete the fits that have gone unused longest, until the rest are within `MOST_BYTES`."""
     files, total = [], 0
-    for path in folder().glob("*.fit"):
+    for path in folder().glob("*" + "[0-9a-f]" * 32 + ".fit*"):  # drafts that a kill left, too
         with suppress(OSError):  # another run may be pruning too
             files.append((path.stat(), path))
     for status, path in sorted(files, key=lambda file: -file[0].st_mtime):

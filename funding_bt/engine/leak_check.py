@@ -9,14 +9,12 @@ by far more than repeating the same call does.
 import time
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain, groupby, product, zip_longest
 from typing import NamedTuple
 
 import numpy as np
-from msgspec import structs
 
 from funding_bt.arrays import Floats, Ints
 from funding_bt.engine.contracts import LoadedContract, Market
@@ -25,7 +23,6 @@ from funding_bt.engine.leak_replay import Asked, Change, Replay, aligned, figure
 from funding_bt.engine.training import Training
 from funding_bt.market.series import Series
 from funding_bt.mechanism.symbols import asset_of
-from funding_bt.models.custom.sources import fresh_copy, snapshot
 from funding_bt.models.custom.wrappers import AllOrigins, CustomModel, panel_of
 from funding_bt.models.interface import Targets
 from funding_bt.progress import stage
@@ -77,7 +74,7 @@ class LeakCheck:
     def __init__(self, market: Market, job: Job) -> None:
         self._market, self._job, self._started = market, job, time.monotonic()
         self._models = {
-            name: structs.replace(model, source=snapshot(model.source))
+            name: model.detached()
             for name, model in job.models.items()
             if job.check_leaks and isinstance(model, CustomModel)
         }
@@ -131,6 +128,15 @@ class _Subject(NamedTuple):
         return _Subject(self.series, self.targets.take(rows), self.figures[rows])
 
 
+class _Probe(NamedTuple):
+    """An origin to try. `share_before` of the period precedes it. A `sure` one is always tried."""
+
+    subjects: list[_Subject]
+    moment: int
+    share_before: float
+    sure: bool
+
+
 @dataclass(frozen=True)
 class _Trial:
     """The check of one model."""
@@ -145,41 +151,26 @@ class _Trial:
         The model took about `seconds` in the run, and `share` of the contracts are watched.
         """
         budget = max(_LEAST_SECONDS, _TIME_SHARE * seconds)
-        deadline = time.monotonic() + budget
-        by_spec = defaultdict(list)
-        for subject in self.subjects:
-            by_spec[_lead_and_horizon(subject.targets)].append(subject)
-        probes = list(map(_probes, by_spec.values()))
+        deadline, model = time.monotonic() + budget, self.model.detached()
+        whole_cost = seconds * (1 if model.pools else share) if self._is_whole_series else 0
         # A refit shows what fits at later cutoffs left behind, at about the cost of one of them.
-        fits = (
-            len(self.replay.training.fits.get(self.replay.name, ())) if self.replay.training else 0
-        )
+        fits = len(self.replay.training.fits.get(self.replay.name, ()))
         refit = fits > 1 and seconds / fits < budget
-        with self._fresh_model() as model:
-            for number, probe in enumerate(filter(None, chain(*zip_longest(*probes)))):
-                subjects, moment, elapsed = probe
-                cost = elapsed * seconds * (1 if model.pools else share) * self._is_whole_series
-                if number >= _SURE_PROBES * len(probes) and time.monotonic() + cost > deadline:
-                    continue
-                stage(f"Checking {self.replay.name} for leaks")
-                replay = (
-                    replace(self.replay, training=None) if refit and not number else self.replay
-                )
-                if not self._repeats_from_cut(model, replay, subjects, moment) and (
-                    leak := self._investigate(replay, subjects, moment)
-                ):
-                    return leak
+        for number, (subjects, moment, share_before, sure) in enumerate(_probes(self.subjects)):
+            if not sure and time.monotonic() + share_before * whole_cost > deadline:
+                continue
+            stage(f"Checking {self.replay.name} for leaks")
+            replay = replace(self.replay, refit=refit and number == 0)
+            if not self._repeats_from_cut(model, replay, subjects, moment) and (
+                leak := self._investigate(replay, subjects, moment)
+            ):
+                return leak
         return None
 
     @property
     def _is_whole_series(self) -> bool:
         """Whether the model may rightly depend on which earlier origins it is asked about."""
         return isinstance(self.model, AllOrigins)
-
-    @contextmanager
-    def _fresh_model(self) -> Iterator[CustomModel]:
-        with fresh_copy(self.model.source) as source:
-            yield structs.replace(self.model, source=source)
 
     def _repeats_from_cut(
         self, model: CustomModel, replay: Replay, subjects: list[_Subject], moment: int
@@ -192,7 +183,7 @@ class _Trial:
     def _investigate(self, replay: Replay, subjects: list[_Subject], moment: int) -> str | None:
         """Describe the leak, if forecasts made by `moment` depend on the data after it."""
         panel, horizon = panel_of(self.model), subjects[0].targets.horizon or 0
-        last = moment + _NEARBY + (panel.refit_seconds if panel and not replay.training else 0)
+        last = moment + _NEARBY + (panel.refit_seconds if panel and replay.refit else 0)
         for end in (last + horizon + DAY, 2**62):  # some leaks need all the data, to run at all
             nearby = _within(subjects, 0 if self._is_whole_series else moment - _NEARBY, last)
             attempt = partial(self._attempt, replay, nearby, moment, end)
@@ -229,8 +220,7 @@ class _Trial:
         """Forecast with a fresh copy of the model, and return the figures up to `moment`."""
         by_venue = groupby(subjects, lambda each: each.series.venue.name)
         calls: list[Asked] = [[each[:2] for each in group] for _, group in by_venue]
-        with self._fresh_model() as model:
-            figures = replay.figures(model, calls, end, change)
+        figures = replay.figures(self.model.detached(), calls, end, change)
         pairs = zip(figures, subjects, strict=True)
         return [made[each.targets.origin <= moment] for made, each in pairs]
 
@@ -245,8 +235,16 @@ def _watched(contracts: Sequence[LoadedContract]) -> list[LoadedContract]:
     return chosen
 
 
-def _probes(subjects: list[_Subject]) -> list[tuple[list[_Subject], int, float]]:
-    """Choose the origins to try, each with the share of the run's period that comes before it.
+def _probes(subjects: list[_Subject]) -> Iterator[_Probe]:
+    """Yield the origins to try, taking the leads and horizons in turn."""
+    by_question = defaultdict(list)
+    for subject in subjects:
+        by_question[_lead_and_horizon(subject.targets)].append(subject)
+    return filter(None, chain(*zip_longest(*map(_probes_of_question, by_question.values()))))
+
+
+def _probes_of_question(subjects: list[_Subject]) -> list[_Probe]:
+    """Choose the origins at which leaks show best, the cheap early ones first.
 
     Models often refit at their first origin or as a week starts, where an outcome that has not
     settled shows. A look at the next rate shows best before a large move.
@@ -268,8 +266,10 @@ def _probes(subjects: list[_Subject]) -> list[tuple[list[_Subject], int, float]]
     moments += [before_largest_move(n, share) for n, share in enumerate((0.05, 0.15, 0.4, 1), 1)]
     moments += [each[0] for each in origins]
     return [
-        (subjects, int(moment), float(every.searchsorted(moment) / len(every)))
-        for moment in dict.fromkeys(moments)
+        _Probe(
+            subjects, int(moment), every.searchsorted(moment) / len(every), number < _SURE_PROBES
+        )
+        for number, moment in enumerate(dict.fromkeys(moments))
     ]
 
 

@@ -78,13 +78,14 @@ def rewritten(series: Series, moment: int, shift: float, *, retime: bool = False
 class Replay:
     """Runs a job's model again in this process, on the market as it stood at some moment.
 
-    A panel model keeps the fits in `training`, or is fitted anew if that is None.
+    A panel model keeps the fits in `training`, unless `refit` is set.
     """
 
     name: str
     market: Market
     job: Job
-    training: Training | None
+    training: Training
+    refit: bool = False
 
     def figures(
         self, model: Model, calls: Sequence[Asked], end: int, change: Change | None = None
@@ -128,9 +129,8 @@ class Replay:
         assert panel is not None
         refs = [_AlteredRef.of(ref, end, altered) for ref in stored + self.market.unlisted]
         context = MarketContext.of(refs)
-        if self.training is not None:
-            fits = self.training.fits[self.name]
-        else:
+        fits = self.training.fits[self.name]
+        if self.refit:
             pairs = (pair for asked in calls for pair in asked)
             keys = {key for _, targets in pairs for key, _ in rows_by_fit(targets, panel)}
             held, scratch = Ref(None, context), self.job.scratch

@@ -47,9 +47,7 @@ class Training:
         """Forecast each series' targets with a panel model, each from its latest fit."""
         panel = panel_of(model)
         assert panel is not None and self.context is not None  # noqa: PT018
-        fit_at = self.fits[name].__getitem__ if panel.learns else lambda key: Ref(None)
-        with exclusively(model):
-            return forecast_panel(panel, asked, self.context.get(), fit_at)
+        return forecast_panel(panel, asked, self.context.get(), self.fits[name], exclusively(model))
 
 
 def train_models(market: Market, job: Job, executor: Executor) -> Training:

@@ -131,8 +131,8 @@ def is_self_contained(model: Model) -> bool:
 def pretraining_notes(models: Mapping[str, Model]) -> list[str]:
     """Warn of each model whose weights were trained on data that we cannot see."""
     return [
-        f"{name} is pretrained, and may have seen this run's period. Only targets after the release "
-        f"of {model.checkpoint} are a clean test."
+        f"{name} is pretrained, and may have seen this run's period. Only targets after the "
+        f"release of {model.checkpoint} are a clean test."
         for name, model in models.items()
         if isinstance(model, Chronos)
     ]

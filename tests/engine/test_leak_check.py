@@ -245,3 +245,27 @@ def test_the_first_origins_are_checked_however_little_time_there_is(monkeypatch)
     monkeypatch.setattr(leak_check, "_LEAST_SECONDS", 0)
     monkeypatch.setattr(leak_check, "_TIME_SHARE", 0)
     assert_failed_as_leak(fb.backtest(**SAMPLE, models=["last", NextRow]), "NextRow")
+
+
+def test_the_check_leaves_what_a_model_remembers_as_the_run_left_it():
+    seen = []
+    run = fb.backtest("gate", sample=True, models=lambda past: seen.append(past.origin) or 0.0)
+    assert (run.failures, len(seen)) == ([], 276)
+
+
+def test_a_leak_through_a_class_attribute_and_a_helper():
+    def remember(store, series):
+        store.setdefault(series.symbol, series.rate.mean())
+
+    class Remembers(fb.Model):
+        means = {}  # noqa: RUF012
+
+        def predict(self, series, targets, pool):
+            remember(self.means, series)
+            return self.means[series.symbol]
+
+    class Child(Remembers):
+        def predict(self, series, targets, pool):
+            return super().predict(series, targets, pool)
+
+    assert_failed_as_leak(fb.backtest("gate", sample=True, models=["last", Child]), "Child")

@@ -1,19 +1,14 @@
 """Finding a user's model: in a Python file, behind a package's entry point, or given in Python."""
 
-import copy
 import hashlib
 import sys
-from collections import deque
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache
 from importlib.metadata import EntryPoint, entry_points
 from pathlib import Path
 from threading import RLock
-from types import CellType, FunctionType, ModuleType
+from types import ModuleType
 from typing import Any
-from uuid import uuid4
 
 from funding_bt.errors import InputError, explain, unknown
 
@@ -84,45 +79,6 @@ def installed() -> dict[str, EntryPoint]:
     return {entry.name: entry for entry in entry_points(group=ENTRY_POINTS)}
 
 
-def snapshot(source: Source) -> Source:
-    """Return the source as it is now, apart from whatever later calls of the model remember."""
-    return source if isinstance(source, InFile) else Given(_detached(source.load()))
-
-
-@contextmanager
-def fresh_copy(source: Source) -> Iterator[Source]:
-    """Yield a copy of a model that shares no memory of earlier calls. A file is run anew."""
-    if not isinstance(source, InFile):
-        yield snapshot(source)
-        return
-    name = f"model_{uuid4().hex}"
-    try:
-        with users_code:
-            module = _executed(source.path, source.code, name)
-        yield Given(getattr(module, source.name))
-    finally:
-        del sys.modules[name]
-
-
-def _detached(function: Any) -> Any:
-    """Copy a function with the dicts, lists and sets that it names. Other objects are shared."""
-    if not isinstance(function, FunctionType):
-        return function
-
-    def copied(value: Any) -> Any:
-        return copy.deepcopy(value) if isinstance(value, dict | list | set | deque) else value
-
-    with suppress(Exception):  # what cannot be copied is shared too
-        scope, code = function.__globals__, function.__code__
-        scope = scope | {name: copied(scope[name]) for name in code.co_names if name in scope}
-        cells = tuple(CellType(copied(cell.cell_contents)) for cell in function.__closure__ or ())
-        defaults = tuple(map(copied, function.__defaults__ or ()))
-        twin = FunctionType(code, scope, None, defaults, cells)
-        twin.__kwdefaults__ = copied(function.__kwdefaults__)
-        return twin
-    return function
-
-
 @cache
 def _entry_point(name: str) -> EntryPoint:
     return installed()[name]
@@ -131,10 +87,7 @@ def _entry_point(name: str) -> EntryPoint:
 @cache
 def _imported(path: Path, code: bytes) -> ModuleType:
     """Run a file once. Its module has the same name in every process, so its values unpickle."""
-    return _executed(path, code, f"model_{hashlib.sha256(bytes(path) + code).hexdigest()[:16]}")
-
-
-def _executed(path: Path, code: bytes, name: str) -> ModuleType:
+    name = f"model_{hashlib.sha256(bytes(path) + code).hexdigest()[:16]}"
     module = sys.modules[name] = ModuleType(name)
     module.__file__ = str(path)
     if str(path.parent) not in sys.path:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import msgspec
 import numpy as np
@@ -19,6 +19,7 @@ from funding_bt.errors import InputError, explain, unknown
 from funding_bt.interrupts import stop_if_abandoned
 from funding_bt.market.series import Series
 from funding_bt.models.custom.answers import as_distribution, to_forecast
+from funding_bt.models.custom.copying import detached
 from funding_bt.models.custom.gathering import Answer, single, together
 from funding_bt.models.custom.past import pasts
 from funding_bt.models.custom.sources import Given, InFile, Source, users_code
@@ -39,6 +40,11 @@ class CustomModel(Model, frozen=True, kw_only=True):
     def __post_init__(self) -> None:
         super().__post_init__()
         self.source.load()  # a worker needs the user's classes before it unpickles their values
+
+    def detached(self) -> Self:
+        """Return a copy of the model as it is now, which later calls of this one cannot affect."""
+        with users_code:
+            return msgspec.structs.replace(self, source=Given(detached(self.source.load())))
 
 
 def wrap(source: Source, options: dict[str, str], window: str, label: str) -> CustomModel:

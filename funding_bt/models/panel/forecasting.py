@@ -1,7 +1,8 @@
 """Forecasting many contracts with a `PanelModel`: one call of `predict` for each fit."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -47,14 +48,18 @@ def forecast_panel(
     model: PanelModel,
     asked: Sequence[tuple[Series, Targets]],
     context: MarketContext,
-    fit_at: Callable[[FitKey], Fit],
+    fits: Mapping[FitKey, Fit],
+    lock: AbstractContextManager[Any],
 ) -> list[Forecast]:
-    """Return a forecast for each series and its targets. A failure stays with the rows it hit."""
+    """Return a forecast for each series and its targets. A failure stays with the rows it hit.
+
+    `lock` is held while the model's code runs.
+    """
     by_question, forecasts = defaultdict(list), dict[int, Forecast]()
     for number, (_, targets) in enumerate(asked):
         by_question[targets.lead, targets.horizon].append(number)
     for numbers in by_question.values():
-        made = _forecast_together(model, [asked[each] for each in numbers], context, fit_at)
+        made = _forecast_together(model, [asked[each] for each in numbers], context, fits, lock)
         forecasts.update(zip(numbers, made, strict=True))
     return [forecasts[number] for number in range(len(asked))]
 
@@ -63,7 +68,8 @@ def _forecast_together(
     model: PanelModel,
     asked: Sequence[tuple[Series, Targets]],
     context: MarketContext,
-    fit_at: Callable[[FitKey], Fit],
+    fits: Mapping[FitKey, Fit],
+    lock: AbstractContextManager[Any],
 ) -> Iterator[Forecast]:
     """Forecast targets that share a lead and a horizon."""
     windows = PanelBatch.concatenate([cut_windows(*each, model.lags, context) for each in asked])
@@ -77,7 +83,9 @@ def _forecast_together(
     for key in sorted(served, key=lambda key: key.cutoff):
         stop_if_abandoned()
         chosen, start = np.concatenate([places for _, places in served[key]]), 0
-        forecast = _predict(model, fit_at(key), windows.take(chosen), targets.take(chosen), key)
+        fit, batch = fits[key] if model.learns else Ref(None), windows.take(chosen)
+        with lock:
+            forecast = _predict(model, fit, batch, targets.take(chosen), key)
         for number, places in served[key]:
             parts[number].append((forecast, slice(start, start := start + len(places))))
     return map(_gathered, parts, np.split(np.isfinite(windows.premiums[:, -1]), edges[1:-1]))
