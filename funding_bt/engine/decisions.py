@@ -123,7 +123,8 @@ class Decisions:
         borne_out &= series.follows[following] & ~np.isin(series.time[row], [*series.first_seen])
         lead = np.where(origin == series.time[row], 0, time - origin)
 
-        for each in np.union1d(0, lead[borne_out]).tolist():
+        # A series with no decision gets one empty plan, so that it still has a record.
+        for each in np.unique(lead[borne_out]).tolist() if len(moments) else [0]:
             rows = np.flatnonzero(borne_out & (lead == each))
             terms = series.terms.take(following[rows])
             asked = origin[rows], time[rows], hours[rows], terms, each or None, spec.horizon

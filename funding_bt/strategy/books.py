@@ -15,7 +15,8 @@ from funding_bt.engine.contracts import load_contracts
 from funding_bt.engine.decisions import Decisions, until_known_delisted
 from funding_bt.engine.job import Job
 from funding_bt.engine.records import build_manifest, stale_contracts
-from funding_bt.engine.runner import Means, run_job
+from funding_bt.engine.results import Means
+from funding_bt.engine.runner import run_job
 from funding_bt.engine.workspace import Workspace, open_workspace
 from funding_bt.errors import InputError, listing
 from funding_bt.market.series import Series
@@ -106,7 +107,8 @@ def forecast_decisions(
             "the venues share assets and dates."
         )
 
-    results = run_job(market, job, executor)
+    within_data = replace(schedule, start=int(periods.times[0]), end=int(periods.times[-1]) + 1)
+    results = run_job(market, replace(job, schedule=within_data), executor)
     results.origins_without_bars.clear()  # a decision has no lead that the user asked for
     manifest = build_manifest(request, market, results, [*notes, *universe.notes])
     forecasts: dict[str, list[Means]] = {model: [] for model in request.models}
@@ -179,7 +181,7 @@ def _survivors_only(records: Sequence[SeriesRecord], said: Sequence[str]) -> lis
 def _few_forecasts(forecasts: Forecasts, periods: Periods) -> list[str]:
     """Note the models that had to choose among fewer candidates than there were."""
     counts = {
-        model: sum(np.count_nonzero(each.decisions >= periods.times[0]) for each in expected)
+        model: sum(np.count_nonzero(np.isin(each.decisions, periods.times)) for each in expected)
         for model, expected in forecasts.items()
     }
     return [

@@ -16,7 +16,8 @@ from funding_bt.engine.contracts import Market, plan_contract
 from funding_bt.engine.decisions import Decisions, until_known_delisted
 from funding_bt.engine.job import Job
 from funding_bt.engine.live import LiveMarket
-from funding_bt.engine.runner import Means, Results, SeriesKey, run_job
+from funding_bt.engine.results import Means, Results, SeriesKey
+from funding_bt.engine.runner import run_job
 from funding_bt.errors import InputError, counted, listing
 from funding_bt.market.series import Series
 from funding_bt.models.interface import window_seconds

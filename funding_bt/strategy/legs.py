@@ -9,7 +9,7 @@ import numpy as np
 from funding_bt.arrays import Bools, Floats, Ints, count_until
 from funding_bt.engine.contracts import LoadedContract
 from funding_bt.engine.decisions import Decisions
-from funding_bt.engine.runner import Means, SeriesKey
+from funding_bt.engine.results import Means, SeriesKey
 from funding_bt.market.series import Covariate, Series
 from funding_bt.mechanism.venue import Venue
 from funding_bt.parallel import Executor
