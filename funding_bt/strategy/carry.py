@@ -110,7 +110,8 @@ def _forecast(
     """Forecast one decision as `pnl` would. Series that have ended still inform the pools."""
     request = books.request
     schedule = Decisions.only(moment, window_seconds(request.settings.window))
-    job, executor = Job(request.models, schedule, [books.spec]), request.threads()
+    job = Job(request.models, schedule, [books.spec], check_leaks=False)  # there is no future
+    executor = request.threads()
     known = (until_known_delisted(each.until(moment)) for each in loaded if each.time[0] <= moment)
     market = Market()
     for _, listings in groupby(known, lambda series: SeriesKey.of(series)[:2]):

@@ -5,8 +5,7 @@ from collections.abc import Mapping
 import polars as pl
 
 from funding_bt.report.books import cost_text
-from funding_bt.report.figures.figure import (
-    Figure,
+from funding_bt.report.figures.charts import (
     amount,
     coloured,
     colours_of,
@@ -15,6 +14,7 @@ from funding_bt.report.figures.figure import (
     moment,
     panels,
 )
+from funding_bt.report.figures.figure import Figure
 from funding_bt.strategy.folder import BookRun
 from funding_bt.strategy.settings import BASELINE, ORACLE
 
