@@ -55,7 +55,7 @@ def check_model(model: Any, window: str | None = None) -> pl.DataFrame:
     >>> set(funding_bt.check_model(WholeSeriesMean)["result"])
     {'LEAK'}
     """
-    from funding_bt.engine.leak_simulation import check_on_simulations
+    from funding_bt.engine.leaks.simulation import check_on_simulations
     from funding_bt.engine.request import resolve_request
 
     built = resolve_request({"models": model, "window": window}).models

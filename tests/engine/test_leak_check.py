@@ -9,10 +9,10 @@ import pytest
 from builders import BP, rough_market
 
 import funding_bt as fb
-from funding_bt.engine import leak_check
+from funding_bt.engine.leaks import model_check
 
 WEEK = 7 * 86400
-SAMPLE = {"venue": "hyperliquid", "simulation": {"days": 24}}
+SAMPLE = {"venue": "hyperliquid", "simulation": {"days": 24, "start": "2026-09-26"}}
 
 
 def latest(series, moments):
@@ -91,23 +91,37 @@ LEAKING = [
 ]  # fmt: skip
 
 
+@pytest.fixture
+def required_origins_only(monkeypatch):
+    """Check as the slowest machine does."""
+    monkeypatch.setattr(model_check, "choose_origins", required(model_check.choose_origins))
+    monkeypatch.setattr(model_check, "_MOST_REPEATS", model_check._FEWEST_REPEATS)
+
+
+def required(choose):
+    return lambda checked: (origin for origin in choose(checked) if origin.required)
+
+
 def assert_failed_as_leak(run, name):
     assert [name in failure and "leaks" in failure for failure in run.failures] == [True]
     assert set(run.forecasts["model"]) == {"last"}
 
 
 @pytest.mark.parametrize("model", LEAKING, ids=lambda model: model.__name__)
+@pytest.mark.usefixtures("required_origins_only")
 def test_a_planted_leak_is_failed(model):
     assert_failed_as_leak(fb.backtest(**SAMPLE, models=["last", model]), model.__name__)
 
 
 @pytest.mark.parametrize("question", [{"leads": "1h"}, {"horizons": "24h"}], ids=str)
 @pytest.mark.parametrize("model", [WholeSeriesMean, BatchNormalised])
+@pytest.mark.usefixtures("required_origins_only")
 def test_leaks_at_leads_and_horizons_on_rough_data(model, question):
     run = fb.backtest("binance", data=rough_market(2), models=["last", model], **question)
     assert_failed_as_leak(run, model.__name__)
 
 
+@pytest.mark.usefixtures("required_origins_only")
 def test_knowing_the_coming_intervals_is_a_leak():
     class TrueCount(fb.Model):
         def predict(self, series, targets, pool):
@@ -145,6 +159,7 @@ class Mine(funding_bt.PanelModel):
 
 
 @pytest.mark.parametrize("kind", OTHER_VENUE)
+@pytest.mark.usefixtures("required_origins_only")
 def test_another_venues_next_rate_leaves_no_trace_in_the_folder(cli, kind):
     Path("m.py").write_text("import numpy as np, funding_bt\nseen = {}\n" + OTHER_VENUE[kind])
     command = "backtest --venue binance --venue gate --sample --symbol BTC --jobs 1 --out run"
@@ -157,6 +172,7 @@ def test_another_venues_next_rate_leaves_no_trace_in_the_folder(cli, kind):
     assert fb.open_run("run").skips()["m.py:Mine"] == {"failed": 184}
 
 
+@pytest.mark.usefixtures("required_origins_only")
 def test_a_function_that_remembers_other_contracts_futures():
     rates = []
 
@@ -241,18 +257,13 @@ def test_an_honest_model_is_never_flagged(name):
     assert (run.failures, run.forecasts.height > 100) == ([], True)
 
 
-def test_the_first_origins_are_checked_however_little_time_there_is(monkeypatch):
-    monkeypatch.setattr(leak_check, "_LEAST_SECONDS", 0)
-    monkeypatch.setattr(leak_check, "_TIME_SHARE", 0)
-    assert_failed_as_leak(fb.backtest(**SAMPLE, models=["last", NextRow]), "NextRow")
-
-
 def test_the_check_leaves_what_a_model_remembers_as_the_run_left_it():
     seen = []
     run = fb.backtest("gate", sample=True, models=lambda past: seen.append(past.origin) or 0.0)
     assert (run.failures, len(seen)) == ([], 276)
 
 
+@pytest.mark.usefixtures("required_origins_only")
 def test_a_leak_through_a_class_attribute_and_a_helper():
     def remember(store, series):
         store.setdefault(series.symbol, series.rate.mean())

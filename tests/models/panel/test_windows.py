@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from builders import BP, HOUR, START, read, rough_market, settlements
 
-from funding_bt.engine.leak_replay import rewritten
+from funding_bt.engine.leaks.replay import rewritten
 from funding_bt.engine.schedule import ForecastSpec, WalkForward
 from funding_bt.market.series import Covariate
 from funding_bt.models.panel.context import MarketContext

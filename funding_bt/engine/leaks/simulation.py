@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from funding_bt.engine.job import Job
-from funding_bt.engine.leak_replay import rewritten
+from funding_bt.engine.leaks.replay import rewritten
 from funding_bt.engine.runner import forecast_series
 from funding_bt.engine.schedule import ForecastSpec, WalkForward
 from funding_bt.market.series import Series

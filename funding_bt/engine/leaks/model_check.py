@@ -1,0 +1,137 @@
+"""Deciding whether one model leaks, by forecasting some of a run's origins again.
+
+A model that answers from the data cut at an origin as it did in the run passes there. One that does
+not may only be random, or remember earlier calls, so it is investigated: it leaks if rewriting the
+data after the origin moves its forecasts by far more than repeating the same call does.
+"""
+
+import time
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import groupby
+
+import numpy as np
+
+from funding_bt.arrays import Floats
+from funding_bt.engine.leaks.origins import CheckedSeries, between, choose_origins
+from funding_bt.engine.leaks.replay import Asked, Change, Replay, rewritten
+from funding_bt.models.custom.wrappers import AllOrigins, CustomModel, panel_of
+from funding_bt.progress import stage
+from funding_bt.times import DAY, format_time
+
+TOLERANCE = 1e-4  # as a share of the mean deviation of a contract's rates
+NOISE_FACTOR = 8  # how many times the spread of repeated calls a change must be, to be a leak
+
+# Origins that are not required are checked for a share of the run's time, or for a moment.
+TIME_SHARE, LEAST_SECONDS = 0.04, 2.0
+
+_FEWEST_REPEATS, _MOST_REPEATS, _REPEAT_SECONDS = 6, 24, 2.0
+_LEAST_DEVIATION = 1e-5
+_NEARBY = 2 * DAY  # how much is forecast on each side of an origin that is investigated
+_ALL_DATA = 2**62
+_REWRITES = (
+    partial(rewritten, shift=3e-3),
+    partial(rewritten, shift=-1e-3),
+    partial(rewritten, shift=1e-4, retime=True),
+)
+
+
+@dataclass(frozen=True)
+class ModelCheck:
+    """The check of one model. `model` is a copy that was made before the run."""
+
+    model: CustomModel
+    replay: Replay
+    checked: list[CheckedSeries]
+
+    def find_leak(self, seconds: float, share: float) -> str | None:
+        """Describe the first leak found, if any.
+
+        The run took about `seconds` for this model, and `share` of its contracts are checked.
+        """
+        budget = max(LEAST_SECONDS, TIME_SHARE * seconds)
+        deadline, model = time.monotonic() + budget, self.model.detached()
+        whole_cost = seconds * (1 if model.pools else share) if self._sees_whole_series else 0
+        # A refit shows what fits at later cutoffs left behind, at about the cost of one of them.
+        fits = len(self.replay.training.fits.get(self.replay.name, ()))
+        refit = fits > 1 and seconds / fits < budget
+        for checked, moment, share_before, required in choose_origins(self.checked):
+            if not required and time.monotonic() + share_before * whole_cost > deadline:
+                continue
+            stage(f"Checking {self.replay.name} for leaks")
+            replay, refit = replace(self.replay, refit=refit), False
+            if not self._is_same_from_cut(model, replay, checked, moment) and (
+                leak := self._investigate(replay, checked, moment)
+            ):
+                return leak
+        return None
+
+    @property
+    def _sees_whole_series(self) -> bool:
+        """Whether the model may rightly depend on which earlier origins it is asked about."""
+        return isinstance(self.model, AllOrigins)
+
+    def _is_same_from_cut(
+        self, model: CustomModel, replay: Replay, checked: list[CheckedSeries], moment: int
+    ) -> bool:
+        cut = between(checked, 0 if self._sees_whole_series else moment, moment)
+        again = replay.forecast(model, [[each[:2]] for each in cut], moment)
+        made = [np.where(np.isinf(values), np.nan, values) for values in again]
+        return bool(_differences(cut, [each.values for each in cut], made).max() <= TOLERANCE)
+
+    def _investigate(self, replay: Replay, checked: list[CheckedSeries], moment: int) -> str | None:
+        """Describe the leak, if forecasts made by `moment` depend on the data after it."""
+        panel, horizon = panel_of(self.model), checked[0].targets.horizon or 0
+        last = moment + _NEARBY + (panel.refit_seconds if panel and replay.refit else 0)
+        nearby = between(checked, 0 if self._sees_whole_series else moment - _NEARBY, last)
+        for end in (last + horizon + DAY, _ALL_DATA):  # some leaks need all the data, to run at all
+            forecast = partial(self._forecast_until, replay, nearby, moment, end)
+            real = forecast()
+            if not any(np.isinf(values).any() for values in real):
+                break
+        noise, repeats, enough = 0.0, 0, time.monotonic() + _REPEAT_SECONDS
+        for rewrite in _REWRITES:
+            moved = _differences(nearby, real, forecast(partial(rewrite, moment=moment)))
+            while moved.max() > max(TOLERANCE, NOISE_FACTOR * noise):
+                if repeats >= (_MOST_REPEATS if time.monotonic() < enough else _FEWEST_REPEATS):
+                    series = nearby[moved.argmax()].series
+                    return (
+                        f"it leaks. What it forecast for {series.venue.name} {series.symbol} by "
+                        f"{format_time(moment)} changes with the data after that time, so none of "
+                        "its forecasts is kept"
+                    )
+                noise = max(noise, _differences(nearby, real, forecast()).max())
+                repeats += 1
+        return None
+
+    def _forecast_until(
+        self,
+        replay: Replay,
+        checked: list[CheckedSeries],
+        moment: int,
+        end: int,
+        change: Change | None = None,
+    ) -> list[Floats]:
+        """Forecast with a fresh copy of the model, and return the values up to `moment`."""
+        by_venue = groupby(checked, lambda each: each.series.venue.name)
+        calls: list[Asked] = [[each[:2] for each in group] for _, group in by_venue]
+        pairs = zip(
+            replay.forecast(self.model.detached(), calls, end, change), checked, strict=True
+        )
+        return [values[each.targets.origin <= moment] for values, each in pairs]
+
+
+def _differences(checked: list[CheckedSeries], one: list[Floats], other: list[Floats]) -> Floats:
+    """Return each series' largest difference, in mean deviations of its rates.
+
+    It is infinite if only one side declined a target. Targets that failed say nothing.
+    """
+    largest = []
+    for (series, targets, _), these, those in zip(checked, one, other, strict=True):
+        deviation = max(np.abs(series.rate - np.median(series.rate)).mean(), _LEAST_DEVIATION)
+        answered = ~np.isinf(these[:, 0]) & ~np.isinf(those[:, 0])
+        these, those = these[answered], those[answered]
+        difference = np.nan_to_num(np.abs(these - those)).max(initial=0) / deviation
+        same_rows = np.array_equal(np.isnan(these), np.isnan(those))
+        largest.append(difference / targets.settlements.max() if same_rows else np.inf)
+    return np.array(largest)
