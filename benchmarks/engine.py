@@ -1,83 +1,130 @@
-"""The engine beside its peers, in memory and on one thread each, with a check that they agree."""
+"""The models beside their peers, in memory and on one thread each, with a check that they agree."""
 
+from unittest.mock import patch
+
+import datasets
 import numpy as np
 from timing import best_seconds
 from workloads import MINUTE, SMALL, WIDE, Workload
 
-from funding_bt.engine.contracts import load_contracts, loaders_of
-from funding_bt.engine.runner import Job, forecast_series, walk_forward
-from funding_bt.engine.schedule import Schedule
+from funding_bt.engine.contracts import Market, plan_contract
+from funding_bt.engine.job import Job
+from funding_bt.engine.runner import forecast_series, run_job
+from funding_bt.engine.schedule import ForecastSpec, WalkForward
+from funding_bt.models import horizons
 from funding_bt.models.registry import build_model
 from funding_bt.parallel import Threads
+from funding_bt.times import DAY
 
 WORKLOADS = {"wide": WIDE, "minute": MINUTE, "small": SMALL}
 SAME, ALIKE = 1e-6, 0.15  # the same estimator, or one that fits an intercept in place of the mean
 
-# Our model, the workload, the peer, how near they must be, the ratio aimed at, and any subset.
+# Our model, the workload, the peer, how near they must be, and any subset to time the peer on.
 CONTESTS = [
-    ("ou", "wide", "polars-ols AR(1)", ALIKE, 10, {}),
-    ("ou:shrink=false", "wide", "polars-ols AR(1)", ALIKE, None, {}),
-    ("attention", "wide", "polars-ols AR(32)", ALIKE, 10, {}),
-    ("ou", "minute", "numpy loop", SAME, 10, {}),
-    ("ewma", "wide", "statsforecast smoothing", SAME, 100, {}),
-    ("last", "wide", "statsforecast naive", SAME, 100, {}),
-    ("ou", "wide", "numpy loop", SAME, None, {"series": 10}),
-    ("ou", "wide", "skforecast AR(1)", ALIKE, None, {"series": 1, "days": 20}),
-    ("ou", "wide", "statsforecast AR(1)", ALIKE, None, {"series": 1, "days": 10}),
-    ("ou", "small", "polars-ols AR(1)", ALIKE, None, {}),
-    ("attention", "small", "polars-ols AR(32)", ALIKE, None, {}),
-    ("ewma", "small", "statsforecast smoothing", SAME, None, {}),
+    ("ou", "wide", "polars-ols AR(1)", ALIKE, {}),
+    ("ou:shrink=false", "wide", "polars-ols AR(1)", ALIKE, {}),
+    ("attention", "wide", "polars-ols AR(32)", ALIKE, {}),
+    ("ou", "minute", "numpy loop", SAME, {}),
+    ("ewma", "wide", "statsforecast smoothing", SAME, {}),
+    ("last", "wide", "statsforecast naive", SAME, {}),
+    ("ou", "wide", "numpy loop", SAME, {"series": 10}),
+    ("ou", "wide", "skforecast AR(1)", ALIKE, {"series": 1, "days": 20}),
+    ("ou", "wide", "statsforecast AR(1)", ALIKE, {"series": 1, "days": 10}),
+    ("ou", "small", "polars-ols AR(1)", ALIKE, {}),
+    ("attention", "small", "polars-ols AR(32)", ALIKE, {}),
+    ("ewma", "small", "statsforecast smoothing", SAME, {}),
 ]
 # Peers neither pool contracts nor guard their steps, so agreement is checked without those.
 _PLAIN = {"ou": "ou:shrink=false", "attention": "attention:guard=false"}
 
+PATH_MODELS = ("ou", "recurrent", "attention")
+PATH_SETS = (
+    "hyperliquid/btc-eth.csv",
+    "hyperliquid/all-coins.csv",
+    "binance/with-premium",
+    "binance/year.parquet",
+)
+MANY_PATHS = 1024
 
-def job_of(name: str, **options) -> Job:
+
+def job_of(name: str, horizon: int | None = None) -> Job:
     model = build_model(name)
-    return Job({name: model}, Schedule(model.span), **options)
+    return Job({name: model}, WalkForward(model.span), [ForecastSpec(horizon=horizon)])
 
 
-def seconds(name: str, workload: Workload) -> float:
-    """From validated series to each forecast's mean and 95% interval, through the venue's rule."""
+def seconds(name: str, workload: Workload, horizon: int | None = None) -> float:
+    """Time the way from validated series to each forecast's mean and 95% interval, through G."""
+    job, market = job_of(name, horizon), Market()
+    for series in workload.market:
+        market.add(*plan_contract([series], job))
 
-    def with_intervals(number, blocks):
-        return len(
-            [block.distribution.quantile(block.g, q) for block in blocks for q in (0.025, 0.975)]
-        )
+    def forecast() -> None:
+        for block in run_job(market, job, Threads(1)).blocks:
+            for level in (0.025, 0.975):
+                block.distribution.quantile(block.g, level)
 
-    job, one = job_of(name, deliver=with_intervals), Threads(1)
-    market = load_contracts(
-        loaders_of(workload.market), job.schedule, job.specs, one, job.scratch, []
-    )
-    walk_forward(market, job, one)
-    return best_seconds(lambda: walk_forward(market, job, one))
+    forecast()
+    return best_seconds(forecast)
 
 
 def disagreement(name: str, workload: Workload, theirs: np.ndarray, column: str) -> float:
-    """The RMS difference between the forecasts, as a share of our own RMS error."""
+    """Return the RMS difference between the forecasts, as a share of our own RMS error."""
     market = workload.market[: len(theirs)]
-    delivered = forecast_series(market, job_of(_PLAIN.get(name, name)), Threads(1)).delivered
-    ours = np.array([block.distribution.loc for blocks in delivered for block in blocks])
+    blocks = forecast_series(market, job_of(_PLAIN.get(name, name)), Threads(1)).blocks
+    ours = np.array([block.distribution.loc for block in blocks])
     truth = np.array([s.integrals if column == "premium" else s.rate for s in market])
     error = ours - truth[:, -ours.shape[1] :]
     return float(np.sqrt(np.mean((ours[:, : theirs.shape[1]] - theirs) ** 2) / np.mean(error**2)))
 
 
-def main() -> None:
-    print("| Model | Workload | Peer | Ours, s | Peer, s | Ratio | Target | Difference |")
-    print("|---|---|---|---:|---:|---:|---|---:|")
+def print_peers() -> None:
+    print("| Model | Workload | Peer | Ours, s | Peer, s | Ratio | Difference |")
+    print("|---|---|---|---:|---:|---:|---:|")
     timed = {}
-    for name, size, peer, tolerance, target, subset in CONTESTS:
+    for name, size, peer, tolerance, subset in CONTESTS:
         workload, column = WORKLOADS[size], "rate" if name in ("last", "ewma") else "premium"
         if (size, peer) not in timed:
             timed[size, peer] = workload.peer(peer, column, **subset)
         slow, forecasts = timed[size, peer]
         apart, fast = disagreement(name, workload, forecasts, column), seconds(name, workload)
         assert apart <= tolerance, f"{name} and {peer} differ by {apart:.1%} of the error"
-        aim = f"≥ {target}{'' if slow / fast >= target else ', **missed**'}" if target else ""
         theirs = f"{float(f'{slow:.3g}'):,g}{'*' * bool(subset)}"
         ratio = f"{slow / fast:,.{int(slow / fast < 100)}f}"
-        cells = (f"`{name}`", size, peer, f"{fast:.3g}", theirs, ratio, aim, f"{apart:.1%}")
+        cells = (f"`{name}`", size, peer, f"{fast:.3g}", theirs, ratio, f"{apart:.1%}")
         print(f"| {' | '.join(cells)} |", flush=True)
-    for name in ("recurrent", "adaptive"):
-        print(f"| `{name}` | wide | | {seconds(name, WIDE):.3g} | | | | |", flush=True)
+
+
+def print_horizons() -> None:
+    print("| Seconds on wide | Next settlement | 24h | 7d |\n|---|---:|---:|---:|")
+    for name in ("trailing", *PATH_MODELS, "adaptive"):
+        cells = (f"{seconds(name, WIDE, horizon):.2f}" for horizon in (None, DAY, 7 * DAY))
+        print(f"| `{name}` | {' | '.join(cells)} |", flush=True)
+
+
+def print_paths() -> None:
+    """Print how far the CRPS of sums is from what many paths give, on real data."""
+
+    def crps(market, job) -> float:
+        blocks = forecast_series(market, job, Threads(1)).blocks
+        return sum(each.distribution.score(each.g, each.actual).crps.sum() for each in blocks)
+
+    jobs = [job_of(name, horizon) for horizon in (DAY, 7 * DAY) for name in PATH_MODELS]
+    heads = (f"`{name}`, {horizon}" for horizon in ("24h", "7d") for name in PATH_MODELS)
+    print(f"| Excess CRPS, % | {' | '.join(heads)} |\n|---|{'---:|' * len(jobs)}")
+    for name in PATH_SETS:
+        market = datasets.load(name)
+        few = np.array([crps(market, job) for job in jobs])
+        with patch.multiple(horizons, MOST_PATHS=MANY_PATHS, FEWEST_PATHS=MANY_PATHS):
+            excess = few / [crps(market, job) for job in jobs] - 1
+        print(f"| `{name}` | {' | '.join(f'{100 * each:+.2f}' for each in excess)} |", flush=True)
+
+
+def main() -> None:
+    print_peers()
+    print()
+    print_horizons()
+    print()
+    if datasets.ROOT.is_dir():
+        print_paths()
+    else:
+        print(datasets.MISSING)

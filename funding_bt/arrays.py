@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from funding_bt.compiling import compiled, inlined
+from funding_bt.compiling import ZERO, compiled, inlined
 
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
@@ -32,7 +32,7 @@ def advance(times: Ints, count: int, moment: int) -> int:
 def count_until(times: Ints, moments: Ints) -> Ints:
     """Count the `times` at or before each moment. Both must ascend."""
     counts = np.empty(len(moments), np.int64)
-    count = 0
+    count = ZERO
     for i in range(len(moments)):
         counts[i] = count = advance(times, count, moments[i])
     return counts

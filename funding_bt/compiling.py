@@ -2,6 +2,7 @@
 
 import gc
 import hashlib
+import logging
 import re
 from collections.abc import Callable
 from contextlib import suppress
@@ -10,11 +11,13 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
 from numba.core import caching, event
 
-from funding_bt.notes import log
-
 Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Start a counter from this, not from 0: numba compiles a helper once more for each literal.
+ZERO = cast(int, np.int64(0))
 
 # Fused multiply-add is the only liberty taken: sums keep their order and NaN its meaning.
 _OPTIONS: dict[str, Any] = {
@@ -102,7 +105,9 @@ class _WhileCompiling(event.Listener):  # type: ignore[misc]
     def on_start(self, _: object) -> None:
         if not self.said:
             self.said = True
-            log.info("Compiling numerical loops. Later runs reuse them.")
+            logging.getLogger("funding_bt").info(
+                "Compiling numerical loops. Later runs reuse them."
+            )
         if not self.depth:
             self.was_collecting = gc.isenabled()
             gc.disable()

@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from funding_bt.arrays import Floats, Ints
-from funding_bt.compiling import compiled, inlined, subroutine
+from funding_bt.compiling import ZERO, compiled, inlined, subroutine
 from funding_bt.mechanism.transform import TIE_MARGIN, Transform, pay
 
 MOST_DF = 100
@@ -299,9 +299,12 @@ def score_knots(
         scores[i] = pit_low[i] = pit_high[i] = 0.0
     for k in range(last + 1):
         start, end = z[k] if k else -np.inf, z[k + 1] if k < last else np.inf
-        before, _ = _cdf_and_moment(start, 0)
-        mass, per_rise = _cdf_and_moment(end, 0)[0] - before, 1 / (z[k + 1] - z[k])
-        if_passed, if_short = _segment_crps(start, end, end, 0), _segment_crps(start, end, start, 0)
+        before, _ = _cdf_and_moment(start, ZERO)
+        mass, per_rise = _cdf_and_moment(end, ZERO)[0] - before, 1 / (z[k + 1] - z[k])
+        if_passed, if_short = (
+            _segment_crps(start, end, end, ZERO),
+            _segment_crps(start, end, start, ZERO),
+        )
         for i in range(size):
             slope, excess = (knots[k + 1, i] - knots[k, i]) * per_rise, outcome[i] - knots[k, i]
             if not slope > 0:
@@ -313,8 +316,8 @@ def score_knots(
             area, share = (if_passed, mass) if turn >= end else (if_short, 0.0)
             if start < turn < end:
                 area, share = (
-                    _segment_crps(start, end, turn, 0),
-                    _cdf_and_moment(turn, 0)[0] - before,
+                    _segment_crps(start, end, turn, ZERO),
+                    _cdf_and_moment(turn, ZERO)[0] - before,
                 )
             scores[i] += slope * area
             pit_low[i] += share

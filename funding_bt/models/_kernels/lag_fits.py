@@ -9,7 +9,7 @@ from itertools import starmap
 import numpy as np
 
 from funding_bt.arrays import Bools, Floats
-from funding_bt.compiling import in_place, inlined, subroutine
+from funding_bt.compiling import ZERO, in_place, inlined, subroutine
 from funding_bt.models._kernels.lag_products import (
     Regression,
     Workspace,
@@ -75,7 +75,7 @@ def _search_decays(
             middle = zero if place % 2 else load(products, place // 2 * (width + 1))
             store(terms, place, total + total + middle)
         _evaluate(products, lags * width, lags, cross)
-        _evaluate(terms, 0 * lags, 2 * lags - 1, square)
+        _evaluate(terms, ZERO, 2 * lags - 1, square)
         decay, weight, explained = broadcast(DECAYS[0]), zero, zero
         for d in range(len(DECAYS)):
             gain = if_greater(load(square, d), zero, load(cross, d) / load(square, d), zero)

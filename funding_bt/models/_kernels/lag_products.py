@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from funding_bt.arrays import Floats, Ints
-from funding_bt.compiling import in_place, inlined, subroutine
+from funding_bt.compiling import ZERO, in_place, inlined, subroutine
 from funding_bt.models._kernels.simd import (
     VECTOR_SIZE,
     broadcast,
@@ -85,13 +85,11 @@ def fill(task: Regression, first: int, space: Workspace) -> None:
         source, lag = (space.market, extra - p) if is_market else (space.x, 0)
         for t in range(lags, 0 if slid else length):
             store(space.masked, t, load(space.counted, t) * load(source, t - lag))
-        place, stride = (
-            (extra * width + p, width) if is_market else ((width - 1) * width + extra, 1)
-        )
+        place = extra * width + p if is_market else (width - 1) * width + extra
+        stride = width if is_market else 1
         _dots(space.products, place, stride, factors, space.x, lags, lags + 1, lags, length)
         if is_market:
-            along = int(np.int64(1))  # numba would compile anew for a literal
-            _dots(space.products, p * width, along, factors, source, extra, p + 1, lags, length)
+            _dots(space.products, p * width, ZERO + 1, factors, source, extra, p + 1, lags, length)
     _shift_back(space, lags)
 
 
@@ -99,7 +97,7 @@ def fill(task: Regression, first: int, space: Workspace) -> None:
 def _slide(task: Regression, first: int, space: Workspace) -> int:
     """Do as `_gather` does, faster, if the windows are one step apart with no gap. Else give 0."""
     start, stop, lags = task.start, task.stop, task.lags
-    length = stop[first] - start[first]
+    length: int = stop[first] - start[first]
     usual = first + VECTOR_SIZE <= len(start) and not task.market_lags and length > lags
     for slot in range(VECTOR_SIZE if usual else 0):
         usual &= start[first + slot] == start[first] + slot == stop[first + slot] - length
@@ -112,7 +110,7 @@ def _slide(task: Regression, first: int, space: Workspace) -> int:
     for t, counts in ((lags - 1, 0.0), (lags, 1.0), (length - 1, 1.0), (length, 0.0)):
         store(space.counted, t, broadcast(counts))
     space.edges[0], space.edges[1], space.edges[-1] = lags - 1, length - 1, 2
-    return int(length)
+    return length
 
 
 @subroutine

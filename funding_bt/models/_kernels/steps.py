@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from funding_bt.arrays import Bools, Floats, Ints, Rows, advance
-from funding_bt.compiling import compiled, in_place
+from funding_bt.compiling import ZERO, compiled, in_place
 from funding_bt.mechanism.kernel import Bars
 from funding_bt.times import HOUR
 
@@ -42,7 +42,7 @@ class ForecastWeights(NamedTuple):
 def hourly_means(time: Ints, value: Floats) -> tuple[Ints, Floats]:
     """Return the end of each hour that has values, and their mean."""
     most = min(len(time), (time[-1] - time[0]) // HOUR + 2)
-    closes, means, count, first = np.empty(most, np.int64), np.empty(most), 0, 0
+    closes, means, count, first = np.empty(most, np.int64), np.empty(most), 0, ZERO
     while first < len(time):
         closes[count] = -(-time[first] // HOUR) * HOUR
         stop, total = advance(time, first, closes[count]), 0.0
@@ -65,7 +65,7 @@ def prefer_bars(
     grade: NDArray[np.int8],
 ) -> None:
     """Choose these bars wherever they cover the window to a higher grade than finer ones do."""
-    start, stop, share, divides = 0, 0, bars.width / span, HOUR % bars.width == 0
+    start, stop, share, divides = ZERO, ZERO, bars.width / span, HOUR % bars.width == 0
     for i in range(len(origins)):
         start = advance(bars.close, start, origins[i] - span)
         stop = advance(bars.close, stop, origins[i])

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from funding_bt.arrays import Floats, Ints, Rows, advance
-from funding_bt.compiling import compiled, in_place, inlined
+from funding_bt.compiling import ZERO, compiled, in_place, inlined
 
 FEWEST_ROWS = 3  # that a regression needs
 EXACT_FIT = 1e-12  # a residual sum below this share of the total is rounding error
@@ -68,7 +68,7 @@ def cut_windows(time: Ints, origins: Ints, span: int) -> Windows:
 @in_place
 def _find_bounds(time: Ints, origins: Ints, span: int, bounds: Ints) -> None:
     # The older part keeps at least a quarter of the span, which is room for a model's lags.
-    block, next_split, start, split, stop = 3 * span // 4, -(2**62), 0, 0, 0
+    block, next_split, start, split, stop = 3 * span // 4, -(2**62), ZERO, ZERO, ZERO
     for i in range(len(origins)):
         if origins[i] >= next_split:
             next_split = (origins[i] // block + 1) * block
@@ -119,7 +119,7 @@ def _sum_windows(
     pairs: PairSums,
 ) -> None:
     """Fill `mean_range` and `pairs`. `older` is room for the sums before a split."""
-    first = 0
+    first = ZERO
     while first < len(windows.start):
         split, end = _group(windows, first, lag)
         anchor = values[split - 1] if split else 0.0
@@ -176,9 +176,9 @@ def decayed_means(values: Floats, windows: Windows, decay: float) -> Floats:
     """Average each window with weights ∝ decay^age, where the newest point has age 0."""
     size = len(windows.start)
     mean, older_weight = np.empty(size), np.empty(size)
-    first = 0
+    first = ZERO
     while first < size:
-        split, end = _group(windows, first, 1)
+        split, end = _group(windows, first, ZERO + 1)
         anchor = values[split - 1] if split else 0.0
         point, total, weight, share = split, 0.0, 0.0, 1.0
         for turn in range(end - 1, first - 1, -1):
