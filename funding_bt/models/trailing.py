@@ -13,7 +13,7 @@ DEGREES_OF_FREEDOM = 2.0
 
 # The size of one-step errors blends a short and a long memory, both in hours.
 SHORT_MEMORY, LONG_MEMORY, LONG_SHARE = 12.0, 720.0, 0.2
-STANDING_ERROR = 3e-4  # always in the long memory, so that no flat spell brings certainty
+STANDING_ERROR = 2e-3  # always in the long memory, so that no flat spell brings certainty
 
 # The scale is that size times a ratio, which is learnt from errors over the horizon.
 PRIOR_RATIO, PRIOR_HORIZONS = 0.8, 5  # its start, and how many horizons of errors that counts as

@@ -33,7 +33,7 @@ def plain_forecast(series, origin, hours_ahead, horizon):
 
     def size(j):
         (short, a), (long, b) = faded(errors[: j + 1], 12), faded(errors[: j + 1], 720)
-        return 0.8 * short / a + 0.2 * (long + 3 * BP) / b
+        return 0.8 * short / a + 0.2 * (long + 20 * BP) / b
 
     ratios = [
         min(abs(mean(time[j], end) - means[j]) / size(j), 3)
@@ -70,7 +70,7 @@ def test_over_a_week_its_mean_is_exactly_the_last_weeks_sum():
 
 def test_a_flat_spell_brings_no_certainty():
     run = backtest("binance", data=settlements(np.arange(600) * 8), models=MODELS, horizons="7d")
-    assert (run.forecasts["q90"] - run.forecasts["q10"]).min() > 0.1 * BP
+    assert (run.forecasts["q90"] - run.forecasts["q10"]).min() > BP
 
 
 @pytest.mark.parametrize("horizon", [None, "24h", "7d"])
