@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+import numpy as np
 import polars as pl
 
 from funding_bt.arrays import Floats
@@ -78,8 +79,7 @@ class ComparisonResults:
 
     def name(self, model_key: ModelKey) -> str:
         """Return the name under which tables show a model."""
-        several = any(other.run != model_key.run for other in self.model_keys)
-        return f"{model_key.model} ({model_key.run})" if several else model_key.model
+        return model_key.name(any(other.run != model_key.run for other in self.model_keys))
 
     def named(self, text: str, among: Sequence[ModelKey]) -> list[ModelKey]:
         """Find the models that `text` names, with or without their run."""
@@ -98,8 +98,8 @@ class ComparisonResults:
 
     def cumulative_excess_loss(self, timeline: Timeline) -> Floats:
         """Return each model's running total loss less its first baseline's, as `[time, model]`."""
-        total = timeline.loss.cumsum(axis=0)
-        return total - total[:, [timeline.model_keys.index(self.baselines(timeline)[0])]]
+        baseline = timeline.model_keys.index(self.baselines(timeline)[0])
+        return np.cumsum(timeline.loss - timeline.loss[:, [baseline]], axis=0)
 
     def tests(self, cohort: Cohort, timeline: Timeline) -> CohortTests:
         """Return the tests of a cohort, on all its contracts or on one."""

@@ -11,6 +11,7 @@ from funding_bt.evaluation.matrices import SPEC_KEYS
 from funding_bt.mechanism.transform import Transform
 from funding_bt.mechanism.venue import venue_by_name
 from funding_bt.notes import announce
+from funding_bt.progress import tracked
 from funding_bt.readers.forecasts import ExternalForecasts
 from funding_bt.runs.parts import Part
 from funding_bt.runs.table import ForecastBlock, TaskKey
@@ -30,7 +31,7 @@ def match_forecasts(
     table = _keyed(external, name, task_keys)
     waiting = table.partition_by(_KEYS, as_dict=True)
     blocks: list[ForecastBlock] = []
-    for part in parts:
+    for part in tracked(parts, "Matching forecasts", len(parts)):
         if any(task_key[:4] in waiting for task_key, _, _ in part.index()):
             for known in sorted(part.blocks(), key=len, reverse=True):
                 if (rows := waiting.get(known.task_key[:4])) is not None and len(rows):

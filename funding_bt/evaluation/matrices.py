@@ -13,6 +13,7 @@ from funding_bt.distributions.families import Normal, Point, Scores
 from funding_bt.runs.table import ForecastBlock, TaskKey
 
 SPEC_KEYS = ["lead_hours", "horizon_hours"]
+NAME_WITH_RUN = "{} ({})"
 
 
 class ModelKey(NamedTuple):
@@ -20,6 +21,10 @@ class ModelKey(NamedTuple):
 
     run: str
     model: str
+
+    def name(self, with_run: bool) -> str:
+        """Return the name that tables show, which has the run in it where there are several."""
+        return NAME_WITH_RUN.format(self.model, self.run) if with_run else self.model
 
 
 MODEL_KEY = list(ModelKey._fields)

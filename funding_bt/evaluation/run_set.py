@@ -14,9 +14,10 @@ from msgspec import structs
 from funding_bt.arguments import Names, as_list
 from funding_bt.config import convert
 from funding_bt.errors import InputError, unknown
+from funding_bt.evaluation.cohorts import model_keys_of
 from funding_bt.evaluation.design import Design
 from funding_bt.evaluation.leaderboard import leaderboard, parse_grouping, parse_metric
-from funding_bt.evaluation.matrices import MODEL_KEY
+from funding_bt.evaluation.matrices import ModelKey
 from funding_bt.evaluation.passes import Contract, map_batches
 from funding_bt.evaluation.skill import BASELINE, Baselines
 from funding_bt.evaluation.splits import SPLITS
@@ -79,8 +80,8 @@ class RunSet:
         stage("Ranking")
         if baseline is None:
             return leaderboard(sums, keys, metric, self.baselines)
-        held = sums[MODEL_KEY].unique(maintain_order=True).rows()
-        names = [name for run, model in held for name in (model, self.name(run, model))]
+        several = len(self.runs) > 1
+        names = [name for key in model_keys_of(sums) for name in (key.model, key.name(several))]
         if baseline not in names:
             raise unknown("baseline", baseline, names, " in the forecasts")
         return leaderboard(sums, keys, metric, dict.fromkeys(self.runs, baseline))
@@ -100,10 +101,6 @@ class RunSet:
             self.first.score_sums[splits] = sums
         return sums
 
-    def name(self, run: str, model: str) -> str:
-        """Return the name under which tables show a model."""
-        return f"{model} ({run})" if len(self.runs) > 1 else model
-
     def failures(self) -> list[str]:
         """List what the runs were asked for and did not deliver."""
         failures = (text for run in self.runs.values() for text in run.record.failures)
@@ -116,7 +113,7 @@ class RunSet:
             chosen, series = self.contracts, run.record.series
             series = [s for s in series if chosen is None or (s.venue, s.symbol) in chosen]
             for model, reasons in structs.replace(run.record, series=series).skips().items():
-                skips[self.name(label, model)] = reasons
+                skips[ModelKey(label, model).name(len(self.runs) > 1)] = reasons
         return skips
 
     def design(self, **given: Any) -> Design:

@@ -1,7 +1,7 @@
 """Skill: how much a model cuts a baseline's loss, with each contract counting alike.
 
 It is 1 less the geometric mean, over contracts, of the model's loss as a share of the baseline's.
-docs/scores.md gives the reasons for the two guards here.
+docs/scores.md gives the reasons for the guards here.
 """
 
 from collections.abc import Mapping
@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import polars as pl
 
-from funding_bt.evaluation.matrices import SPEC_KEYS
+from funding_bt.evaluation.matrices import NAME_WITH_RUN, SPEC_KEYS
 
 BASELINE = "last"  # unless a run or its reader names another
 TRAILING = "trailing"  # the harder rival over a horizon
@@ -31,9 +31,14 @@ class Skill(NamedTuple):
     power: float = 1
 
     @property
-    def columns(self) -> tuple[str, str]:
-        """Name the sums of the model's loss and the rival's, on the targets that both forecast."""
-        return f"{self.name}_loss", f"{self.name}_rival_loss"
+    def model_sum(self) -> str:
+        """The column of the model's total loss, on the targets that the rival forecast too."""
+        return f"{self.name}_loss"
+
+    @property
+    def rival_sum(self) -> str:
+        """The column of the rival's total loss on those targets."""
+        return f"{self.name}_rival_loss"
 
 
 SKILLS = (
@@ -41,7 +46,9 @@ SKILLS = (
     Skill("skill_rmse", "squared", "baseline", 0.5),
     Skill("skill_trailing", "crps", "trailing"),
 )
-PAIRED_TOTALS = [*(name for skill in SKILLS for name in skill.columns), "activity", "active_hours"]
+PAIRED_TOTALS = [name for skill in SKILLS for name in (skill.model_sum, skill.rival_sum)]
+# The CRPS of `last`, or else of a rival, and the hours that it covers. They show what is quiet.
+PAIRED_TOTALS += ["naive_loss", "naive_hours"]
 
 
 def with_paired_losses(sums: pl.DataFrame, baselines: Baselines) -> pl.DataFrame:
@@ -58,21 +65,23 @@ def with_paired_losses(sums: pl.DataFrame, baselines: Baselines) -> pl.DataFrame
 
     model, wanted = pl.col("model"), pl.col("baseline")
     is_rival = {
-        "baseline": (model == wanted) | (pl.format("{} ({})", "model", "run") == wanted),
-        "trailing": model == TRAILING,
         "last": model == BASELINE,
+        "baseline": (model == wanted) | (pl.format(NAME_WITH_RUN, "model", "run") == wanted),
+        "trailing": model == TRAILING,
     }
 
     def in_cell(loss: str, rival: str) -> pl.Expr:
         return pl.when(is_rival[rival]).then(loss).max().over("cell")
 
-    sums = sums.with_columns(
-        **{skill.columns[1]: in_cell(skill.loss, skill.rival) for skill in SKILLS},
-        activity=in_cell("crps", "last"),
-    ).with_columns(activity=pl.coalesce("activity", *(SKILLS[i].columns[1] for i in (0, 2))))
+    def beside(column: str, other: str) -> pl.Expr:
+        return pl.when(pl.col(other).is_not_null()).then(column)
+
     return sums.with_columns(
-        **{s.columns[0]: pl.when(pl.col(s.columns[1]).is_not_null()).then(s.loss) for s in SKILLS},
-        active_hours=pl.when(pl.col("activity").is_not_null()).then("hours"),
+        **{skill.rival_sum: in_cell(skill.loss, skill.rival) for skill in SKILLS},
+        naive_loss=pl.coalesce(in_cell("crps", rival) for rival in is_rival),
+    ).with_columns(
+        **{skill.model_sum: beside(skill.loss, skill.rival_sum) for skill in SKILLS},
+        naive_hours=beside("hours", "naive_loss"),
     )
 
 
@@ -84,7 +93,7 @@ def log_ratio(skill: Skill) -> pl.Expr:
     """
     moves = pl.col("n_moves")
     is_flat = (moves <= QUIET_MOVES) & (pl.col("n") >= QUIET_TARGETS_A_MOVE * (moves + 1))
-    is_quiet = is_flat | (pl.col("activity") < QUIET_LOSS * pl.col("active_hours"))
+    is_quiet = is_flat | (pl.col("naive_loss") < QUIET_LOSS * pl.col("naive_hours"))
     return pl.when(~is_quiet).then(_ratio(skill).clip(LEAST_RATIO).log())
 
 
@@ -98,6 +107,6 @@ def skill_of(skill: Skill, mean_log_ratio: pl.Expr) -> pl.Expr:
 
 
 def _ratio(skill: Skill) -> pl.Expr:
-    loss, rival = map(pl.col, skill.columns)
+    loss, rival = pl.col(skill.model_sum), pl.col(skill.rival_sum)
     ratio = loss / rival if skill.power == 1 else (loss / rival).pow(skill.power)
     return pl.when(rival > pl.col("n") * _NO_LOSS ** (1 / skill.power)).then(ratio)

@@ -1,6 +1,6 @@
 """Splitting a task's targets by period, by regime, or by the size of their forecast."""
 
-from collections.abc import Sequence
+from collections.abc import Collection
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -54,7 +54,8 @@ def median_forecast(matrix: ScoreMatrix) -> Floats:
     """
     ascending, count = np.sort(matrix.mean, axis=0), matrix.present.sum(axis=0)  # NaN goes last
     targets = np.arange(len(count))
-    return np.asarray(ascending[(count - 1) // 2, targets] + ascending[count // 2, targets]) / 2
+    lower, upper = ascending[(count - 1) // 2, targets], ascending[count // 2, targets]
+    return np.asarray((lower + upper) / 2)
 
 
 @lru_cache
@@ -64,5 +65,5 @@ def _periods(key: str, first: int, last: int) -> Split:
     return Split(names.rle_id().cast(pl.Int64).to_numpy(), names.unique(maintain_order=True))
 
 
-def _ordered(names: Sequence[str] | dict[str, float]) -> pl.Series:
+def _ordered(names: Collection[str]) -> pl.Series:
     return pl.Series(list(names), dtype=pl.Enum(list(names)))

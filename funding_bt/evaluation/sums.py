@@ -22,8 +22,6 @@ from funding_bt.evaluation.splits import median_forecast, split_targets
 from funding_bt.runs.table import TaskKey
 from funding_bt.times import HOUR
 
-ScoreSums = pl.DataFrame
-
 COVERS = [f"{kind}_{level}" for kind in ("cover", "pit_cover") for level in LEVELS]
 
 _SUMS = np.dtype(

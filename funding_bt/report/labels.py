@@ -7,7 +7,7 @@ from typing import Any
 import polars as pl
 
 from funding_bt.evaluation.leaderboard import GROUP_KEYS
-from funding_bt.evaluation.matrices import SPEC_KEYS
+from funding_bt.evaluation.matrices import NAME_WITH_RUN, SPEC_KEYS, ModelKey
 from funding_bt.report.tables import described
 from funding_bt.times import HOUR, format_duration
 
@@ -50,9 +50,9 @@ def cohort_label(row: Row) -> str:
 
 def model_name(row: Row) -> str:
     """Name the model of a leaderboard's row, with its run if there are several."""
-    return f"{row['model']} ({row['run']})" if row.get("run") else str(row["model"])
+    return ModelKey(row.get("run", ""), row["model"]).name(bool(row.get("run")))
 
 
 def model_names(table: pl.DataFrame, model: str = "model", run: str = "run") -> pl.Expr:
     """Return `model_name` for every row."""
-    return pl.format("{} ({})", model, run) if run in table.columns else pl.col(model)
+    return pl.format(NAME_WITH_RUN, model, run) if run in table.columns else pl.col(model)

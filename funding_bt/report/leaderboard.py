@@ -90,6 +90,8 @@ def _unranked_view(board: pl.DataFrame) -> TableView:
         "rival": model_names(board, "rival", "rival_run"),
     }
     spare = (*_SPARE, _PIT_COVER, "rival's\nRMSE bp")
+    if not board["rival"].count():
+        rivals, spare = {}, spare[:-1]
     return TableView(
         board,
         words | scores | rivals,
@@ -127,7 +129,7 @@ def _score_columns(board: pl.DataFrame) -> dict[str, pl.Expr]:
 
     columns = {"n": number("n"), "skill\n%": _score("skill", 1, 100)}
     if _has_trailing(board):
-        columns[f"skill vs\n{TRAILING}"] = _score("skill_trailing", 1, 100)
+        columns[f"skill % vs\n{TRAILING}"] = _score("skill_trailing", 1, 100)
     if "mean_bp" in board.columns:
         columns |= {"forecast\nbp": _score("mean_bp", 2), "outcome\nbp": _score("actual_bp", 2)}
     return columns | {
@@ -150,9 +152,8 @@ def _score(column: str, decimals: int, factor: float = 1) -> pl.Expr:
 
 def _has_trailing(board: pl.DataFrame) -> bool:
     """Say whether there is a skill against `trailing` that the plain skill does not repeat."""
-    return bool(board.get_column("skill_trailing", default=board["n"].clear()).count()) and (
-        _baselines(board) != [TRAILING]
-    )
+    has_values = "skill_trailing" in board.columns and board["skill_trailing"].count() > 0
+    return has_values and _baselines(board) != [TRAILING]
 
 
 def _baselines(board: pl.DataFrame) -> list[str]:
@@ -173,7 +174,7 @@ def notes(board: pl.DataFrame, skips: Skips) -> Iterator[str]:
         )
     if "regime" in board.columns:
         yield (
-            f"The regime is that of the 24 hours before the origin: wild if rates averaged over "
+            "The regime is that of the 24 hours before the origin: wild if rates averaged over "
             f"{WILD_RATE * 1e4:g} bp for 8 hours in size, flat if they never changed, else calm."
         )
     if "size" in board.columns:
@@ -192,8 +193,8 @@ def notes(board: pl.DataFrame, skips: Skips) -> Iterator[str]:
 
 def _skip_notes(skips: Skips) -> Iterator[str]:
     alike = defaultdict(list)
-    for name, reasons in skips.items():
-        alike[tuple(sorted(reasons.items()))].append(name)
+    for name, counts in skips.items():
+        alike[tuple(sorted(counts.items()))].append(name)
     for reasons, names in alike.items():
         who = "every model" if len(alike) == 1 else ", ".join(names)
         why = ", ".join(f"{count:,} {_REASONS.get(reason, reason)}" for reason, count in reasons)

@@ -72,7 +72,7 @@ class PlainTable(Printable):
         return self.table
 
     def _sections(self) -> Iterable[Section]:
-        return [plain_view(self.table)]
+        return [plain_view(self.table)] if self.table.width else []
 
 
 def to_json(data: Data) -> str:

@@ -50,13 +50,6 @@ class TableView:
     notes: Sequence[str] = ()
     blocks: Blocks | None = None
     overflow: str | None = None
-    caption: pl.Expr | None = None
-    captioned: Collection[str] = ()
-
-    def __post_init__(self) -> None:
-        if self.caption is not None:
-            kept = {k: v for k, v in self.columns.items() if k not in self.captioned}
-            object.__setattr__(self, "blocks", Blocks(self.caption, kept))
 
     def cells(self) -> pl.DataFrame:
         """Return the text of every cell, under its heading."""
@@ -121,20 +114,21 @@ def age(column: str) -> pl.Expr:
 
 def plain_view(table: pl.DataFrame, notes: Sequence[str] = ()) -> TableView:
     """Return a view of every column of any table, each shown as suits its type."""
-    columns, words = {}, []
-    for name, kind in table.schema.items():
-        heading = _HEADINGS.get(name, name).replace("_", " ")
-        heading = name if heading in columns or (heading != name and heading in table) else heading
-        columns[heading] = _plain_text(pl.nth(len(columns)), name, kind)
-        words += [] if kind.is_numeric() else [heading]
-    return TableView(table, columns, words, notes=notes)
+    headings = [_HEADINGS.get(name, name).replace("_", " ") for name in table.columns]
+    if len(set(headings)) < len(headings):
+        headings = table.columns
+    columns = dict(zip(headings, table.schema.items(), strict=True))
+    texts = {heading: _plain_text(*column) for heading, column in columns.items()}
+    words = [heading for heading, (_, kind) in columns.items() if not kind.is_numeric()]
+    return TableView(table, texts, words, notes=notes)
 
 
 _HEADINGS = {"settlements": "rates", "premium_cover": "cover", "age_hours": "age"}
 _TIME_LENGTHS = {"first": 10, "last": 16, "after": 16, "before": 16}
 
 
-def _plain_text(column: pl.Expr, name: str, kind: pl.DataType) -> pl.Expr:
+def _plain_text(name: str, kind: pl.DataType) -> pl.Expr:
+    column = pl.col(name)
     if name == "age_hours":
         return age(name)
     if name == "premium_cover":
@@ -144,7 +138,8 @@ def _plain_text(column: pl.Expr, name: str, kind: pl.DataType) -> pl.Expr:
     if kind.is_numeric():
         return number(column, 0 if kind.is_integer() else 4)
     if kind.is_nested() or kind == pl.Duration:
-        return column.map_batches(lambda s: pl.Series(map(str, s.to_list())), pl.String)
+        texts = column.map_batches(lambda s: pl.Series(map(str, s.to_list()), dtype=str), pl.String)
+        return pl.when(column.is_not_null()).then(texts)
     if name in _TIME_LENGTHS or kind == pl.Datetime:
         return column.cast(pl.String).str.head(_TIME_LENGTHS.get(name, 16)).str.replace("T", " ")
     return column
