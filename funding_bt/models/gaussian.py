@@ -38,13 +38,10 @@ class WindowedInput:
     ) -> Recursions:
         """Describe some fitted windows. With `guard`, each step is held to the window's range."""
         mean, low, high = self.mean_range.take(rows)
-        bounds = (
-            (low - mean, high - mean) if guard else np.full((2, len(mean)), [[-np.inf], [np.inf]])
-        )
-        no_market = np.empty((len(mean), 0))
-        return Recursions(
-            coefficients, variance, self.windows.stop[rows], mean, bounds[0], bounds[1], no_market
-        )
+        low = low - mean if guard else np.full(len(mean), -np.inf)
+        high = high - mean if guard else np.full(len(mean), np.inf)
+        stop, no_market = self.windows.stop[rows], np.empty((len(mean), 0))
+        return Recursions(coefficients, variance, stop, mean, low, high, no_market)
 
 
 class GaussianModel(Model, frozen=True):
@@ -71,6 +68,7 @@ class GaussianModel(Model, frozen=True):
     def views(
         self, series: Series, origins: Ints, hours: Ints, uses_premium: Bools
     ) -> Iterator[WindowedInput]:
+        """Choose each origin's input, and yield each input cut into its origins' windows."""
         allowed = uses_premium & (self.input == "auto")
         chosen = choose_inputs(series, origins, hours, allowed, self.span, hourly=self.hourly)
         for inputs, rows in chosen:

@@ -19,6 +19,7 @@ from funding_bt.models._kernels.simd import SINGLES_VECTOR_SIZE, zero_vectors
 from funding_bt.models._kernels.steps import ForecastWeights
 from funding_bt.models.inputs import InputSeries
 from funding_bt.models.interface import Targets
+from funding_bt.times import MINUTE
 
 SEED = 168
 # The paths halve, from the most to the fewest, as the work for one path doubles.
@@ -37,17 +38,14 @@ def summarise_paths(
     lags, settlements = fits.coefficients.shape[1], targets.settlements
     g = targets.terms.transform.caps_only(np.full(len(targets), inputs.bars is None))
     lengths = ahead.stale + ahead.steps + (settlements - 1) * ahead.bars
-    affordable = (
-        WORK_AN_HOUR * targets.hours / (lengths * (WORK_A_STEP + (0 if geometric else lags)))
-    )
-    counts = 1 << np.log2(affordable.clip(FEWEST_PATHS, MOST_PATHS)).astype(np.int64)
-    summary, history = (
-        np.empty((1 + len(QUANTILES), len(targets))),
-        zero_vectors(2 * lags, np.float32),
-    )
+    work = lengths * (WORK_A_STEP + (0 if geometric else lags))
+    affordable = (WORK_AN_HOUR * targets.hours / work).clip(FEWEST_PATHS, MOST_PATHS)
+    counts = 1 << np.log2(affordable).astype(np.int64)
+    summary = np.empty((1 + len(QUANTILES), len(targets)))
+    history = zero_vectors(2 * lags, np.float32)
     for paths in value_counts(counts):
         rows = as_rows(counts == paths)
-        shocks = draw_shocks(targets.origin[rows], int(lengths[rows].max()), paths)
+        shocks = _draw_shocks(targets.origin[rows], int(lengths[rows].max()), paths)
         excess = np.zeros((len(shocks.first), paths), np.float32)
         steady = summed_paths(
             inputs.value, inputs.step, fits.take(rows), geometric, ahead.take(rows), g.take(rows),
@@ -60,11 +58,10 @@ def summarise_paths(
     return summary
 
 
-def draw_shocks(origins: Ints, longest: int, paths: int) -> Shocks:
+def _draw_shocks(origins: Ints, longest: int, paths: int) -> Shocks:
     """Return the shocks for some origins' paths, which take up to `longest` steps."""
-    return Shocks(
-        *_shock_table(1 << (longest + _STARTS).bit_length(), paths), origins // 60 % _STARTS
-    )
+    steps = 1 << (longest + _STARTS).bit_length()
+    return Shocks(*_shock_table(steps, paths), first=origins // MINUTE % _STARTS)
 
 
 @lru_cache(maxsize=8)

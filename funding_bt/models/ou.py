@@ -31,6 +31,8 @@ class Fit(NamedTuple):
 
 
 class Summary(NamedTuple):
+    """One contract's estimates of persistence, by the pool that they belong to."""
+
     symbol: str
     by_grid: dict[str, Estimates]
 
@@ -92,19 +94,23 @@ class Ou(GaussianModel, frozen=True):
         return integral_moments(fits.coefficients.ravel(), fits.variance, start, ahead)
 
     def _fit(self, view: WindowedInput) -> Fit:
-        pairs, inputs = view.pairs, view.inputs
-        with np.errstate(invalid="ignore", divide="ignore"):
-            if self.persistence == "hourly":
-                steps = HOUR // inputs.width if inputs.width and HOUR % inputs.width == 0 else 1
-                far = pairs if steps == 1 else inputs.sums(view.windows, steps)[1]
-                phi = (far.cross / np.sqrt(far.squares * far.lagged_squares)).clip(0) ** (1 / steps)
-                phi = np.nan_to_num(phi, posinf=0)
-            else:
-                phi = pairs.slopes()
+        """Estimate each window's persistence, before any shrinkage."""
+        pairs = view.pairs
+        phi = _from_hourly_lag(view) if self.persistence == "hourly" else pairs.slopes()
         if self.persistence == "corrected":  # Kendall's bias
             phi += (1 + 3 * phi) / np.maximum(pairs.number, 1)
         informative = (pairs.number >= FEWEST_ROWS) & (view.mean_range.high > view.mean_range.low)
         return Fit(phi.clip(LEAST_PHI, MOST_PHI), informative)
+
+
+def _from_hourly_lag(view: WindowedInput) -> Floats:
+    """Return the persistence that gives each window's autocorrelation an hour apart."""
+    width = view.inputs.width
+    steps = HOUR // width if width and HOUR % width == 0 else 1
+    pairs = view.pairs if steps == 1 else view.inputs.sums(view.windows, steps)[1]
+    with np.errstate(invalid="ignore", divide="ignore"):
+        correlation = pairs.cross / np.sqrt(pairs.squares * pairs.lagged_squares)
+    return np.asarray(np.nan_to_num(correlation.clip(0) ** (1 / steps), posinf=0))
 
 
 def _grids(view: WindowedInput, fit: Fit) -> Iterator[tuple[str, Rows]]:

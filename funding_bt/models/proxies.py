@@ -49,9 +49,8 @@ class Proxy(GaussianModel, frozen=True):
         for lags in value_counts(allowed[varied & (allowed > 0)]):
             rows = as_rows(varied & (allowed == lags))
             bounds = (windows.start[rows], windows.stop[rows], level.mean[rows])
-            fits = self.fit(
-                view, rows, Regression(inputs.value, inputs.run_length, *bounds, lags), pool
-            )
+            task = Regression(inputs.value, inputs.run_length, *bounds, lags)
+            fits = self.fit(view, rows, task, pool)
             details["lags"][str(lags)] += int((~np.isnan(fits.variance)).sum())
             yield rows, fits
 
@@ -91,6 +90,5 @@ class Attention(Proxy, frozen=True):
         )
         of_contract, of_market = weights[:, : task.lags].copy(), weights[:, task.lags :]
         term = market_term(market, windows, centre, pairs.slopes(), of_market)
-        return view.recursions(rows, of_contract, variance, guard=self.guard)._replace(
-            market_term=term
-        )
+        fits = view.recursions(rows, of_contract, variance, guard=self.guard)
+        return fits._replace(market_term=term)

@@ -19,11 +19,11 @@ REFERENCE = {
 
 def test_sample_complexity_matches_the_reference_within_monte_carlo_error():
     study = study_sample_complexity(sizes=[100, 500, 1000, 2000, 5000])
-    for key, own in study.table.partition_by("process", "model", as_dict=True).items():
+    for key, rows in study.table.partition_by("process", "model", as_dict=True).items():
         *expected, floor = REFERENCE[key]
-        allowed = 3 * 2**0.5 * own["standard_error"].to_numpy() + 0.0005
-        assert (np.abs(own["mse"].to_numpy() - expected) < allowed).all(), key
-        assert own["floor"][0] == pytest.approx(floor, abs=5e-5)
+        allowed = 3 * 2**0.5 * rows["standard_error"].to_numpy() + 0.0005
+        assert (np.abs(rows["mse"].to_numpy() - expected) < allowed).all(), key
+        assert rows["floor"][0] == pytest.approx(floor, abs=5e-5)
     text = " ".join(study.conclusions)
     assert "AR(1): recurrent is still ahead" in text
     assert "overtakes recurrent at about 3," in text

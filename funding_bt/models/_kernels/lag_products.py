@@ -117,8 +117,8 @@ def _slide(task: Regression, first: int, space: Workspace) -> int:
 def _gather(task: Regression, first: int, space: Workspace) -> int:
     """Lay the windows side by side, with their ends level, and mark the rows that count."""
     start, stop, lags, counted, length = task.start, task.stop, task.lags, space.counted, task.lags
-    for i in range(first, min(first + VECTOR_SIZE, len(start))):
-        length = max(length, stop[i] - start[i])
+    for window in range(first, min(first + VECTOR_SIZE, len(start))):
+        length = max(length, stop[window] - start[window])
     for slot in range(VECTOR_SIZE):
         i, rows = np.uint64(min(first + slot, len(start) - 1)), 0
         begin, offset = start[i], stop[i] - length
