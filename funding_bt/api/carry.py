@@ -5,13 +5,12 @@ from typing import Any
 
 from funding_bt.api.boundary import public
 from funding_bt.api.forecast import Outlook
-from funding_bt.arguments import Names, When, as_list
+from funding_bt.arguments import Names, When
 from funding_bt.engine.live import load_live
-from funding_bt.errors import InputError
 from funding_bt.report.books import carry_view
 from funding_bt.strategy.carry import decide
 from funding_bt.strategy.holdings import read_holdings
-from funding_bt.strategy.settings import DEFAULT_MODEL, resolve_books, with_prices
+from funding_bt.strategy.settings import resolve_books, run_options
 
 
 @public
@@ -56,7 +55,8 @@ def carry(
         and `long_symbol`, such as this function's last table, or with `venue`, `symbol` and
         `side`. Only the positions to keep, open and close are then listed.
     **source
-        The arguments of `backtest` that choose the data, such as `store`, `fetch` or `data`.
+        The arguments of `backtest` that choose the data, such as `store`, `fetch` or `data`. A
+        `scenario` also sets the policy, from its `[pnl]` table.
 
     Returns
     -------
@@ -73,16 +73,13 @@ def carry(
     >>> again.table["action"].to_list()
     ['keep', 'keep']
     """
-    if any(len(as_list(each)) > 1 for each in (model, top, cost)):
-        raise InputError("carry takes one model, one top and one cost. `pnl` compares several.")
     holdings = None if held is None else read_holdings(held)
-    options = {"venue": venue, "symbols": symbols, "window": window, "horizons": horizon or "7d"}
-    options |= {"models": DEFAULT_MODEL if model is None else model}
+    options = {"venue": venue, "symbols": symbols, "models": model, "window": window}
     policy = {"horizon": horizon, "cost": cost, "top": top, "position": position}
     policy |= {"borrow": borrow, "buffer": buffer}
-    live = load_live(with_prices(options | source, prices, spot), at)
+    live = load_live(run_options(options | source, prices, spot) | {"horizons": horizon}, at)
     priced = prices is not None or spot is not None
-    books = resolve_books(live.request, policy, models_given=True, prices_given=priced)
+    books = resolve_books(live.request, policy, models_given=model is not None, prices_given=priced)
     made = decide(books, live, holdings, only_top=top is not None)
     view = partial(carry_view, books=books, whole=top is not None or held is not None)
     return Outlook(made.table, made.failures, view)

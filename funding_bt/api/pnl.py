@@ -19,7 +19,7 @@ from funding_bt.report.rendering import Printable, Section
 from funding_bt.strategy import evidence
 from funding_bt.strategy.books import run_books
 from funding_bt.strategy.folder import BookRun, read_books
-from funding_bt.strategy.settings import resolve_books, with_prices
+from funding_bt.strategy.settings import resolve_books, run_options
 
 
 @dataclass(frozen=True, eq=False)
@@ -150,7 +150,7 @@ def pnl(
     policy |= {"position": position, "borrow": borrow, "buffer": buffer}
     options |= {"venue": venue, "symbols": symbols, "models": models, "start": start, "end": end}
     books = resolve_books(
-        resolve_request(with_prices(options, prices, spot)),
+        resolve_request(run_options(options, prices, spot)),
         policy | {"thresholds": thresholds},
         models_given=models is not None,
         prices_given=prices is not None or spot is not None,

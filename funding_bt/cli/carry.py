@@ -38,6 +38,9 @@ CAVEAT = "This is not a profit estimate: basis, margin, liquidation and venue ri
 )
 @policy_options
 @options.live
+@click.option(
+    "--scenario", metavar="NAME|FILE", help="Take the data and the policy from this scenario."
+)
 @options.form
 def carry(form: str, no_buffer: bool, **settings: Any) -> None:
     """Rank positions by expected funding after cost, and say which to hold.

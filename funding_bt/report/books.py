@@ -98,7 +98,7 @@ def verdict(table: pl.DataFrame) -> str:
     """Say whether any book is ahead of the baseline by more than chance."""
     tested = table.filter(~pl.col("model").is_in([BASELINE, ORACLE]))
     if tested.is_empty():
-        return f"Only {BASELINE} was run, so there is nothing to test against it."
+        return f"Only {BASELINE} has a book, so there is nothing to test against it."
     if (p := table["reality_check_p"][0]) is None:
         return f"The period is too short to tell whether a book is ahead of {BASELINE}."
     check = f"Reality Check over {counted(len(tested), 'book')}, p = {p:.3f}"
@@ -106,7 +106,7 @@ def verdict(table: pl.DataFrame) -> str:
         spa = table["spa_p"][0]
         dissent = f" The SPA test, which noisy books sway less, finds one that is (p = {spa:.3f})."
         none = f"No book is ahead of {BASELINE} by more than chance would explain ({check})."
-        return none + dissent * (spa < LEVEL)
+        return none + (dissent if spa < LEVEL else "")
     best = tested.sort("ahead", descending=True).row(0, named=True)
     return (
         f"{best['model']} (top {best['top']}, {best['cost_bp']:g} bp) is ahead of {BASELINE} by "
@@ -136,15 +136,19 @@ def carry_view(table: pl.DataFrame, books: BookRequest, *, whole: bool) -> Table
         notes.append("! marks stale data: its forecast is of a time that has passed.")
     elif table["action"].null_count() == len(table):
         notes.append("Hold nothing: no position that the policy may take is worth opening.")
-    view = TableView(table, words | figures, words, notes=[*notes, *_carry_legend(table, books)])
+    horizon, columns = books.horizon, words | figures
+    span = f"{horizon / DAY:g} days" if horizon > DAY else f"{horizon / HOUR:g} hours"
+    notes += _carry_legend(table, books, span)
+    caption = pl.repeat(f"Funding expected over {span}, in bp", pl.len())
+    blocks = Blocks(caption, columns, spare=["a year", "break-\neven"]) if len(table) else None
+    view = TableView(table, columns, words, notes=notes, blocks=blocks)
     last_action = table["action"].is_not_null().arg_true().max()
     shown = max(MOST_POSITIONS_SHOWN, 1 + (last_action if isinstance(last_action, int) else 0))
     return view if whole else view.head(shown)
 
 
-def _carry_legend(table: pl.DataFrame, books: BookRequest) -> list[str]:
-    (policy,), horizon = books.policies, books.horizon
-    span = f"{horizon / DAY:g} days" if horizon > DAY else f"{horizon / HOUR:g} hours"
+def _carry_legend(table: pl.DataFrame, books: BookRequest, span: str) -> list[str]:
+    (policy,) = books.policies
     longs = table["short_venue"].has_nulls()
     borrow = f" and borrow at {books.borrow * 100:g}% a year" if longs else ""
     rule = (
@@ -154,8 +158,8 @@ def _carry_legend(table: pl.DataFrame, books: BookRequest) -> list[str]:
         else "It has no buffer, and so takes no account of cost."
     )
     notes = [
-        f"Funding received over {span}, in bp. Net is less a round trip of {policy.cost_bp:g} bp"
-        f"{borrow}. The policy holds up to {counted(policy.top, 'position')}, one an asset. {rule}"
+        f"Net is {span} of funding in bp, less a round trip of {policy.cost_bp:g} bp{borrow}. The "
+        f"policy holds up to {counted(policy.top, 'position')}, one for each asset. {rule}"
     ]
     if longs and "long" not in books.kinds:
         notes.append("Longs are listed, but the policy takes them only with --position long.")

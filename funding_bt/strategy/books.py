@@ -14,13 +14,14 @@ from funding_bt.data.contracts import Loader
 from funding_bt.engine.contracts import load_contracts
 from funding_bt.engine.decisions import Decisions, until_known_delisted
 from funding_bt.engine.job import Job
-from funding_bt.engine.records import build_manifest, stale_contracts
+from funding_bt.engine.records import build_manifest, stale_contracts, undelivered
 from funding_bt.engine.results import Means
 from funding_bt.engine.runner import run_job
 from funding_bt.engine.workspace import Workspace, open_workspace
 from funding_bt.errors import InputError, listing
+from funding_bt.files import check_suffix
 from funding_bt.market.series import Series
-from funding_bt.notes import announce
+from funding_bt.notes import announce, announcing
 from funding_bt.progress import tracked
 from funding_bt.runs.manifest import Manifest, SeriesRecord
 from funding_bt.runs.publishing import Destination
@@ -30,7 +31,7 @@ from funding_bt.strategy.hedges import Periods
 from funding_bt.strategy.ledger import Book, keep_book, ledger_table
 from funding_bt.strategy.legs import Leg, as_matrix, find_legs
 from funding_bt.strategy.performance import Performance
-from funding_bt.strategy.settings import ORACLE, BookRequest
+from funding_bt.strategy.settings import BASELINE, ORACLE, BookRequest
 from funding_bt.strategy.universe import Universe, build_universe
 from funding_bt.times import DAY, format_time, parse_time
 
@@ -43,6 +44,10 @@ Forecasts = Mapping[str, Sequence[Means]]  # by model
 def run_books(books: BookRequest, destination: Destination | None) -> BookRun:
     """Run each model under each policy. Without a destination the run stays in memory."""
     check_names(books.settings.thresholds, books.request.models)
+    if isinstance(books.report, str):
+        check_suffix(books.report, ["html"])
+    elif books.report and destination is None:
+        raise InputError("`report = true` needs a run folder. Give --out or --runs.")
     schedule = books.schedule()
     request = replace(books.request, data=replace(books.request.data, fetch_prices=True))
     with open_workspace(request, destination) as workspace:
@@ -92,12 +97,10 @@ def forecast_decisions(
     """Load the market, find its positions, and forecast every candidate with every model."""
     request, executor, notes = books.request, workspace.executor, list[str]()
     job = Job(request.models, schedule, [books.spec], workspace.staging, means_only=True)
-    try:
+    with announcing(notes):
         selection = workspace.select_contracts(notes)
         loaders = [partial(_load_as_known, loader) for loader in selection.loaders]
         market = load_contracts(loaders, job, executor, notes)
-    finally:
-        announce(notes)
     legs = find_legs(market.contracts, schedule, books.horizon, executor)
     periods = _periods(legs, schedule, books)
     universe = build_universe(legs, periods, books.kinds, executor, prices_given=books.prices_given)
@@ -111,15 +114,18 @@ def forecast_decisions(
     results = run_job(market, replace(job, schedule=within_data), executor)
     results.origins_without_bars.clear()  # a decision has no lead that the user asked for
     manifest = build_manifest(request, market, results, [*notes, *universe.notes])
-    forecasts: dict[str, list[Means]] = {model: [] for model in request.models}
-    for expected in results.means:
-        forecasts[expected.model].append(expected)
+    made: dict[str, list[Means]] = {model: [] for model in request.models}
+    for means in (means for means in results.means if len(means.value)):
+        made[means.model].append(means)
+    # A model that failed throughout gets no book, rather than one that seems to hold cash.
+    forecasts = {model: means for model, means in made.items() if means or model == BASELINE}
     forecasts[ORACLE] = [leg.oracle for leg in legs]
 
     remarks = _survivors_only(manifest.series, notes + selection.fetch_notes) + _few_forecasts(
         forecasts, periods
     )
-    failures = manifest.failures + stale_contracts(request, manifest.series)
+    failures = undelivered(request.settings, manifest.series)
+    failures += stale_contracts(request, manifest.series)
     announce(remarks)
     announce(failures, logging.ERROR)  # the fetch has logged its own
     manifest = structs.replace(

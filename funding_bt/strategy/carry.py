@@ -53,6 +53,9 @@ def decide(
     it has just those to keep, open and close. If all the data is stale it is ranked as at its
     end, with no actions.
     """
+    model, *others = [name for name in books.request.models if name != BASELINE] or [BASELINE]
+    if others or len(books.policies) > 1:
+        raise InputError("carry takes one --model, one --top and one --cost. pnl compares several.")
     stale = [series for series in live.series if series.is_stale(live.moment)]
     outdated = len(stale) == len(live.series)
     moment = max(int(series.time[-1]) for series in stale) if outdated else live.moment
@@ -61,7 +64,6 @@ def decide(
         raise InputError(f"{failures[0]} Nothing can be said about --held.")
 
     universe, results = _forecast(books, live.loaded, moment)
-    model, (policy,) = next(iter(books.request.models)), books.policies
     blocks = _blocks_by_leg(results, universe, model)
     sums, trailing = (
         _sums(each, universe) for each in (blocks, _blocks_by_leg(results, universe, BASELINE))
@@ -70,38 +72,26 @@ def decide(
     announce(failures, logging.ERROR)
 
     holding, unavailable = find_positions(held or (), universe, books.kinds)
-    ranking = universe.rank(sums, books)
-    _, position, was_held, is_held = ranking.follow(policy, holding)
-    action = np.full(len(holding), None, object)
-    if not outdated:
-        action[position] = np.select([~is_held, was_held], ["close", "keep"], "open")
+    entries = universe.rank(sums, books).follow(books.policies[0], holding)
+    actions = np.select([~entries.is_held, entries.was_held], ["close", "keep"], "open")
+    action = {} if outdated else dict(zip(entries.position.tolist(), actions.tolist(), strict=True))
 
     mean = universe.expected_funding(sums)[0]
     income = mean - universe.expected_borrow(books)
-    if held is not None:
-        shown = position
-    else:
-        shown = _ranked(universe, mean, income, books, only_top=only_top)
-    table = pl.concat(
-        [
-            pl.DataFrame({"asset": pl.Series(universe.asset_names, dtype=pl.String)})[
-                universe.asset[shown]
-            ].with_columns(
-                *universe.names[shown],
-                pl.Series("mean", mean[shown], nan_to_null=True),
-                *_uncertainty(universe, shown, blocks, books, live.moment),
-                trailing=pl.Series(universe.expected_funding(trailing)[0, shown], nan_to_null=True),
-                net=pl.Series(income[shown] - policy.cost, nan_to_null=True),
-                action=pl.Series(action[shown].tolist(), dtype=pl.String),
-            ),
-            unavailable.with_columns(action=pl.lit("close")),
-        ],
-        how="diagonal",
+    ranked = _ranked(universe, mean, income, books, only_top=only_top)
+    shown = ranked if held is None else entries.position
+    table = universe.names[shown].with_columns(
+        *_uncertainty(universe, shown, blocks, books, live.moment),
+        asset=pl.Series(universe.asset_names, dtype=pl.String).gather(universe.asset[shown]),
+        mean=mean[shown],
+        trailing=universe.expected_funding(trailing)[0, shown],
+        net=income[shown] - books.policies[0].cost,
+        action=pl.Series([*map(action.get, shown.tolist())], dtype=pl.String),
     )
+    table = pl.concat([table, unavailable.with_columns(action=pl.lit("close"))], how="diagonal")
     simulated = any(series.simulated for series in live.series)
-    return Carry(
-        _finished(table, books, stale=outdated, simulated=simulated), live.failures + failures
-    )
+    table = _finished(table.fill_nan(None), books, stale=outdated, simulated=simulated)
+    return Carry(table, live.failures + failures)
 
 
 def _forecast(
@@ -198,7 +188,7 @@ def _uncertainty(
         return -high, -low, 1 - at_zero.pit_high[0], None, age
 
     rows = [*map(describe, universe.short[positions].tolist(), universe.long[positions].tolist())]
-    return pl.DataFrame(rows, dict.fromkeys(_SPREAD, pl.Float64), orient="row").fill_nan(None)
+    return pl.DataFrame(rows, dict.fromkeys(_SPREAD, pl.Float64), orient="row")
 
 
 def _finished(
@@ -249,11 +239,11 @@ def _missing_forecasts(
         elif record.skipped:
             reason = record.error or next(iter(record.skipped)).replace("_", " ")
             failures.append(f"{leg.name} has no forecast from {model}: {reason}.")
-    if too_new:
-        count, names = counted(len(too_new), "contract"), listing(too_new, 3)
-        message = f"Left out {count} with less history than the window: {names}."
-        failures += [message] if books.request.settings.symbols else []
-        announce([] if message in failures else [message])
+    count, names = counted(len(too_new), "contract"), listing(too_new, 3)
+    young = [f"Left out {count} with less history than the window: {names}."] if too_new else []
     if not any(models[model].forecast for models in results.models.values()):
-        raise InputError(failures[0] if failures else f"{message} Give a shorter window.")
+        raise InputError([*failures, *young][0])
+    if books.request.settings.symbols:
+        return failures + young
+    announce(young)
     return failures

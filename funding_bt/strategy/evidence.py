@@ -66,12 +66,14 @@ def check_names(thresholds: Sequence[BookThreshold], models: Collection[str]) ->
 
 def missed(thresholds: Sequence[BookThreshold], table: pl.DataFrame) -> list[str]:
     """Return a sentence for each miss. A figure that is undefined misses its threshold."""
-    return [
-        f"Threshold missed: {row['model']}, top {row['top']}, {row['cost_bp']:g} bp: {fault}."
-        for threshold in thresholds
-        for row in table.filter(model=threshold.model).to_dicts()
-        for fault in _faults(threshold, row)
-    ]
+    misses = []
+    for threshold in thresholds:
+        rows = table.filter(model=threshold.model).to_dicts()
+        misses += [] if rows else [f"{threshold.model} has no book"]
+        for row in rows:
+            book = f"{row['model']}, top {row['top']}, {row['cost_bp']:g} bp"
+            misses += (f"{book}: {fault}" for fault in _faults(threshold, row))
+    return [f"Threshold missed: {miss}." for miss in misses]
 
 
 def _faults(threshold: BookThreshold, row: Mapping[str, Any]) -> Iterator[str]:

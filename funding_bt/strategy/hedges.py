@@ -39,7 +39,8 @@ class Hedge(NamedTuple):
     """Two legs by number, with a value for each period in each array.
 
     `funding` is what a unit of notional received. `moves` has the price return of each leg, and is
-    None without prices. `left_out` says why the hedge was ever no candidate while its legs were.
+    None without prices. `left_out` says why the hedge was ever no candidate while its legs were,
+    and `price_gap` how far apart their prices typically were then, or is NaN.
     """
 
     first: int
@@ -48,6 +49,7 @@ class Hedge(NamedTuple):
     funding: Floats
     moves: Floats | None
     left_out: str | None
+    price_gap: float
 
 
 @dataclass(frozen=True)
@@ -64,7 +66,9 @@ class HedgeFinder:
         alive = {number: np.isin(self.periods.times, leg.decisions) for number, leg in legs.items()}
         wanted = [(number, SPOT) for number in legs] if self.singles else []
         if self.pairs:
-            wanted += [(a, b) for a, b in combinations(legs, 2) if legs[a].key[0] != legs[b].key[0]]
+            wanted += [
+                (a, b) for a, b in combinations(legs, 2) if legs[a].key.venue != legs[b].key.venue
+            ]
         epochs = list(self._identities(legs))
         hedges = []
         for first, second in wanted:
@@ -100,7 +104,7 @@ class HedgeFinder:
             perpetuals[0].covariates.get("price", _NO_PRICES),
             perpetuals[-1].covariates.get("spot" if second == SPOT else "price", _NO_PRICES),
         )
-        candidate, left_out = alive.copy(), None
+        candidate, left_out, gap = alive.copy(), None, np.nan
         for rows, assets in epochs:
             if not alive[rows].any():
                 continue
@@ -108,12 +112,14 @@ class HedgeFinder:
             gaps = price_gaps(one, other, prices, times[rows])
             agree = ~(gaps > MOST_PRICE_GAP) if second == SPOT else same_asset(one, other, gaps)
             if (refused := alive[rows] & ~agree).any():
-                left_out = why_not_same(one, other, np.sort(gaps[refused])[refused.sum() // 2])
+                gap = np.sort(gaps[refused])[refused.sum() // 2]  # the median, with NaN last
+                left_out = why_not_same(one, other, gap)
             candidate[rows] &= agree
         if self.priced:
             candidate &= is_recent(prices[0].known_at, times)
             left_out = left_out or (None if candidate.any() else UNPRICED)
-        return Hedge(first, second, candidate, *self._earnings(perpetuals, prices), left_out)
+        funding, moves = self._earnings(perpetuals, prices)
+        return Hedge(first, second, candidate, funding, moves, left_out, gap)
 
     def _earnings(
         self, perpetuals: list[Series], prices: tuple[Covariate, Covariate]

@@ -24,6 +24,8 @@ YEAR = 365 * DAY
 MOST_TOP, MOST_POLICIES = 1000, 10_000
 HIGHEST_COST, HIGHEST_BORROW = 0.2, 10.0
 
+_BACKTEST_ONLY = ("leads", "horizons", "every", "baseline", "compare", "published")
+
 Kind = Literal["short", "long", "pair"]
 
 
@@ -100,6 +102,12 @@ class BookRequest:
     def spec(self) -> ForecastSpec:
         return ForecastSpec(horizon=self.horizon)
 
+    @property
+    def report(self) -> bool | str:
+        """Whether to write a report inside the run, or else where."""
+        shared = self.request.settings.report
+        return shared if self.settings.report is None else self.settings.report
+
     def schedule(self) -> Decisions:
         """Return the schedule of a walk-forward book."""
         every, shared = parse_duration(self.settings.rebalance), self.request.settings
@@ -110,8 +118,10 @@ class BookRequest:
         return Decisions(window_seconds(shared.window), *period(shared.start, shared.end), every)
 
 
-def with_prices(options: Mapping[str, Any], prices: Any, spot: Any) -> dict[str, Any]:
-    """Return the options of a run with `prices` and `spot` among its covariates."""
+def run_options(options: Mapping[str, Any], prices: Any, spot: Any) -> dict[str, Any]:
+    """Return the options that books share with backtests, with the prices among the covariates."""
+    for key in (key for key in _BACKTEST_ONLY if options.get(key) is not None):
+        raise InputError(f"`{key}` belongs to a backtest. A book takes one `horizon`.")
     given = {name: each for name, each in (("price", prices), ("spot", spot)) if as_list(each)}
     covariates = {**(options.get("covariates") or {}), **given}
     return {**options, "covariates": covariates or None}

@@ -10,7 +10,7 @@ import polars as pl
 
 from funding_bt.arrays import Bools, Floats, Ints
 from funding_bt.errors import InputError, counted, listing
-from funding_bt.mechanism.assets import identify
+from funding_bt.mechanism.assets import MOST_PRICE_GAP, identify
 from funding_bt.notes import announce
 from funding_bt.parallel import Executor
 from funding_bt.progress import tracked
@@ -176,8 +176,8 @@ def _left_out(hedges: Sequence[Hedge], legs: Sequence[Leg]) -> list[str]:
     for hedge in sorted(hedges, key=lambda each: each.candidate.sum()):
         other = "spot" if hedge.second == SPOT else legs[hedge.second].name
         name = f"{legs[hedge.first].name} against {other}"
-        if hedge.left_out and hedge.left_out.endswith("%"):
-            mismatched.append(f"{name} (by {hedge.left_out.split()[-1]})")
+        if hedge.price_gap > MOST_PRICE_GAP:
+            mismatched.append(f"{name} (by {hedge.price_gap:.0%})")
         elif hedge.left_out:
             by_reason[hedge.left_out].append(name)
     notes = [

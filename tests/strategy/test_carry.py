@@ -201,6 +201,19 @@ def test_bad_holdings_are_status_2_with_the_place_and_the_cure(cli, command, row
     assert message in cli(f"{command} --held held.csv", status=2).stderr
 
 
+def test_a_scenario_gives_carry_the_policy_that_pnl_tested(cli):
+    pl.concat(mixed()).write_parquet("rates.parquet")
+    Path("desk.toml").write_text(
+        'venue = ["binance", "gate"]\ndata = "rates.parquet"\n'
+        '[pnl]\nmodels = "last"\nposition = "long"\nhorizon = "1d"\n'
+    )
+    row = json.loads(cli(f"carry --scenario desk.toml --at {AT} --format json").stdout)[0]
+    assert (row["long_symbol"], row["action"], row["q10"]) == ("ETH_USDT", "open", None)
+    assert row["mean"] == pytest.approx(-3 * mixed()[2]["funding_rate"][-1])
+    with pytest.raises(InputError, match="one `top`"):
+        carry(scenario="desk.toml", at=AT, top=[1, 2])
+
+
 def test_a_file_that_is_no_holdings_is_refused(cli, command):
     Path("held.csv").write_text("coin,size\nSOL,3\n")
     assert "Holdings need the columns" in cli(f"{command} --held held.csv", status=2).stderr
