@@ -10,7 +10,7 @@ from funding_bt.cli.output import print_table
 
 
 @click.command("import")
-@click.argument("data", nargs=-1, metavar="PATH...", type=options.PATH)
+@click.argument("data", nargs=-1, metavar="[PATH]...", type=options.PATH)
 @options.contracts
 @options.covariates
 @options.reading

@@ -196,7 +196,7 @@ class _Matcher:
         return same_market and (quote in (None, wanted) or (wanted is None and in_dollars))
 
     def _served_by_unnamed(self, raw: RawTable, venue: Venue, notes: list[str]) -> list[str]:
-        """A table that names no contract is the only one's, or else the whole market's."""
+        """Return the symbols that a table with none serves: the only one, or the whole market."""
         symbols = [symbol for owner, symbol in self.held if owner.name == venue.name]
         if len(self.options.symbols) == 1:
             text = self.options.symbols[0]

@@ -24,7 +24,7 @@ from funding_bt.readers.columns import (
 from funding_bt.readers.reading import OtherData, RawTable, ReadOptions
 from funding_bt.readers.split import Group, split_rows
 from funding_bt.readers.table import Batch, Table
-from funding_bt.readers.timestamps import parse_times
+from funding_bt.readers.timestamps import describe_zone, parse_times
 from funding_bt.times import parse_duration
 
 PRICES = ("price", "spot")
@@ -60,10 +60,11 @@ def covariate_layout(name: str, options: ReadOptions) -> Layout:
 
 @lru_cache(maxsize=256)
 def _roles(names: tuple[str, ...], name: str, named: tuple[tuple[str, str], ...]) -> Roles:
-    """The role `value` is for a column that is clearly the one, and `other` for any that may be."""
+    """Give the role `value` to a column that is clearly the one, or else `other` to the rest."""
     key = key_of(name)
-    value = f"{key} {key}close {key}price " + (_PRICE_COLUMNS if name in PRICES else "value")
-    aliases = {**_ALIASES, "value": value.replace("priceclose", "perpclose perpprice")}
+    market = "perp" if name == "price" else key
+    usual = _PRICE_COLUMNS if name in PRICES else "value"
+    aliases = {**_ALIASES, "value": f"{key} {market}close {market}price {usual}"}
     columns = find_columns(names, aliases, dict(named))
     roles = wide_or_long(names, columns, ("value",), (name, "close", "price", "value"))
     if roles.complete:
@@ -85,11 +86,13 @@ def read_covariate(
     columns = table.first.columns
     how = "known at its own time" if "close_time" in columns else "known at the end of its bar"
     value = "a column a contract" if table.roles.wide else repr(columns["value"])
-    understood = f"time = {columns.get('close_time', columns['time'])!r}, {name} = {value}, {how}"
+    time = columns.get("close_time", columns["time"])
     values = partial(_parse_values, positive=name in PRICES)
     timeframe = _TIMEFRAME.search(raw.name)
     width, waiting = 1000 * parse_duration(timeframe[0]) if timeframe else 0, []
     for group in split_rows(table, values, _parse_close_times, notes):
+        zone = describe_zone(group.local_times, options.timezone)
+        understood = f"time = {time!r} ({zone}), {name} = {value}, {how}"
         stamp = group.rows["stamp"].to_numpy()
         if "close_time" in columns:
             yield _known(group, np.maximum(stamp, group.rows["close_time"].to_numpy())), understood

@@ -18,7 +18,7 @@ from funding_bt.readers.reading import OtherData, RawTable, ReadOptions
 from funding_bt.readers.settled import check_not_a_feed, check_spacing
 from funding_bt.readers.split import Group, split_rows, symbol_of, venue_of
 from funding_bt.readers.table import Batch, Table
-from funding_bt.readers.timestamps import parse_times
+from funding_bt.readers.timestamps import describe_zone, parse_times
 from funding_bt.readers.zones import check_schedule, is_web_export
 
 _SETTLED = ("rate", "open")  # the roles that can hold what was paid
@@ -88,14 +88,13 @@ def _value_role(table: Table, options: ReadOptions) -> str:
         cure = "Leave it out, or pass the premium index: small fractions such as -0.0003."
         if role == "close":
             cure += f" If these are, say so with `--column premium={columns[role]}`."
-        raise OtherData(
-            raw.source, f"prices, not {'rates' if role == 'rate' else 'premiums'}", cure
-        )
+        wanted = "rates" if role == "rate" else "premiums"
+        raise OtherData(raw.source, f"prices, not {wanted}", cure)
     return role
 
 
 def _is_freqtrade_funding(batch: Batch) -> bool:
-    """freqtrade's old layout is a candle with the rate in `open`, and zeros or copies after it."""
+    """Return whether candles are freqtrade's, with a rate in `open` and then zeros or copies."""
     closes, named = parse_fractions(batch.cells("close")), "funding_rate" in batch.raw.name.lower()
     if not (closes.has_nulls() or closes.to_numpy().any()):
         return True
@@ -109,7 +108,10 @@ def _is_freqtrade_funding(batch: Batch) -> bool:
 
 
 def _holds_prices(table: Table, role: str, options: ReadOptions) -> bool:
-    """A cheap coin's price is as small as a premium, but it is never negative, and it trades."""
+    """Return whether a table's values are prices.
+
+    A cheap coin's price is as small as a premium, but it is never negative, and it trades.
+    """
     raw, batch = table.raw, table.first
     if table.roles.wide:
         columns = islice(table.batches(), len(table.roles.wide))
@@ -126,9 +128,9 @@ def _holds_prices(table: Table, role: str, options: ReadOptions) -> bool:
     names = " ".join((raw.name, *raw.labels)).lower()
     if "premium" not in names and "premiumIndex" not in raw.source:
         return len(values) > 0
-    return "volume" in batch.columns and bool(
-        (parse_fractions(batch.cells("volume")).to_numpy() > 0).any()
-    )
+    if "volume" not in batch.columns:
+        return False
+    return bool((parse_fractions(batch.cells("volume")).to_numpy() > 0).any())
 
 
 def _settlements(rows: pl.DataFrame) -> pl.DataFrame:
@@ -223,9 +225,7 @@ class _MarketTable:
 
     def _describe(self, local: bool) -> str:
         columns, options = self.table.first.columns, self.options
-        zone = "epoch, or with its zone"
-        if local:
-            zone = options.timezone or "no zone, taken as UTC"
+        zone = describe_zone(local, options.timezone)
         unit = unit_in(columns[self.role]) or (self.kind == "rate" and options.unit)
         symbol = f"symbol = {columns['symbol']!r}, " if "symbol" in columns else ""
         values = repr(columns[self.role])

@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from funding_bt.errors import InputError, listing
-from funding_bt.mechanism.symbols import split_pair
+from funding_bt.mechanism.symbols import asset_of, split_pair
 from funding_bt.readers.cells import Cells, clean_text, parse_fractions
 from funding_bt.readers.columns import (
     PLAIN_TIMES,
@@ -32,6 +32,7 @@ _CONTRACT_TYPE = re.compile(
     r"(?i)([\W_]*(perpetuals?|perps?|swaps?|linear|inverse|futures?|spot|crypto|derivatives?|"
     r"tradifi|quarterly|contract|margined|usd[tcs]?[-_ ]?m|coin[-_ ]?m|[uc]m|永续|永續|合约))+"
 )
+_TICKER_KEYS = ("symbol", "coin", "ticker", "asset")
 _SAME_INSTANT_MS = 2000
 _ZONE_STEP_MS = 15 * MINUTE * 1000
 
@@ -97,12 +98,14 @@ class Table:
         chosen = dict(columns)
         if (time := _choose_time(table.first, roles.columns["time"])) is None:
             raise unrecognised()
-        chosen["time"] = time
+        if time != chosen["time"]:
+            chosen["time"] = time
+            chosen.pop("clock", None)
         for role in ("rate", "premium"):
             if len(roles.columns.get(role, ())) > 1:
                 unit = options.unit if role == "rate" else None
                 chosen[role] = _choose_copy(table.first, role, roles.columns[role], unit)
-        if "symbol" in chosen:
+        if "symbol" in chosen and chosen["symbol"] != options.columns.get("symbol"):
             del chosen["symbol"]
             if symbol := _choose_symbol(table.first, roles.columns["symbol"]):
                 chosen["symbol"] = symbol
@@ -182,8 +185,12 @@ def _choose_clock(frame: pl.DataFrame, columns: dict[str, str]) -> None:
     clock = columns.pop("clock", columns["time"])
     if clock == columns["time"] or frame[clock].dtype.is_nested():
         return
-    if frame[clock].head(_SAMPLE_ROWS).cast(pl.String).str.contains(r"^\s*\d\d?:\d\d").any():
-        columns["clock"] = clock
+    days, hours = (
+        frame[name].head(_SAMPLE_ROWS).cast(pl.String) for name in (columns["time"], clock)
+    )
+    if hours.str.contains(r"^\s*\d\d?:\d\d").any():
+        if not days.str.contains(r"\d:\d|\d{10}").any():
+            columns["clock"] = clock
     elif columns["time"].strip().lower() == "date":
         columns["time"] = clock
 
@@ -243,22 +250,32 @@ def _two_columns(source: str, role: str, first: str, second: str) -> InputError:
 
 
 def _choose_symbol(batch: Batch, candidates: Sequence[str]) -> str | None:
-    """Return the column that names the contracts most fully, or None if none names them.
+    """Return the column that names the contracts, or None if none does.
 
-    A column such as `contract` or `market` may hold a type of contract, or the venue, instead.
+    A column such as `contract` or `market` may hold a type of contract, or the venue, instead. Of a
+    coin and its pair, the pair says more.
     """
-    naming = []
+    firsts = {}
     for name in candidates:
         cells = batch.frame.get_column(name)
-        if cells.null_count() == len(cells) or cells.dtype.is_nested():
-            continue
-        first = str(cells[0] if cells[0] is not None else cells.drop_nulls()[0]).strip()
-        is_ticker = key_of(name) in ("symbol", "coin", "ticker", "asset") and first.isupper()
-        if _CONTRACT_TYPE.fullmatch(first) or first.lower() in known_venues():
-            texts = cells.cast(pl.String).unique().drop_nulls()
-            others = [text for text in texts if not _CONTRACT_TYPE.fullmatch(text.strip())]
-            if (is_ticker and len(first) < 6) or len(others) > 1 or others not in ([], [first]):
-                naming.append((2, name))  # PERP, SWAP and ASTER are tickers too
-        else:
-            naming.append((0 if ":" in first or split_pair(first)[1] else 1, name))
-    return min(naming, key=lambda each: each[0])[1] if naming else None
+        if cells.null_count() < len(cells) and not cells.dtype.is_nested():
+            firsts[name] = str(cells[0] if cells[0] is not None else cells.drop_nulls()[0]).strip()
+    naming = [
+        name
+        for name, first in firsts.items()
+        if _is_contract(first) or any(map(_is_contract, batch.frame[name].unique().drop_nulls()))
+    ]
+    if not naming:  # PERP, SWAP and ASTER are tickers too
+        tickers = (name for name, first in firsts.items() if re.fullmatch("[A-Z]{2,5}", first))
+        return next((name for name in tickers if key_of(name) in _TICKER_KEYS), None)
+    coin = asset_of(firsts[naming[0]])
+    for name in naming:
+        first = firsts[name]
+        if (":" in first or split_pair(first)[1]) and asset_of(first) == coin:
+            return name
+    return naming[0]
+
+
+def _is_contract(cell: object) -> bool:
+    text = str(cell).strip()
+    return not _CONTRACT_TYPE.fullmatch(text) and text.lower() not in known_venues()

@@ -70,6 +70,11 @@ def parse_times(cells: Cells, zone: str | None) -> tuple[Ints, bool]:
     return stamp - offset.fill_null(1000 * (declared or 0)).to_numpy(), local
 
 
+def describe_zone(local: bool, zone: str | None) -> str:
+    """Say in which zone `parse_times` read a column."""
+    return (zone or "no zone, taken as UTC") if local else "epoch, or with its zone"
+
+
 def _no_offsets(size: int) -> pl.Series:
     return pl.Series(dtype=pl.Int64).clear(size)
 

@@ -38,6 +38,9 @@ def epoch(time):
         table("time,contract,pair,rate", rate=lambda r: f"perpetual,BTCUSDT,{r}"),
         table("time,market,rate", rate=lambda r: f"USDT-M Futures,{r}"),
         table("time,market,rate", rate=lambda r: f"binance,{r}"),
+        table("time,coin,market,rate", rate=lambda r: f"BTC,main:perp,{r}"),
+        table("date,time,ts,rate", time=lambda t: f"{t + timedelta(hours=2):%F,%T},{epoch(t)}"),
+        table("fundingTime,time,rate", time=lambda t: f"{epoch(t)},{t:%T}"),
         table("time,nextFundingTime,rate", time=lambda t: f"{epoch(t)},{epoch(t) + 28800}"),
         table(",fundingRate"),
         table("Unnamed: 0,rate"),
@@ -213,6 +216,18 @@ def test_the_tables_of_a_database():
 def test_tickers_in_file_names(venue, name, symbol):
     (series,) = read(write(table(rate=lambda r: 0.00002), f"{name}.csv"), venue=venue)
     assert series.symbol == symbol
+
+
+@pytest.mark.parametrize("symbol", ["XBTUSD", "BTC-USD", "BTCUSDT_UMCBL"])
+def test_a_users_venue_keeps_its_symbols_and_its_schedule(symbol):
+    venue = write("offset_hours = 4\n[[rules]]\ncap = 0.05\n", "desk_2.toml")
+    late = table("time,rate", time=lambda t: f"{t + timedelta(hours=4):%F %T}")
+    labelled = table(
+        "exchange,ticker,effectiveAt,rate", lambda t: f"Desk_2,{symbol},{epoch(t) + 14400}"
+    )
+    for name, text in ((f"desk_2/{symbol}_funding.csv", late), ("all.csv", labelled)):
+        (series,) = read(write(text, name), venue=venue)
+        assert (series.symbol, series.time[0]) == (symbol, EPOCHS[0] + 14400)
 
 
 def test_text_in_another_encoding_needs_it_named():
