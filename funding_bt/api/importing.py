@@ -5,8 +5,12 @@ from typing import Any
 
 from funding_bt.api.boundary import public
 from funding_bt.api.transfer import Transfer
-from funding_bt.arguments import Names, PathLike
-from funding_bt.data import importing
+from funding_bt.arguments import Names, PathLike, as_list
+from funding_bt.data.importing import import_into
+from funding_bt.market.store.folder import Store
+from funding_bt.market.store.location import store_path
+from funding_bt.mechanism.venue import named_venues
+from funding_bt.readers.reading import ReadOptions
 
 
 @public
@@ -65,4 +69,7 @@ def import_data(
     >>> transfer.table.select("symbol", "new_settlements").row(0)
     ('BTCUSDT', 3)
     """
-    return Transfer(**vars(importing.import_data(**locals())))
+    venues, chosen = named_venues(venue), tuple(as_list(symbols))
+    options = ReadOptions(venues, chosen, timezone, unit, columns or {}, encoding)
+    result = import_into(Store(store_path(store)), data, covariates or {}, options, on_conflict)
+    return Transfer(**vars(result))

@@ -10,7 +10,7 @@ from typing import Any
 
 import polars as pl
 
-from funding_bt.arguments import Names, PathLike, as_list
+from funding_bt.arguments import as_list
 from funding_bt.data.contracts import select
 from funding_bt.data.covariate_files import read_covariates
 from funding_bt.data.transfer import Transfer
@@ -19,10 +19,9 @@ from funding_bt.market.series import History
 from funding_bt.market.stamps import align
 from funding_bt.market.store import rows
 from funding_bt.market.store.folder import TABLES, Store
-from funding_bt.market.store.location import store_path
 from funding_bt.market.tables import Contract, combine
 from funding_bt.market.validate import vet, vet_against
-from funding_bt.mechanism.venue import Venue, named_venues
+from funding_bt.mechanism.venue import Venue
 from funding_bt.notes import announce
 from funding_bt.parallel import Executor, Threads, usable_cores
 from funding_bt.progress import tracked
@@ -54,36 +53,17 @@ class _Incoming:
         return replace(combine(parts), covariates=self.covariates)
 
 
-def import_data(
-    data: Any,
-    venue: Names,
-    *,
-    symbols: Names | None = None,
-    covariates: Mapping[str, Any] | None = None,
-    timezone: str | None = None,
-    unit: str | None = None,
-    columns: Mapping[str, str] | None = None,
-    encoding: str | None = None,
-    on_conflict: str = "keep",
-    store: PathLike | None = None,
+def import_into(
+    target: Store, data: Any, covariates: Mapping[str, Any], options: ReadOptions, on_conflict: str
 ) -> Transfer:
     """Add the rows of paths or frames to the store. An `InputError` stores nothing."""
     if on_conflict not in _ON_CONFLICT:
         raise unknown("way with conflicts", on_conflict, _ON_CONFLICT)
-    sources = {name: _resolved(items) for name, items in (covariates or {}).items()}
+    sources = {name: _resolved(items) for name, items in covariates.items()}
     _check_names(sources)
     if not (data := _resolved(data)) and not sources:
         raise InputError("There is nothing to import. Give a path, or `--covariate NAME=PATH`.")
-    options = ReadOptions(
-        named_venues(venue),
-        tuple(as_list(symbols)),
-        timezone,
-        unit,
-        columns or {},
-        encoding,
-        tuple(sources),
-    )
-    target, executor = Store(store_path(store)), Threads(usable_cores())
+    options, executor = replace(options, covariates=tuple(sources)), Threads(usable_cores())
     notes: list[str] = []
     understood: list[tuple[str, str]] = []
     with Spool(_MOST_BYTES_IN_MEMORY) as spool:
@@ -91,7 +71,7 @@ def import_data(
         if sources:
             _add_covariates(incoming, sources, options, target, executor, notes, understood)
         contracts = list(incoming.values())
-        check = partial(_check, target, unit is not None, on_conflict == "replace")
+        check = partial(_check, target, options.unit is not None, on_conflict == "replace")
         verdicts = list(tracked(executor.map(check, contracts), "Checking", len(contracts)))
         raise_all([error for error, _ in verdicts if error], "contract")
         notes += (note for _, remarks in verdicts for note in remarks)
