@@ -9,8 +9,8 @@ import numpy as np
 import polars as pl
 
 from funding_bt.arrays import Floats, Ints
-from funding_bt.engine.leak_check import Sighting
-from funding_bt.engine.leak_removal import as_failed, remove_from_parts
+from funding_bt.engine.leaks.check import SampledForecasts
+from funding_bt.engine.leaks.removal import as_failed, remove_from_parts
 from funding_bt.engine.schedule import Plan
 from funding_bt.market.series import Series
 from funding_bt.runs.manifest import ModelRecord, PoolRecord
@@ -62,7 +62,7 @@ class Results:
     means: list[Means] = field(default_factory=list)
     files: dict[str, str] = field(default_factory=dict)
     score_sums: list[pl.DataFrame] = field(default_factory=list)
-    sightings: list[Sighting] = field(default_factory=list)  # for the leak check
+    sampled: list[SampledForecasts] = field(default_factory=list)  # for the leak check
 
     @property
     def blocks(self) -> list[TableBlock]:
@@ -86,7 +86,7 @@ class Results:
         self.means += other.means
         self.files |= other.files
         self.score_sums += other.score_sums
-        self.sightings += other.sightings
+        self.sampled += other.sampled
 
     def withdraw(self, causes: Mapping[str, str], staging: Staging | None) -> None:
         """Remove the forecasts of the models in `causes`, and record them as failed."""

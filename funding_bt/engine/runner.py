@@ -9,7 +9,7 @@ import numpy as np
 from funding_bt.engine.batches import Batch, group_contracts, split
 from funding_bt.engine.contracts import Market, plan_contract
 from funding_bt.engine.job import Job
-from funding_bt.engine.leak_check import LeakCheck, Watchlist
+from funding_bt.engine.leaks.check import LeakCheck, LeakSample
 from funding_bt.engine.pooling import Pools, pool_venues
 from funding_bt.engine.predicting import predict, to_block
 from funding_bt.engine.results import Means, Results, SeriesKey
@@ -38,14 +38,14 @@ def run_job(market: Market, job: Job, executor: Executor) -> Results:
     training = train_models(market, job, executor)
     batches = [batch for group in groups for batch in split(group, job)]
     results, advance = Results(pools=pool_records), stage(FORECASTING, len(market.contracts))
-    task = partial(_run_batch, job, pools, training, check.watchlist)
+    task = partial(_run_batch, job, pools, training, check.sample)
     done = executor.map(task, enumerate(batches))
     for batch, made in zip(batches, done, strict=True):
         results.extend(made)
         if batch.spec in (None, job.specs[-1]) and batch.slice_number == batch.slices - 1:
             for _ in batch.series.refs:
                 advance()
-    if leaks := check.leaks(results.sightings, training):
+    if leaks := check.leaks(results.sampled, training):
         results.withdraw(leaks, job.staging)
     return results
 
@@ -61,7 +61,7 @@ def forecast_series(
 
 
 def _run_batch(
-    job: Job, pools: Pools, training: Training, watchlist: Watchlist, numbered: tuple[int, Batch]
+    job: Job, pools: Pools, training: Training, leak_sample: LeakSample, numbered: tuple[int, Batch]
 ) -> Results:
     number, batch = numbered
     results, plans = Results(), list(_plans(batch, job))
@@ -81,7 +81,7 @@ def _run_batch(
             stop_if_abandoned()
             block, record = to_block(series, plan, regime, name, model.span, forecast)
             results.record(SeriesKey.of(series), name, record)
-            results.sightings += watchlist.sightings(block)
+            results.sampled += leak_sample.take(block)
             if job.means_only:
                 results.means.append(Means.of(series, plan, block))
             elif len(block):
