@@ -14,7 +14,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from funding_bt.arrays import Floats, Ints
-from funding_bt.compiling import compiled
+from funding_bt.compiling import in_place
 from funding_bt.distributions.families import Scores
 from funding_bt.evaluation.calibration import LEVELS, TAILS, interval_cover, pit_share
 from funding_bt.evaluation.matrices import MODEL_KEY, ScoreMatrix
@@ -66,7 +66,8 @@ def sum_scores(matrices: Iterable[ScoreMatrix], splits: Sequence[str] = ()) -> p
         totals = np.zeros((cell.max() + 1, len(matrix.blocks)), _SUMS)
         horizon = round(matrix.task_key.horizon_hours * HOUR)
         outcomes = (matrix.target, matrix.actual, matrix.hours, _moves(matrix), sign)
-        _add_up(totals, cell, horizon, *outcomes, matrix.mean, matrix.scores)
+        free_from = np.zeros(totals.shape, np.int64)  # where the last disjoint horizon ended
+        _add_up(totals, free_from, cell, horizon, *outcomes, matrix.mean, matrix.scores)
 
         cells, rows = np.nonzero(totals["n"])
         sums.append(totals[cells, rows].view(np.int64))  # joining records is slow in numpy
@@ -110,9 +111,10 @@ def _moves(matrix: ScoreMatrix) -> Floats:
     return move
 
 
-@compiled
+@in_place
 def _add_up(
     totals: NDArray[Any],
+    free_from: Ints,
     cell: Ints,
     horizon: int,
     target: Ints,
@@ -125,7 +127,6 @@ def _add_up(
 ) -> None:
     """Fill `totals[cell, model]`, which are records of `_SUMS`."""
     for model in range(len(mean)):
-        free_from = np.zeros(len(totals), np.int64)  # where the last disjoint horizon ended
         for t in range(len(cell)):
             if np.isnan(mean[model, t]):
                 continue
@@ -134,9 +135,9 @@ def _add_up(
                 total.first = target[t]
             total.last = target[t]
             total.n += 1
-            if target[t] >= free_from[cell[t]]:
+            if target[t] >= free_from[cell[t], model]:
                 total.n_disjoint += 1
-                free_from[cell[t]] = target[t] + horizon
+                free_from[cell[t], model] = target[t] + horizon
 
             total.n_moves += move[t] > _LEAST_MOVE
             total.movement += move[t]

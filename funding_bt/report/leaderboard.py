@@ -89,7 +89,7 @@ def _unranked_view(board: pl.DataFrame) -> TableView:
         "rival's\nRMSE bp": _score("rival_rmse_bp", 4),
         "rival": model_names(board, "rival", "rival_run"),
     }
-    spare = (*_SPARE, _PIT_COVER, "rival's\nRMSE bp")
+    spare = [*_SPARE, _PIT_COVER, "rival's\nRMSE bp"]
     if not board["rival"].count():
         rivals, spare = {}, spare[:-1]
     return TableView(

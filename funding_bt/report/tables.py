@@ -138,7 +138,9 @@ def _plain_text(name: str, kind: pl.DataType) -> pl.Expr:
     if kind.is_numeric():
         return number(column, 0 if kind.is_integer() else 4)
     if kind.is_nested() or kind == pl.Duration:
-        texts = column.map_batches(lambda s: pl.Series(map(str, s.to_list()), dtype=str), pl.String)
+        texts = column.map_batches(
+            lambda s: pl.Series("", map(str, s.to_list()), pl.String), pl.String
+        )
         return pl.when(column.is_not_null()).then(texts)
     if name in _TIME_LENGTHS or kind == pl.Datetime:
         return column.cast(pl.String).str.head(_TIME_LENGTHS.get(name, 16)).str.replace("T", " ")
