@@ -12,13 +12,15 @@ import logging
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import datasets
 import numpy as np
-from fit_markets import Market, Source, training_sources
+from fit_markets import Market, Source, lowered_source, training_sources
 from fit_network import Rows, fit_ensemble, next_gradient, sum_gradient
 from numpy.random import Generator
+from scipy.special import ndtr, ndtri
 
 from funding_bt.arrays import Floats, Ints
 from funding_bt.market.series import Series
@@ -96,6 +98,16 @@ def fit_filter(sources: Sequence[Source], random: Generator) -> tuple[Gains, Reg
         return float(np.average(losses, weights=[len(steps) for steps in sample]))
 
     return settings(coordinate_search(loss, 18, 0.6))
+
+
+def draw_integrals(parameters: Parameters, series: Series, scores: Floats) -> Floats:
+    """Draw each integral but the first from the filter's forecast, within its known bounds."""
+    steps = steps_of(series)
+    loc, error, *_ = filter_integral(steps, parameters.gains, parameters.regression)
+    deviation = 1.2 * error
+    low, high = (ndtr((bound - loc) / deviation) for bound in (steps.low, steps.high))
+    level = (low + ndtr(scores) * (high - low)).clip(1e-9, 1 - 1e-9)
+    return (loc + deviation * ndtri(level)).clip(steps.low, steps.high)[1:]
 
 
 def fit_bars_prior(series: Series, parameters: Parameters) -> tuple[float, ...]:
@@ -190,10 +202,12 @@ def _noise(features: Features) -> Singles:
 
 def fit(until: int, seed: int = 0) -> Parameters:
     random = np.random.default_rng(seed)
-    sources = list(training_sources(until, random).values())
+    sources = training_sources(until, random)
     print("Fitting the filter", file=sys.stderr)
-    parameters = Parameters(*fit_filter(sources, random), LEAD_PRIOR, None, None)
-    for_next, for_sums = sample_rows(sources, parameters, random)
+    parameters = Parameters(*fit_filter(list(sources.values()), random), LEAD_PRIOR, None, None)
+    fill_in = partial(draw_integrals, parameters)
+    lowered = lowered_source(sources["bybit"].markets[::2], fill_in, random)
+    for_next, for_sums = sample_rows([*sources.values(), lowered], parameters, random)
 
     print("Training the networks", file=sys.stderr)
     anchors = for_sums[0].facts.shape[1] - 3

@@ -6,7 +6,7 @@ wide family. To do well on all of them, a network has to tell from a contract's 
 of market it is in.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -20,6 +20,7 @@ from funding_bt.market.series import Series
 from funding_bt.mechanism.terms import Terms
 from funding_bt.mechanism.transform import Transform
 from funding_bt.mechanism.venue import load_venue
+from funding_bt.models.inputs import InputSeries
 from funding_bt.times import DAY, HOUR, parse_time
 
 BP = 1e-4
@@ -35,7 +36,7 @@ class Source(NamedTuple):
 
 
 def training_sources(until: int, random: Generator) -> dict[str, Source]:
-    """Return every source of training rows. No real rate or premium from `until` on is in any."""
+    """Return sources of training rows, with no real rate or premium from `until` on."""
 
     def real(name: str, *symbols: str) -> list[Series]:
         loaded = datasets.load(name, *symbols)
@@ -43,19 +44,37 @@ def training_sources(until: int, random: Generator) -> dict[str, Source]:
 
     bybit, coins = real("bybit-carry/funding.parquet"), real("hyperliquid/all-coins.csv")
     hyperliquid = real("hyperliquid/btc-eth.csv")
-    majors = [hyperliquid, hyperliquid[:1], real("binance/btc-15m/funding.parquet", "BTCUSDT")]
-    majors += [real("bybit"), real("gate/btc-2020-2023.csv"), real("aster")]
-    long_premiums = [[each] for each in hyperliquid + real("binance/with-premium")]
-    short_premiums = _deal([each for each in coins if len(each.time) > 500], [1, 4, 8], random)
+    binance = real("binance/btc-15m", "BTCUSDT")
+    majors = [hyperliquid, hyperliquid[:1], binance, real("bybit")]
+    majors += [real("gate/btc-2020-2023.csv"), real("aster")]
+    short = _deal([each for each in coins if len(each.time) > 500], [1, 4, 8], random)
+    with_premiums = 40 * [[each] for each in hyperliquid] + 120 * [binance] + short
     dealt = [m for _ in range(2) for m in _deal(bybit, [1, 1, 1, 2, 4, 4, 8, 30, 100], random)]
-    resettled = [_resettle(market, random) for market in 40 * long_premiums + short_premiums]
     return {
-        "bybit": Source([_start_late(market, random) for market in dealt], 0.38),
+        "bybit": Source([_start_late(market, random) for market in dealt], 0.26),
         "hyperliquid": Source(_deal(coins, [1, 2, 4, 30], random), 0.03),
-        "majors": Source([_start_late(market, random) for market in 6 * majors], 0.11),
-        "resettled": Source(resettled, 0.12),
+        "majors": Source([_start_late(market, random) for market in 6 * majors], 0.08),
+        "resettled": Source([_resettle(market, random) for market in with_premiums], 0.12),
         "simulated": Source([simulate_market(random) for _ in range(SIMULATED_MARKETS)], 0.36),
     }
+
+
+def lowered_source(
+    markets: Sequence[Market], integrals: Callable[[Series, Floats], Floats], random: Generator
+) -> Source:
+    """Settle real 8h contracts again with lower premiums, as in a market with no demand for longs.
+
+    A rate on a flat hides its integral. `integrals` fills each in, at a given normal score.
+    """
+    rules, lowered = Rules(8, interest=1, dead_zone=5, multiplier=1, cap=200, secret=False), []
+    for market in markets:
+        shift, gain, contracts = random.uniform(-4, 0), _log_uniform(random, 0.4, 1.2), []
+        for series in (each for each in market if each.hours.min() == 8):
+            scores = _revert(random.standard_normal(len(series.time)), half_life=2)
+            premium = np.repeat(shift + gain * integrals(series, scores) / BP, 8)
+            contracts.append(settle(series.symbol, int(series.time[0]), premium, rules))
+        lowered += [contracts] if contracts else []
+    return Source(lowered, 0.15)
 
 
 def _deal(contracts: Sequence[Series], sizes: Sequence[int], random: Generator) -> list[Market]:
@@ -133,7 +152,8 @@ def _resettle(market: Market, random: Generator) -> Market:
     level = random.choice([1, 1, 0]) * (rules.interest - rules.dead_zone) + random.normal()
     contracts = []
     for series in market:
-        close, premium = series.bars[0].close, series.bars[0].premium / BP
+        hourly = InputSeries.of_bars(series.bars[0], hourly=True)
+        close, premium = hourly.time, hourly.value / BP
         first = int(random.integers(max(len(close) - 4000, 1)))
         first += (1 - close[first] // HOUR) % 8
         stretch = premium[first : first + 6000]

@@ -60,7 +60,8 @@ def calibrate(steps: Steps, forecast: Integral) -> tuple[Floats, Floats, Floats]
     loc, scale, tail = forecast
     width, size = scale * steps.g.slope * steps.to_bp, steps.g.apply(loc) * steps.to_bp
     scale, df = scale * widening(steps, width, size, NARROW_WIDENING, LARGE_WIDENING), tail.copy()
-    calibrate_student_t(steps.low - loc, steps.high - loc, *_tables(), scale, df)
+    low, high = steps.rate_bounds  # bands are judged on the rate, whatever the premiums say
+    calibrate_student_t(low - loc, high - loc, *_tables(), scale, df)
     return loc, scale, df
 
 

@@ -8,7 +8,7 @@ answer depends neither on the other targets nor on any later row.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -24,6 +24,8 @@ from funding_bt.models.adaptive._kernels.terms import learn_dead_zone, learn_fla
 from funding_bt.models.interface import Targets
 from funding_bt.times import DAY, HOUR
 
+LARGEST_PREMIUM = 0.1
+
 
 @dataclass(frozen=True)
 class Steps:
@@ -37,6 +39,7 @@ class Steps:
     rate: Floats
     low: Floats
     high: Floats
+    rate_bounds: tuple[Floats, Floats]  # `low` and `high` from the rate alone
     measured: Bools  # whether premiums fixed the integral
     formula_known: Bools  # whether G is the venue's, rather than learnt
     row: Ints  # how many rows of the series were settled at the origin
@@ -103,9 +106,10 @@ def lay_out_steps(series: Series, targets: Targets, use_premium: bool) -> tuple[
 
     # A rate beyond the assumed cap shows that the cap was wrong, not that the integral is infinite.
     low, high = g._replace(floor=np.fmin(g.floor, rate), cap=np.fmax(g.cap, rate)).invert(rate)
-    measured = np.zeros(len(rate), bool)
+    rate_bounds, measured = (low, high), np.zeros(len(rate), bool)
     if use_premium and series.bars:
-        integral = merged(series.integrals, np.nan)
+        # At a cap nothing else bounds a faulty premium, which would stay in the filter for long.
+        integral = merged(series.integrals, np.nan).clip(-LARGEST_PREMIUM, LARGEST_PREMIUM)
         measured = ~np.isnan(integral)
         integral = np.minimum(np.maximum(integral, low), high)
         low, high = np.where(measured, integral, low), np.where(measured, integral, high)
@@ -114,7 +118,8 @@ def lay_out_steps(series: Series, targets: Targets, use_premium: bool) -> tuple[
     every = Targets(origin, time, hours, terms, targets.lead, targets.horizon)
     row = merged(np.arange(len(history)), places)
     inserted_before = np.where(pending, np.cumsum(pending) - 1, count_until(places, known))
-    return Steps(every, rate, low, high, measured, formula_known, row), known + inserted_before
+    steps = Steps(every, rate, low, high, rate_bounds, measured, formula_known, row)
+    return steps, known + inserted_before
 
 
 def _past_targets(series: Series, lead: int | None, horizon: int | None) -> Targets:
@@ -163,10 +168,16 @@ def running_means(
     each step gets the means of the earlier steps of its own group.
     """
     members = np.zeros(len(weight), np.int64) if group is None else group.astype(np.int64)
-    groups = int(members.max()) + 1
-    gains = np.array([[1 - 0.5 ** (w / h) for h in half_lives] for w in range(weight.max() + 1)])
+    groups = 1 if group is None else int(members.max()) + 1
+    gains = _gains(tuple(half_lives), int(weight.max()))
     means = np.zeros((groups, len(half_lives), len(values)))
     totals = np.full(groups, float(prior_weight))
     out = np.empty((len(values), len(half_lives), len(weight)), np.float32)
     fill_running_means(np.array(values, np.float32), weight, members, gains, means, totals, out)
     return out
+
+
+@lru_cache
+def _gains(half_lives: tuple[float, ...], most_weight: int) -> Floats:
+    """Return the share by which a step of each weight moves a mean of each half-life."""
+    return np.array([[1 - 0.5 ** (w / h) for h in half_lives] for w in range(most_weight + 1)])
