@@ -21,7 +21,8 @@ from funding_bt.models.adaptive.widening import widening
 from funding_bt.times import DAY, HOUR
 
 FLAT_WIDTH = 0.4  # half the stretched flat, in scales, for a contract that never leaves it
-NARROW_WIDENING, LARGE_WIDENING = 0.35, 0.15
+NARROW_WIDENING, LARGE_WIDENING = 0.35, 0.15  # see `widening`; the first is for one day
+TAIL_WIDENING = 2  # how many times more of that the outermost gaps get
 ROUNDING_TO_FLAT = 3.5  # see `_collapse` in the calibration kernel
 BIAS_GAIN = 0.05  # at 7 days or more. Shorter sums have little bias to learn
 TAIL_SHARE = 0.05  # sizes the network's correction of the mean
@@ -182,7 +183,9 @@ def forecast_sums(
     if_narrow = NARROW_WIDENING * days**0.7 * (1 - 0.6 * sticky)
     factor = widening(steps, width, size, if_narrow, LARGE_WIDENING)
     shift = bar_news * (2 - np.ldexp(2.0, -sums.settlements)) / sums.unit
-    mean, quantiles = mean + shift, (quantiles[3] + factor * (quantiles - quantiles[3])) + shift
+    quantiles = quantiles[3] + factor * (quantiles - quantiles[3])
+    quantiles[[0, 6]] += TAIL_WIDENING * (factor - 1) * (quantiles[[0, 6]] - quantiles[[1, 5]])
+    mean, quantiles = mean + shift, quantiles + shift
 
     weight = sums.weight.astype(np.float64) * HOUR / max(sums.horizon, DAY)
     history = (sums.outcome, weight, sums.matured)
