@@ -21,6 +21,7 @@ from funding_bt.engine.workspace import Workspace, open_workspace
 from funding_bt.errors import InputError, listing
 from funding_bt.files import check_suffix
 from funding_bt.market.series import Series
+from funding_bt.models.custom.wrappers import panel_of
 from funding_bt.notes import announce, announcing
 from funding_bt.progress import tracked
 from funding_bt.runs.manifest import Manifest, SeriesRecord
@@ -119,11 +120,13 @@ def forecast_decisions(
         made[means.model].append(means)
     # A model that failed throughout gets no book, rather than one that seems to hold cash.
     forecasts = {model: means for model, means in made.items() if means or model == BASELINE}
+    # All books wait for the models that need training data, so that they cover the same days.
+    for model in (model for model in forecasts if panel_of(request.models[model])):
+        universe = universe.since(min(int(means.decisions[0]) for means in forecasts[model]))
     forecasts[ORACLE] = [leg.oracle for leg in legs]
 
-    remarks = _survivors_only(manifest.series, notes + selection.fetch_notes) + _few_forecasts(
-        forecasts, periods
-    )
+    remarks = _survivors_only(manifest.series, notes + selection.fetch_notes)
+    remarks += _few_forecasts(forecasts, universe.periods)
     failures = undelivered(request.settings, manifest.series)
     failures += stale_contracts(request, manifest.series)
     announce(remarks)
@@ -192,7 +195,7 @@ def _few_forecasts(forecasts: Forecasts, periods: Periods) -> list[str]:
     }
     return [
         f"{model} forecast only {count / counts[ORACLE]:.0%} of the candidates, and could hold no "
-        "others. If it needs more history, give a later --start."
+        "others, which its result reflects."
         for model, count in counts.items()
         if count < _LEAST_FORECAST * counts[ORACLE]
     ]

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -19,7 +19,7 @@ from funding_bt.strategy.legs import Leg
 from funding_bt.strategy.policy import Ranking
 from funding_bt.strategy.settings import YEAR, BookRequest, Kind
 
-MOST_CELLS = 100_000_000  # decisions times positions
+MOST_CELLS = 50_000_000  # decisions times positions
 _LEAST_PRICED = 0.9  # the share of the candidates that stored prices must cover to be used
 
 
@@ -65,6 +65,17 @@ class Universe:
                 for side, numbers in (("short", self.short), ("long", self.long))
                 for part in ("venue", "symbol")
             }
+        )
+
+    def since(self, moment: int) -> "Universe":
+        """Return the universe without the decisions before `moment`."""
+        rows = slice(int(self.periods.times.searchsorted(moment)), None)
+        return replace(
+            self,
+            periods=Periods(self.periods.times[rows], self.periods.ends[rows]),
+            candidate=self.candidate[rows],
+            funding=self.funding[rows],
+            moves=None if self.moves is None else self.moves[:, rows],
         )
 
     def of_kinds(self, kinds: Collection[Kind]) -> Bools:

@@ -8,7 +8,7 @@ import pytest
 from builders import HOUR, START, rough_market, settlements
 from plain_book import VENUES, Perpetual, eventful_market, frames
 
-from funding_bt import carry, pnl
+from funding_bt import PanelModel, carry, pnl
 from funding_bt.times import iso_time
 
 NAMES = ["short_venue", "short_symbol", "long_venue", "long_symbol"]
@@ -77,6 +77,26 @@ def test_carry_gives_the_positions_that_pnl_takes(whole, hour):
     label = list(MODELS)[hour // 8 % 3]
     ledger, given = whole.ledger.filter(model=label), frames(MARKET, True)
     assert_carry_follows(ledger, hour, 4, VENUES, model=MODELS[label], top=9, **POLICY, **given)
+
+
+class PooledMean(PanelModel):
+    refit: str = "1d"
+
+    def fit(self, train):
+        return train.outcome.mean()
+
+    def predict(self, state, batch):
+        return state + batch.rates[:, -1]
+
+
+def test_books_wait_for_a_panel_models_first_fit_and_carry_fits_the_same():
+    options = {"top": 9, **POLICY, **frames(MARKET)}
+    books = pnl(VENUES, models=PooledMean, **options)
+    assert books.table["days"].unique().to_list() == [21]  # without it they run for 23
+    assert not any("forecast only" in note for note in books.notes)
+    for hour in (360, 480):
+        ledger = books.ledger.filter(model="PooledMean")
+        assert_carry_follows(ledger, hour, 24, VENUES, model=PooledMean, **options)
 
 
 def test_decisions_between_settlements_use_the_bars_that_carry_does():
