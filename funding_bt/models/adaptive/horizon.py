@@ -27,7 +27,7 @@ ROUNDING_TO_FLAT = 3.5  # see `_collapse` in the calibration kernel
 BIAS_GAIN = 0.05  # at 7 days or more. Shorter sums have little bias to learn
 TAIL_SHARE = 0.05  # sizes the network's correction of the mean
 EARLIER_SHARE, TRAILING_SHARE = 0.6, 0.25  # in the mean, at 7 days or more
-LEAST_BAND = 0.05  # the width of the 95% band, in bp per 8 hours
+LEAST_BAND = 0.05  # bp per 8 hours, for the 80% band; twice that for the 95%
 
 # Each quantile's weight in the mean, by the trapezoid rule over the levels.
 _QUANTILE_SHARES = np.array([0.0625, 0.1125, 0.2, 0.25, 0.2, 0.1125, 0.0625], np.float32)
@@ -194,7 +194,7 @@ def forecast_sums(
     calibrate_quantiles(
         *history, flat_rule[0], flat_rule[1], bias_gain, np.ones(3), mean, quantiles
     )
-    mean = _steadied(steps, features, mean, quantiles, strength=max(days - 1, 0) / 6)
+    mean = _steadied(steps, features, mean, quantiles, _towards_a_week(sums.horizon))
     flat = sums.settlements * steps.g.flat
     return flat + mean * sums.unit, flat + quantiles * sums.unit
 
@@ -217,10 +217,20 @@ def _steadied(
 
 
 def bound(steps: Steps, sums: Sums, mean: Floats, quantiles: Floats) -> None:
-    """Hold the forecasts within the caps, and keep the outer band from closing, in place."""
+    """Hold the forecasts within the caps, and keep the bands from closing, in place.
+
+    The 95% band never closes. The 80% band may over one day, which is often flat throughout.
+    """
     floor, cap = sums.settlements * steps.g.floor, sums.settlements * steps.g.cap
     least = LEAST_BAND * sums.settlements / steps.to_bp
     np.clip(mean, floor, cap, out=mean)
     np.clip(quantiles, floor, cap, out=quantiles)
-    quantiles[0] = np.maximum(np.minimum(quantiles[0], quantiles[-1] - least), floor)
-    quantiles[-1] = np.maximum(quantiles[-1], np.minimum(floor + least, cap))
+    for k, width in ((1, least * _towards_a_week(sums.horizon)), (0, 2 * least)):
+        lowest = np.minimum(quantiles[k + 1], quantiles[6 - k] - width)
+        quantiles[k] = np.maximum(np.minimum(quantiles[k], lowest), floor)
+        quantiles[6 - k] = np.maximum(quantiles[6 - k], np.minimum(floor + width, cap))
+
+
+def _towards_a_week(horizon: int) -> float:
+    """Return 0 up to one day, rising evenly to 1 at seven days."""
+    return min(max(horizon / DAY - 1, 0) / 6, 1)

@@ -71,7 +71,8 @@ def test_a_flat_spell_never_gives_certainty(horizon):
     data = settlements(np.arange(400) * 8, 1, "ABC")
     rows = backtest("binance", data=data, models="adaptive", horizons=horizon).forecasts
     assert set(rows["family"]) == {"quantiles"}
-    assert (rows["q975"] - rows["q025"] >= 0.049 * rows["actual"]).all()
+    assert (rows["q975"] - rows["q025"] >= 0.099 * rows["actual"]).all()
+    assert horizon == "24h" or (rows["q10"] < rows["q90"]).all()
     assert rows["q50"].tail(100).to_list() == pytest.approx(rows["actual"].tail(100).to_list())
 
 
