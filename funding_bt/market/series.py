@@ -63,6 +63,16 @@ class Series:
 
     A row's interval is inferred with the next row's help. `first_seen` maps the time of each row
     that this changed to its `hours` and `follows` as they looked while it was the newest.
+
+    Examples
+    --------
+    A `Model` gets one with each call of `predict`. Rates are fractions.
+
+    >>> class Previous(funding_bt.Model):
+    ...     def predict(self, series, targets, pool):
+    ...         return series.rate[series.time.searchsorted(targets.origin, side="right") - 1]
+    >>> funding_bt.backtest("gate", sample=True, models=Previous).forecasts.height
+    276
     """
 
     venue: Venue
