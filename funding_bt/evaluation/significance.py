@@ -110,26 +110,40 @@ def reality_check(
 
     Returns the p of White's (2000) Reality Check, and of Hansen's (2005) SPA test.
     """
+    white, hansen = (
+        best_of_many(baseline, losses, block, seed, replications, studentize=studentize)
+        for studentize in (False, True)
+    )
+    return white, hansen
+
+
+def best_of_many(
+    baseline: Floats,
+    losses: Floats,
+    block: int,
+    seed: int,
+    replications: int = REPLICATIONS,
+    *,
+    studentize: bool = False,
+) -> float:
+    """Return the Reality Check's p alone, or with `studentize` the SPA test's, which costs more."""
     from arch.bootstrap import SPA
 
     distinct = losses[:, [not _alike(column, baseline) for column in losses.T]]
     gain = baseline[:, None] - distinct
     steady = np.ptp(gain, axis=0) <= _ROUNDING * np.abs(gain).max(axis=0, initial=0)
     if (gain[0, steady] > 0).any():
-        return _with_observed(0.0, replications), _with_observed(0.0, replications)
+        return _with_observed(0.0, replications)
     if steady.all():
-        return 1.0, 1.0
+        return 1.0
     gain = gain[:, ~steady] / np.abs(gain).max()
-
-    def p(kind: str, studentize: bool) -> float:
-        # Studentising each replication corrects for a short sample by itself.
-        factor = 1 if studentize else _small_sample_factor(len(gain), block)
-        loss, zero = -_with_means_scaled(gain, factor), np.zeros(len(gain))
-        test = SPA(zero, loss, block, replications, "circular", studentize, seed=seed)
-        test.compute()
-        return _with_observed(float(test.pvalues[kind]), replications)
-
-    return p("upper", False), p("consistent", True)
+    # Studentising each replication corrects for a short sample by itself.
+    factor = 1 if studentize else _small_sample_factor(len(gain), block)
+    loss, zero = -_with_means_scaled(gain, factor), np.zeros(len(gain))
+    test = SPA(zero, loss, block, replications, "circular", studentize, seed=seed)
+    test.compute()
+    share = test.pvalues["consistent" if studentize else "upper"]
+    return _with_observed(float(share), replications)
 
 
 def confidence_set(
