@@ -4,6 +4,7 @@ from typing import Any
 
 import click
 
+import funding_bt
 from funding_bt.cli import options
 
 
@@ -15,25 +16,28 @@ from funding_bt.cli import options
     show_default=True,
     metavar="FILE",
     type=options.PATH,
-    help="The page.",
+    help="The HTML file to write.",
 )
-@click.option("--figures", metavar="DIR", type=options.PATH, help="Also write each figure here.")
+@click.option(
+    "--figures", metavar="DIR", type=options.PATH, help="A folder in which to save each figure too."
+)
 @click.option(
     "--figure-format",
     type=click.Choice(["svg", "png"], case_sensitive=False),
     default="svg",
     show_default=True,
-    help="Of those figures.",
+    help="The format of the figures in that folder.",
 )
 @options.comparing
 def report(runs: tuple[str, ...], **choices: Any) -> None:
     """Write the verdict, tables and figures as one HTML page that needs no network.
+
+    Name one or more backtests, or one run of pnl. The page of a run on current data opens with a
+    morning view: what failed, what is new, and today's forecasts.
 
     \b
     Examples:
       funding-bt report runs/latest --out report.html
       funding-bt report runs/latest --figures figures --figure-format png
     """
-    from funding_bt.api.report import write_report
-
-    click.echo(f"Wrote {write_report(*runs, **options.given(choices))}", err=True)
+    click.echo(f"Wrote {funding_bt.write_report(*runs, **options.given(choices))}", err=True)

@@ -20,7 +20,7 @@ _BUILT_IN_COLOURS = {
     "adaptive": "#0072b2", "ou": "#d55e00", "recurrent": "#009e73", "attention": "#cc79a7",
     "ewma": "#e6b400", "last": "#3b4048", "interest": "#a9a39a", "running": "#56b4e9",
     "trailing": "#8c564b", "gbm": "#5d7f1f", "lstm": "#17a2b8", "transformer": "#9c6ade",
-    "chronos": "#f08080",
+    "chronos": "#f08080", "oracle": GREY,
 }  # fmt: skip
 _OTHER_COLOURS = ("#7b3fbf", "#c2185b", "#a3b320", "#1a237e", "#00c2a0", "#ff8f3f", "#6d8a96")
 
@@ -81,7 +81,17 @@ def moment(key: str, title: str = "date (UTC)") -> Spec:
 def layer(mark: str | Spec, **encoding: Any) -> Spec:
     """Return a layer of marks, each with a tooltip of its values."""
     shape = {"type": mark} if isinstance(mark, str) else mark
-    return {"mark": {"tooltip": True, **shape}, "encoding": encoding}
+    tips = {each["field"]: _tip(each) for each in encoding.values() if "type" in each}
+    return {"mark": shape, "encoding": {"tooltip": list(tips.values()), **encoding}}
+
+
+def _tip(encoding: Spec) -> Spec:
+    """Return the line of a tooltip that gives an encoding's value. A time is in UTC."""
+    tip = {"field": encoding["field"], "type": encoding["type"]}
+    tip["title"] = encoding.get("title") or encoding["field"]
+    if encoding["type"] == "temporal":
+        return tip | {"format": "%Y-%m-%d %H:%M", "formatType": "utc"}
+    return tip | ({"format": ",.4~r"} if encoding["type"] == "quantitative" else {})
 
 
 def labelled_bars(value: Spec, form: str, colour: Spec, **place: Spec) -> list[Spec]:

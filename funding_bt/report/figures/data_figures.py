@@ -1,4 +1,4 @@
-"""Figures of the market itself, from the entries for series in `run.json`."""
+"""Figures of the market itself: its venues' rules, how well they fit, and its gaps."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
@@ -17,25 +17,21 @@ from funding_bt.report.figures.charts import (
     moment,
     panels,
 )
-from funding_bt.report.figures.figure import Figure, Spec
+from funding_bt.report.figures.figure import RED, RULE, SLATE, Figure, Spec
+from funding_bt.report.labels import Row
+from funding_bt.runs.manifest import SeriesRecord
 from funding_bt.times import parse_time
-
-Records = Sequence[dict[str, Any]]
 
 MOST_CONTRACTS = 30
 
-_KERNEL_COLOURS = {"linear": "#264653", "equal": "#8ab17d"}
+_KERNEL_COLOURS = {"linear": SLATE, "equal": "#8ab17d"}
 
 
-def _simulated(records: Records) -> bool:
-    return any(record["simulated"] for record in records)
-
-
-def mechanism_figures(records: Records) -> Iterator[Figure]:
-    """Each venue's commonest G and kernel, at its contracts' last settlements."""
+def mechanism_figures(records: Sequence[SeriesRecord]) -> Iterator[Figure]:
+    """Yield each venue's commonest G and kernel, as at its contracts' last settlements."""
     by_venue: dict[str, Counter[tuple[Any, ...]]] = defaultdict(Counter)
-    for record in (each for each in records if "last_terms" in each):
-        by_venue[record["venue"]][tuple(record["last_terms"].items())] += 1
+    for record in (each for each in records if each.last_terms):
+        by_venue[record.venue][tuple(record.last_terms.items())] += 1
     curves: list[Spec] = []
     kernels: list[Spec] = []
     for venue, counts in by_venue.items():
@@ -71,14 +67,15 @@ def mechanism_figures(records: Records) -> Iterator[Figure]:
     yield Figure("kernels", "Kernels", caption, panels(kernels, [area], "xy", height=110), False)
 
 
-def reconstruction_figure(errors: Records) -> Iterator[Figure]:
-    """From rows of `venue`, `symbol`, `simulated`, `kernel` and `rmse_bp`."""
+def reconstruction_figure(errors: Sequence[Row]) -> Iterator[Figure]:
+    """Yield the bars of rows that have a `venue`, `symbol`, `simulated`, `kernel` and `rmse_bp`."""
     worst: dict[tuple[str, str], float] = {}
     for row in sorted(errors, key=lambda row: -row["rmse_bp"]):
         worst.setdefault((row["venue"], row["symbol"]), row["rmse_bp"])
     shown = set(list(worst)[:MOST_CONTRACTS])
     rows = [
-        {"where": row["venue"]} | {key: row[key] for key in ("symbol", "kernel", "rmse_bp")}
+        {"where": row["venue"]}
+        | {key: row[key] for key in ("simulated", "symbol", "kernel", "rmse_bp")}
         for row in errors
         if (row["venue"], row["symbol"]) in shown
     ]
@@ -94,45 +91,47 @@ def reconstruction_figure(errors: Records) -> Iterator[Figure]:
         caption += f" These are the {len(shown)} worst of {len(worst):,} contracts."
     if rows:
         chart = panels(rows, bars, "y", width=190, height={"step": 12})
-        yield Figure(
-            "reconstruction", "Reconstruction error by kernel", caption, chart, _simulated(errors)
-        )
+        simulated = all(row["simulated"] for row in rows)
+        yield Figure("reconstruction", "Reconstruction error by kernel", caption, chart, simulated)
 
 
-def kernel_errors(records: Records) -> Records:
-    return [
-        {key: record[key] for key in ("venue", "symbol", "simulated")}
+def kernel_figure(records: Sequence[SeriesRecord]) -> Iterator[Figure]:
+    """Yield the `reconstruction_figure` of a run's series."""
+    errors = [
+        {"venue": record.venue, "symbol": record.symbol, "simulated": record.simulated}
         | {"kernel": kernel, "rmse_bp": error}
         for record in records
-        for kernel, error in record.get("kernel_rmse_bp", {}).items()
+        for kernel, error in record.kernel_rmse_bp.items()
         if error is not None
     ]
+    return reconstruction_figure(errors)
 
 
-def gap_figure(records: Records) -> Iterator[Figure]:
-    gappy = sorted(
-        (each for each in records if each.get("longest_gaps")), key=lambda each: -each["gaps"]
-    )
+def gap_figure(records: Sequence[SeriesRecord]) -> Iterator[Figure]:
+    """Yield the span and the longest gaps of the series that have the most gaps."""
+    gappy = sorted((each for each in records if each.longest_gaps), key=lambda each: -each.gaps)
+    shown = gappy[:MOST_CONTRACTS]
     rows = [
-        {"where": "", "contract": f"{record['venue']} {record['symbol']}", "kind": kind}
-        | {"from": 1000 * parse_time(start), "to": 1000 * parse_time(end)}
-        for record in gappy[:MOST_CONTRACTS]
-        for kind, spans in (
-            ("data", [(record["first"], record["last"])]),
-            ("gap", record["longest_gaps"]),
-        )
+        {"where": record.venue, "simulated": record.simulated, "symbol": record.symbol}
+        | {"kind": kind, "from": 1000 * parse_time(start), "to": 1000 * parse_time(end)}
+        for record in shown
+        for kind, spans in (("data", [(record.first, record.last)]), ("gap", record.longest_gaps))
         for start, end in spans
     ]
-    colour = coloured("kind", {"data": "#d9dde3", "gap": "#b42318"}, rows)
-    place = {"x": moment("from"), "x2": {"field": "to"}, "y": category("contract")}
+    colour = coloured("kind", {"data": RULE, "gap": RED}, rows)
+    place = {"x": moment("from"), "x2": {"field": "to"}, "y": category("symbol")}
     # An outline keeps a gap of hours visible among years.
-    bars = layer(
-        {"type": "bar", "strokeWidth": 1.5, "height": 9}, **place, color=colour, stroke=colour
-    )
+    mark = {"type": "bar", "strokeWidth": 1.5, "height": 9}
+    bars = layer(mark, **place, color=colour, stroke=colour)
     caption = (
-        f"{counted(sum(each['gaps'] for each in gappy), 'gap')} in {len(gappy):,} of "
+        f"{counted(sum(each.gaps for each in gappy), 'gap')} in {len(gappy):,} of "
         f"{len(records):,} series. Nothing is filled in: the targets there are skipped."
     )
+    if len(gappy) > len(shown):
+        caption += f" These are the {len(shown)} series with the most gaps."
+    if any(each.gaps > len(each.longest_gaps) for each in shown):
+        caption += " Only the longest gaps of each are drawn."
     if rows:
-        chart = panels(rows, [bars], width=680, height={"step": 16})
-        yield Figure("gaps", "Gaps in the settlements", caption, chart, _simulated(gappy))
+        chart = panels(rows, [bars], "y", columns=1, width=760, height={"step": 16})
+        simulated = all(each.simulated for each in shown)
+        yield Figure("gaps", "Gaps in the settlements", caption, chart, simulated)

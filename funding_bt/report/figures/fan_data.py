@@ -29,6 +29,7 @@ class Fan:
 
     task_key: TaskKey
     total: int
+    places: Ints  # in the score matrix
     target: Ints
     actual: Floats
     forecasts: dict[ModelKey, dict[str, Floats]]
@@ -68,8 +69,8 @@ def cut_fan(
         for model_key, row, made in zip(model_keys, rows, present, strict=True)
         if made[kept].any()
     }
-    outcomes = BP * matrix.actual[kept]
-    return Fan(matrix.task_key, len(candidates), matrix.target[kept], outcomes, forecasts)
+    target, actual = matrix.target[kept], BP * matrix.actual[kept]
+    return Fan(matrix.task_key, len(candidates), kept, target, actual, forecasts)
 
 
 def worst_misses(matrix: ScoreMatrix, count: int, within: Bools | None = None) -> Ints:

@@ -1,22 +1,24 @@
-"""The report's figures of scores: errors, calibration, running losses, sweeps and questions."""
+"""Figures of scores: errors, calibration, cumulative losses, sweeps, leads and horizons."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from funding_bt.errors import listing
 from funding_bt.evaluation.calibration import LEVELS
 from funding_bt.evaluation.common_targets import POOLED
-from funding_bt.evaluation.comparison import ComparisonResults
+from funding_bt.evaluation.comparison import LOSS_COLUMNS, ComparisonResults
 from funding_bt.evaluation.matrices import SPEC_KEYS
+from funding_bt.evaluation.skill import BASELINE, TRAILING
 from funding_bt.evaluation.timeline import PIT_BINS, Timeline
 from funding_bt.report.figures.charts import (
     amount,
     category,
     coloured,
-    colours_of,
+    extremes,
     guide,
     labelled_bars,
     layer,
@@ -24,222 +26,259 @@ from funding_bt.report.figures.charts import (
     panels,
 )
 from funding_bt.report.figures.figure import GREY, Figure, Spec
+from funding_bt.report.figures.styles import ModelStyles
 from funding_bt.report.labels import LOSS_NAMES, Row, cohort_label, model_name, place_of
-from funding_bt.report.sweeps import featured, sweeps_of
+from funding_bt.report.sweeps import sweeps_of
 
 MOST_PANELS = 12
-_CURVE_POINTS = 400
+
+_POINTS_A_CURVE, _POINTS_IN_ALL = 400, 8000
+_FAR_BEHIND = 8  # times the other models' distance from the baseline
+_ERRORS = {
+    "RMSE": "The error of each model's mean. Lower is better.",
+    "CRPS": "The error of the whole distribution; for a point forecast, the absolute error.",
+}
 
 
 @dataclass(frozen=True, eq=False)
 class ScoreFigures:
-    findings: ComparisonResults
+    """Makes the figures of a comparison. Each method yields nothing if it has no data."""
 
-    @cached_property
-    def colours(self) -> dict[str, str]:
-        return colours_of(map(self.findings.name, featured(self.findings.model_keys)))
-
-    @cached_property
-    def _rows(self) -> list[dict[str, Any]]:
-        """The leaderboard's ranked rows."""
-        rows = self.findings.board.drop_nulls("rank").to_dicts()
-        return [row | {"model": model_name(row), "where": self._where(row)} for row in rows]
-
-    def _where(self, row: Row, label: Callable[[Row], str] = place_of) -> str:
-        mixed = self.findings.board["simulated"].n_unique() > 1
-        return label(row) + " (simulated)" * (mixed and row["simulated"])
-
-    def _timelines(self) -> Iterator[tuple[str, Timeline, list[tuple[int, str]]]]:
-        """Each group's, with the places and names of the featured entrants in it."""
-        for group, timeline in self.findings.timelines.items():
-            named = enumerate(map(self.findings.name, timeline.model_keys))
-            shown = [(i, name) for i, name in named if name in self.colours]
-            if group.venue != POOLED:
-                yield self._where(group._asdict(), cohort_label), timeline, shown
-
-    def _figure(
-        self, name: str, title: str, caption: str, rows: list[Spec], *layers: Spec, **how: Any
-    ) -> Iterator[Figure]:
-        places = list(dict.fromkeys(row["where"] for row in rows))
-        most = how.pop("most", MOST_PANELS)
-        if len(places) > most:
-            caption += f" The first {most} of {len(places)} panels are drawn."
-            rows = [row for row in rows if row["where"] in places[:most]]
-        if rows:
-            simulated = bool(self.findings.board["simulated"].any())
-            yield Figure(name, title, caption, panels(rows, layers, **how), simulated)
+    results: ComparisonResults
+    styles: ModelStyles
 
     def errors(self) -> Iterator[Figure]:
-        shown = [row for row in self._rows if row["model"] in self.colours]
-        for name, caption in (
-            ("RMSE", "The error of each model's mean. Lower is better."),
-            (
-                "CRPS",
-                "The error of its whole distribution; for a point forecast, the absolute error.",
-            ),
-        ):
+        """Yield the bars of RMSE and of CRPS."""
+        longest = max(map(len, self.styles.colours))
+        columns = 4 if longest < 10 else 3 if longest < 24 else 2
+        for name, caption in _ERRORS.items():
             key = f"{name.lower()}_bp"
-            rows = [{k: row[k] for k in ("where", "model", key)} for row in shown]
+            rows = [_mark(row, **{key: row[key]}) for row in self._featured]
             value = amount(key, f"{name} (bp)", axis={"tickCount": 3})
-            colour = coloured("model", self.colours, rows, legend=None)
-            bars = labelled_bars(value, ".3r", colour, y=category("model"))
-            how = {"free": "x", "height": {"step": 20}, "width": 150, "columns": self._columns()}
-            yield from self._figure(name.lower(), f"{name} by venue", caption, rows, *bars, **how)
-
-    def _columns(self) -> int:
-        longest = max(map(len, self.colours))
-        return 4 if longest < 10 else 3 if longest < 24 else 2
+            style = self.styles.bars(rows)
+            bars = labelled_bars(value, ".3r", style["color"], y=category("model"))
+            bars[0]["encoding"] |= style
+            size = {"free": "x", "height": {"step": 20}, "width": 150, "columns": columns}
+            yield from _figure(name.lower(), f"{name} by venue", caption, rows, bars, **size)
 
     def coverage(self) -> Iterator[Figure]:
+        """Yield the share of outcomes inside each central interval, against its nominal level."""
         rows: list[Spec] = []
-        for where, timeline, shown in self._timelines():
-            for i, model in ((i, model) for i, model in shown if timeline.pit[i].any()):
-                pit, half = timeline.pit[i] / timeline.pit[i].sum(), PIT_BINS // 2
-                actual = np.append(0, np.cumsum(pit[half:] + pit[:half][::-1]))
-                rows += (
-                    {"where": where, "model": model, "nominal": 100 * k / half, "pit": 100 * share}
-                    for k, share in enumerate(actual[:-1].round(4).tolist())
-                )
+        half = PIT_BINS // 2
+        for mark, pit in self._pit_shares():
+            inside = np.append(0, np.cumsum(pit[half:] + pit[:half][::-1]))
+            rows += (
+                mark | {"nominal": 100 * k / half, "pit": round(100 * share, 2)}
+                for k, share in enumerate(inside[:-1].tolist())
+            )
         rows += (
-            {"where": row["where"], "model": row["model"], "nominal": level}
-            | {"closed": round(100 * row[f"cover_{level}"], 2)}
-            for row in self._rows
-            if row["model"] in self.colours
-            and row["cover_50"] is not None
-            and row["venue"] != POOLED
+            _mark(row, nominal=level, closed=round(100 * row[f"cover_{level}"], 2))
+            for row in self._featured
+            if row["cover_50"] is not None and row["venue"] != POOLED
             for level in LEVELS
         )
-        whole = {"scale": {"domain": [0, 100]}}
-        x, colour = (
-            amount("nominal", "nominal cover (%)", **whole),
-            coloured("model", self.colours, rows),
-        )
-        line = layer("line", x=x, y=amount("pit", "actual cover (%)", **whole), color=colour)
+        whole, style = {"scale": {"domain": [0, 100]}}, self.styles.lines(rows)
+        x = amount("nominal", "nominal level (%)", **whole)
+        line = layer("line", x=x, y=amount("pit", "PIT cover (%)", **whole), **style)
         line["transform"] = [{"filter": "isValid(datum.pit)"}]
-        yield from self._figure(
-            "coverage",
-            "Nominal against actual coverage",
+        rings = layer("point", x=x, y=amount("closed", "cover (%)"), color=style["color"])
+        caption = (
             "Lines are the PIT cover: on the diagonal a model is calibrated, below it too sure. "
-            "Rings are the closed 50, 80 and 95% intervals, which point masses push up.",
-            rows,
-            guide(x=0, y=0, x2=100, y2=100),
-            line,
-            layer("point", x=x, y=amount("closed", "actual cover (%)"), color=colour),
-            height=220,
+            "Rings are the cover of the 50, 80 and 95% intervals with their ends, which rates "
+            "stuck at one value push up."
         )
+        layers = [guide(x=0, y=0, x2=100, y2=100), line, rings]
+        title = "Nominal against actual coverage"
+        yield from _figure("coverage", title, caption, rows, layers, height=220)
 
     def histograms(self) -> Iterator[Figure]:
+        """Yield each model's histogram of the PIT."""
         rows = [
-            {"where": f"{model} · {where}", "model": model, "from": k / 10, "to": (k + 1) / 10}
-            | {"share": round(100 * count / timeline.pit[i].sum(), 2)}
-            for where, timeline, shown in self._timelines()
-            for i, model in shown
-            if timeline.pit[i].any()
-            for k, count in enumerate(timeline.pit[i].reshape(10, -1).sum(axis=1).tolist())
+            mark
+            | {"where": f"{mark['model']}, {mark['where']}", "from": k / 10, "to": (k + 1) / 10}
+            | {"share": round(100 * share, 2)}
+            for mark, pit in self._pit_shares()
+            for k, share in enumerate(pit.reshape(10, -1).sum(axis=1).tolist())
         ]
         bars = layer(
             {"type": "bar", "binSpacing": 1},
-            x=amount(
-                "from", "PIT (probability)", bin={"binned": True}, axis={"values": [0, 0.5, 1]}
-            ),
+            x=amount("from", "PIT", bin={"binned": True}, axis={"values": [0, 0.5, 1]}),
             x2={"field": "to"},
             y=amount("share", "outcomes (%)"),
-            color=coloured("model", self.colours, rows, legend=None),
+            **self.styles.bars(rows),
         )
         caption = "Flat at 10% is calibrated. A U is too sure, and a hump too vague."
-        how = {"columns": 4, "width": 170, "height": 110, "most": 3 * MOST_PANELS}
-        yield from self._figure("pit", "PIT histograms", caption, rows, bars, guide(y=10), **how)
+        size = {"columns": 4, "width": 170, "height": 110, "most": 3 * MOST_PANELS}
+        yield from _figure("pit", "PIT histograms", caption, rows, [bars, guide(y=10)], **size)
 
-    def running_losses(self) -> Iterator[Figure]:
-        rows: list[Spec] = []
-        baselines = set()
-        loss = self.findings.design.loss
+    def cumulative_losses(self) -> Iterator[Figure]:
+        """Yield each model's running total loss less the baseline's."""
+        results, loss = self.results, self.results.design.loss
         unit, name = (1e8, "squared error") if loss == "squared" else (1e4, LOSS_NAMES[loss])
-        for where, timeline, shown in self._timelines():
-            if len(shown) > 1:
-                baselines.add(self.findings.name(self.findings.baselines(timeline)[0]))
-                excess = unit * self.findings.cumulative_excess_loss(timeline)
-                some = np.unique(np.linspace(0, len(excess) - 1, _CURVE_POINTS).astype(int))
-                # A model far behind would flatten all the others.
-                ends = np.abs(excess[-1, [i for i, _ in shown]])
-                ceiling = 2 * max(-excess[-1].min(), np.median(ends))
+        timelines = [(timeline, marks) for timeline, marks in self._timelines() if len(marks) > 1]
+        curves = sum(len(marks) for _, marks in timelines[:MOST_PANELS])
+        rows: list[Spec] = []
+        for timeline, marks in timelines:
+            excess = unit * results.cumulative_excess_loss(timeline)
+            for i, mark in marks.items():
+                kept = extremes(excess[:, i], min(_POINTS_A_CURVE, _POINTS_IN_ALL // curves))
                 rows += (
-                    {
-                        "where": where,
-                        "model": model,
-                        "time": 1000 * time,
-                        "excess": float(f"{value:.4g}"),
-                    }
-                    for i, model in shown
+                    mark | {"time": 1000 * time, "excess": float(f"{value:.4g}")}
                     for time, value in zip(
-                        timeline.time[some].tolist(), excess[some, i], strict=True
+                        timeline.time[kept].tolist(), excess[kept, i], strict=True
                     )
-                    if value <= ceiling
                 )
-        against = ", ".join(sorted(baselines))
-        y = amount("excess", f"{name} less the baseline's (bp{'²' * (loss == 'squared')})")
-        several = len({row["where"] for row in rows}) > 1
-        yield from self._figure(
-            "cumulative-loss",
-            f"Cumulative loss against {against}",
+        title = f"{name} less the baseline's (bp{'²' * (loss == 'squared')})"
+        style = self.styles.lines(rows)
+
+        def lines(panel: list[Spec]) -> list[Spec]:
+            return [layer("line", x=moment("time"), y=_excess_axis(panel, title), **style)]
+
+        against = dict.fromkeys(results.name(results.baselines(each)[0]) for each, _ in timelines)
+        caption = (
             "Summed over contracts. A line falls while its model beats the baseline. A steady "
-            "slope is a lasting edge, and a step is one event. "
-            "Lines far above the rest are cut short.",
-            rows,
-            layer("line", x=moment("time"), y=y, color=coloured("model", self.colours, rows)),
-            free="xy",
-            **({"height": 220} if several else {"width": 800, "height": 280}),
+            "slope is a lasting edge, and a step is one event. Where one model is far behind, the "
+            "axis is compressed away from zero, and says so."
+        )
+        size = (
+            {"width": 420, "height": 240} if len(timelines) > 1 else {"width": 860, "height": 340}
+        )
+        heading = f"Cumulative loss against {listing(against)}"
+        yield from _figure(
+            "cumulative-loss", heading, caption, rows, lines, free="xy", columns=2, **size
         )
 
     def sweeps(self) -> Iterator[Figure]:
-        findings, loss = self.findings, LOSS_NAMES[self.findings.design.loss]
-        venues = {row["venue"] for row in self._rows}
-        for number, sweep in enumerate(sweeps_of(findings.model_keys), 1):
-            names = list(map(findings.name, sweep))
+        """Yield the loss of every configuration in each sweep."""
+        loss, others = self.results.design.loss, "other configurations"
+        pooled = [row for row in self._ranked if row["venue"] == POOLED]
+        for number, sweep in enumerate(sweeps_of(self.results.model_keys), 1):
+            plainest, *_ = names = list(map(self.results.name, sweep))
             rows = [
-                {"where": row["where"], "model": row["model"], "loss": row[f"{loss.lower()}_bp"]}
-                | {"kind": names[0] if row["model"] == names[0] else "other configurations"}
-                for row in self._rows
-                if row["model"] in names and (row["venue"] == POOLED or POOLED not in venues)
+                _mark(row, loss=row[LOSS_COLUMNS[loss]])
+                | {"kind": plainest if row["model"] == plainest else others}
+                for row in pooled or self._ranked
+                if row["model"] in names
             ]
-            colours = {names[0]: self.colours[names[0]], "other configurations": GREY}
+            title = f"{LOSS_NAMES[loss]} (bp)"
             dots = layer(
                 {"type": "circle", "size": 70, "opacity": 1},
-                x=amount("loss", f"{loss} (bp)", scale={"zero": False}, axis={"tickCount": 6}),
+                x=amount("loss", title, scale={"zero": False}, axis={"tickCount": 4}),
                 y=category("model", axis={"grid": True}),
-                color=coloured("kind", colours, rows),
+                color=coloured(
+                    "kind", {plainest: self.styles.colours[plainest], others: GREY}, rows
+                ),
             )
-            yield from self._figure(
+            yield from _figure(
                 "sweep" if number == 1 else f"sweep-{number}",
-                f"{len(names)} configurations of {names[0]}",
+                f"{len(names)} configurations of {plainest}",
                 "The axis does not start at zero. The lowest of a search is not confirmed by it: "
                 "see the Reality Check.",
                 sorted(rows, key=lambda row: (row["where"], row["loss"])),
-                dots,
+                [dots],
                 free="xy",
                 columns=1,
                 width=480,
                 height={"step": 17},
             )
 
-    def questions(self) -> Iterator[Figure]:
+    def skill_by_lead_and_horizon(self) -> Iterator[Figure]:
+        """Yield skill at each lead and horizon, and at each horizon against `trailing` too."""
+        baselines = listing(dict.fromkeys(row.get("baseline", BASELINE) for row in self._ranked))
         for key in SPEC_KEYS:
-            name = key.removesuffix("_hours")
-            rows = [
-                {"where": self._where(row | {key: None}), "model": row["model"]}
-                | {"hours": round(row[key], 3), "skill": round(100 * row["skill"], 2)}
-                for row in self._rows
-                if row.get(key) and row["skill"] is not None and row["model"] in self.colours
-            ]
-            x = {
-                "field": "hours",
-                "type": "ordinal",
-                "title": f"{name} (hours)",
-                "axis": {"labelAngle": 0},
-            }
-            y, colour = amount("skill", "CRPS skill (%)"), coloured("model", self.colours, rows)
-            line = layer({"type": "line", "point": True}, x=x, y=y, color=colour)
-            caption = "The cut in CRPS against last. Higher is better."
-            yield from self._figure(
-                f"skill-by-{name}", f"Skill by {name}", caption, rows, line, height=220
-            )
+            yield from self._skill_by(key, "skill", baselines)
+        if baselines != TRAILING:
+            yield from self._skill_by("horizon_hours", "skill_trailing", TRAILING)
+
+    def _skill_by(self, key: str, skill: str, rival: str) -> Iterator[Figure]:
+        name = key.removesuffix("_hours")
+        rows = [
+            _mark(row, hours=round(row[key], 3), skill=round(100 * row[skill], 2))
+            | {"where": place_of({**row, key: None})}
+            for row in self._featured
+            if row.get(key) and row.get(skill) is not None
+        ]
+        x = {"field": "hours", "type": "ordinal", "title": f"{name} (hours)"}
+        place = {"x": x | {"axis": {"labelAngle": 0}}, "y": amount("skill", "CRPS skill (%)")}
+        style = self.styles.lines(rows)
+        dots = layer({"type": "circle", "opacity": 1}, **place, color=style["color"])
+        yield from _figure(
+            f"{skill.replace('_', '-')}-by-{name}",
+            f"Skill against {rival}, by {name}",
+            f"The cut in CRPS against {rival}. Higher is better.",
+            rows,
+            [layer("line", **place, **style), dots],
+            height=220,
+        )
+
+    @cached_property
+    def _ranked(self) -> list[Row]:
+        """The leaderboard's ranked rows, with each `model` named in full."""
+        rows = self.results.board.drop_nulls("rank").to_dicts()
+        return [row | {"model": model_name(row)} for row in rows]
+
+    @cached_property
+    def _featured(self) -> list[Row]:
+        return [row for row in self._ranked if row["model"] in self.styles.colours]
+
+    def _timelines(self) -> Iterator[tuple[Timeline, dict[int, Spec]]]:
+        """Yield each venue's timelines, with a mark for each featured model by its column."""
+        names = self.styles.names
+        for cohort, timeline in self.results.timelines.items():
+            place = {"where": cohort_label(cohort._asdict()), "simulated": cohort.simulated}
+            keys = enumerate(timeline.model_keys)
+            if cohort.venue != POOLED:
+                yield (
+                    timeline,
+                    {i: place | {"model": names[key]} for i, key in keys if key in names},
+                )
+
+    def _pit_shares(self) -> Iterator[tuple[Spec, Any]]:
+        for timeline, marks in self._timelines():
+            for i, mark in marks.items():
+                if timeline.pit[i].any():
+                    yield mark, timeline.pit[i] / timeline.pit[i].sum()
+
+
+def _mark(row: Row, **values: Any) -> Spec:
+    """Return a chart's row for a leaderboard's: its panel, its model and some values."""
+    return {"where": place_of(row), "simulated": row["simulated"], "model": row["model"], **values}
+
+
+def _figure(
+    name: str,
+    title: str,
+    caption: str,
+    rows: list[Spec],
+    layers: Sequence[Spec] | Callable[[list[Spec]], Sequence[Spec]],
+    most: int = MOST_PANELS,
+    **layout: Any,
+) -> Iterator[Figure]:
+    """Yield a figure of at most `most` panels, if there are any rows."""
+    places = list(dict.fromkeys((row["where"], row["simulated"]) for row in rows))
+    if len(places) > most:
+        caption += f" The first {most} of {len(places)} panels are drawn."
+        rows = [row for row in rows if (row["where"], row["simulated"]) in places[:most]]
+    if rows:
+        simulated = all(row["simulated"] for row in rows)
+        yield Figure(name, title, caption, panels(rows, layers, **layout), simulated)
+
+
+def _excess_axis(rows: list[Spec], title: str) -> Spec:
+    """Return a panel's axis of loss, compressed if one model would flatten all the others."""
+    reach: dict[str, float] = {}
+    for row in rows:
+        reach[row["model"]] = max(reach.get(row["model"], 0), abs(row["excess"]))
+    reaches = sorted(filter(None, reach.values()))
+    if not reaches or reaches[-1] <= _FAR_BEHIND * (usual := reaches[(len(reaches) - 1) // 2]):
+        return amount("excess", title)
+    powers = 10.0 ** np.arange(np.floor(np.log10(usual)), np.log10(reaches[-1]))
+    return amount(
+        "excess", title, scale={"type": "symlog", "constant": powers[0], "nice": False}
+    ) | {
+        "axis": {
+            "title": [title, "compressed away from zero"],
+            "values": [*(-powers).tolist(), 0, *powers.tolist()],
+            "format": "~g",
+        }
+    }

@@ -3,12 +3,13 @@
 import polars as pl
 
 from funding_bt.report.figures.charts import amount, coloured, colours_of, guide, layer, panels
-from funding_bt.report.figures.figure import Figure
+from funding_bt.report.figures.figure import SLATE, Figure
 
 _SIZE = {"width": 360, "height": 260}
 
 
 def sample_complexity_figure(table: pl.DataFrame) -> Figure:
+    """Draw each model's test error against its training size, from that study's table."""
     exact = "process" in table.columns
     if exact:
         least = pl.min("floor").over("process")
@@ -42,12 +43,13 @@ def sample_complexity_figure(table: pl.DataFrame) -> Figure:
 
 
 def half_life_figure(table: pl.DataFrame) -> Figure:
+    """Draw each contract's half-life, from that study's table."""
     known = table.drop_nulls("half_life_hours").sort("venue", "half_life_hours")
     rows = known.select("symbol", "half_life_hours", where="venue").to_dicts()
     x = amount("half_life_hours", "half-life (hours)", scale={"type": "log"}, axis={"format": "~g"})
     names = {"labelOverlap": True, "grid": len(rows) <= 60, "ticks": False}
     y = {"field": "symbol", "type": "nominal", "sort": "x", "title": None, "axis": names}
-    dots = layer({"type": "circle", "size": 45, "color": "#264653", "opacity": 1}, x=x, y=y)
+    dots = layer({"type": "circle", "size": 45, "color": SLATE, "opacity": 1}, x=x, y=y)
     longest = max(known["venue"].value_counts()["count"], default=1)
     chart = panels(rows, [dots], "y", columns=2, width=360, height=min(max(18 * longest, 80), 600))
     return Figure("half-life", "Half-life of funding", "", chart, bool(table["simulated"].any()))

@@ -1,178 +1,136 @@
-"""The report as one HTML page that needs no network."""
+"""A page of sections, and writing it as one HTML file that needs no network."""
 
-import json
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from importlib.resources import files
-from typing import Any
+from typing import Any, NamedTuple
 
 import jinja2
-import msgspec
 import polars as pl
+from markupsafe import Markup, escape
 
-from funding_bt.evaluation.common_targets import POOLED
-from funding_bt.evaluation.comparison import ComparisonResults
-from funding_bt.evaluation.published import Figures, Published
-from funding_bt.report.comparison import cohort_view, comparison_views
-from funding_bt.report.figures import data_figures
-from funding_bt.report.figures.figure import Figure, Spec
-from funding_bt.report.figures.score_figures import ScoreFigures
-from funding_bt.report.html.latest_fans import fan_figure
-from funding_bt.report.labels import model_name, place_of
-from funding_bt.report.leaderboard import Skips, leaderboard_views
-from funding_bt.report.leaderboard import notes as leaderboard_notes
-from funding_bt.report.tables import TableView, number
-from funding_bt.report.verdict import verdict
+from funding_bt.report.figures.charts import DARK_COLOURS
+from funding_bt.report.figures.figure import Figure
+from funding_bt.report.figures.styles import ModelStyles
+from funding_bt.report.html.settings import describe_runs
+from funding_bt.report.tables import TableView
+from funding_bt.runs.manifest import Manifest
 from funding_bt.version import __version__
 
 MOST_ROWS = 2000
+LINK = "link"  # a view's table may have this column: where each row's contract leads
 
-Manifests = Mapping[str, Mapping[str, Any]]
+_SCRIPTS = ("tables.js", "charts.js", "fan.js", "main.js")
+_LINKED_HEADINGS = ("contract", "symbol")
 
 
-@dataclass(frozen=True)
-class Section:
+class Alerts(NamedTuple):
+    """Sentences that stand out. All but the first few are folded away."""
+
+    texts: Sequence[str]
+
+
+class Notes(NamedTuple):
+    """Sentences in small print. All but the first few are folded away."""
+
+    texts: Sequence[str]
+
+
+class Finding(NamedTuple):
+    """A paragraph that opens with its subject in bold."""
+
+    subject: str
+    text: str
+
+
+class FanViewer(NamedTuple):
+    """The fan of any contract, drawn from `data`. `figure` is the one that it opens on."""
+
+    figure: Figure
+    data: Mapping[str, Any]
+
+
+Item = str | Alerts | Notes | Finding | TableView | Figure | FanViewer
+
+
+class Section(NamedTuple):
+    """A titled part of the page. One with no items is left out."""
+
     title: str
-    figures: Sequence[Figure] = ()
-    views: Sequence[TableView] = ()
-    notes: Sequence[str] = ()
+    items: Sequence[Item]
+
+    @property
+    def anchor(self) -> str:
+        return "section-" + re.sub(r"\W+", "-", self.title.lower())
 
 
 @dataclass(frozen=True)
 class Page:
-    manifests: Manifests
-    verdict: list[str]
-    failures: list[str]
-    sections: list[Section]
-    fans: list[Spec] = field(repr=False)
-    colours: dict[str, str]
+    """A report on some runs. `records` and the one-line `summaries` are by the runs' labels."""
+
+    title: str
+    records: Mapping[str, Manifest]
+    summaries: Mapping[str, str]
+    sections: Sequence[Section]
+    styles: ModelStyles = field(default_factory=lambda: ModelStyles({}))
 
     @property
     def figures(self) -> list[Figure]:
-        return [figure for section in self.sections for figure in section.figures]
+        """Every figure on the page, in order."""
+        items = (item for section in self.sections for item in section.items)
+        shown = (item.figure if isinstance(item, FanViewer) else item for item in items)
+        return [item for item in shown if isinstance(item, Figure)]
 
     def html(self, library: str) -> str:
-        """`library` is the script that draws the figures."""
+        """Return the whole file. `library` is the result of `chart_library`."""
         assets = files(__package__) / "assets"
         environment = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
         environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
         return environment.from_string((assets / "page.html").read_text("utf-8")).render(
             page=self,
-            simulated=any(each["simulated"] for each in self.manifests.values()),
-            data={"specs": {each.name: each.spec for each in self.figures}, "fans": self.fans},
-            settings={label: _settings(each) for label, each in self.manifests.items()},
+            sections=[section for section in self.sections if section.items],
+            simulated=[label for label, record in self.records.items() if record.simulated],
+            runs=describe_runs(self.records),
+            kind=lambda item: type(item).__name__,
+            rows=self._rows,
+            dark=DARK_COLOURS,
             style=(assets / "page.css").read_text("utf-8"),
-            script=(assets / "page.js").read_text("utf-8"),
+            script="\n".join((assets / name).read_text("utf-8") for name in _SCRIPTS),
             library=library,
             version=__version__,
         )
 
+    def _rows(self, view: TableView) -> Iterator[Markup]:
+        """Yield each row's cells as HTML. The template would take ten times as long."""
+        openings = [
+            f'<td class="text{" key" * (heading in ("model", "contract"))}">'
+            if heading in view.words
+            else "<td>"
+            for heading in view.columns
+        ]
+        links = view.table.get_column(LINK, default=pl.Series([None] * len(view.table)))
+        for texts, link in zip(view.cells().rows(), links, strict=True):
+            cells = []
+            for heading, opening, text in zip(view.columns, openings, texts, strict=True):
+                cell = str(escape(text))
+                if link and heading in _LINKED_HEADINGS:
+                    cell = f'<a href="{escape(link)}">{cell}</a>'
+                elif heading == "model" and text in self.styles.colours:
+                    cell = self._swatch(text) + cell
+                cells.append(opening + cell)
+            yield Markup("".join(cells))
 
-def compose(
-    findings: ComparisonResults, manifests: Manifests, skips: Skips, failures: list[str]
-) -> Page:
-    """`findings` must have been inspected by a `FanCutter`. Sections without data are left out."""
-    board = findings.board
-    scores, rows = ScoreFigures(findings), board.to_dicts()
-    entries = {
-        (each["venue"], each["symbol"], each["first"]): each
-        for manifest in manifests.values()
-        for each in manifest["series"]
-    }
-    records, fans = list(entries.values()), _fans(findings, rows)
-    simulated = bool(board["simulated"].any())
-    rebuilt = data_figures.reconstruction_figure(data_figures.kernel_errors(records))
-    notes = list(dict.fromkeys(note for each in manifests.values() for note in each["notes"]))
-    sections = [
-        Section("Leaderboard", (), leaderboard_views(board), [*leaderboard_notes(board, skips)]),
-        *_published(findings, board, next(iter(manifests.values()))),
-        Section("Errors", list(scores.errors())),
-        Section("Calibration", [*scores.coverage(), *scores.histograms()]),
-        Section("Forecasts", [fan_figure(fans, scores.colours, simulated)] if fans else []),
-        Section("Through time", list(scores.running_losses())),
-        Section("Configurations", list(scores.sweeps())),
-        Section("Leads and horizons", list(scores.questions())),
-        Section("Tests", views=[each.head(MOST_ROWS) for each in comparison_views(findings)]),
-        Section("Mechanism", [*data_figures.mechanism_figures(records), *rebuilt]),
-        Section("Data", list(data_figures.gap_figure(records)), notes=notes[:MOST_ROWS]),
-    ]
-    filled = [each for each in sections if each.figures or each.views or each.notes]
-    return Page(manifests, verdict(findings), failures, filled, fans, scores.colours)
+    def _swatch(self, model: str) -> str:
+        colour, line = self.styles.colours[model], self.styles.runs[model].css
+        either = f"light-dark({colour},{DARK_COLOURS.get(colour, colour)})"
+        return f'<i style="border-top:3px {line} {either}"></i>'
 
 
-def _fans(findings: ComparisonResults, rows: list[dict[str, Any]]) -> list[Spec]:
-    """For each contract, the best model's first."""
-    order = list(
-        dict.fromkeys(map(model_name, sorted(rows, key=lambda row: row["venue"] != POOLED)))
-    )
-    fans = []
-    for own in findings.inspected:
-        named = [(findings.name(model_key), task_key, fan) for task_key, model_key, fan in own]
-        for model, task_key, fan in sorted(named, key=lambda each: order.index(each[0])):
-            contract = place_of(task_key._asdict())
-            fans.append(
-                {"contract": contract, "model": model, "heading": f"{contract}: {model}"} | fan
-            )
-    return fans
+@cache
+def chart_library() -> str:
+    """Return the script of Vega, Vega-Lite and vega-embed, from the copies inside vl-convert."""
+    import vl_convert
 
-
-def _published(
-    findings: ComparisonResults, board: pl.DataFrame, manifest: Mapping[str, Any]
-) -> Iterator[Section]:
-    if not manifest["settings"].get("published"):
-        return
-    paper = msgspec.convert(manifest["settings"]["published"], Published)
-    plain = [row for row in board.to_dicts()[::-1] if place_of(row) == row["venue"]]
-    ours = {(row["venue"], row["model"]): row for row in plain}
-    rows = [
-        ours[each.venue, each.model]
-        | {f"their {k}": v for k, v in msgspec.structs.asdict(each).items()}
-        for each in paper.figures
-        if (each.venue, each.model) in ours
-    ]
-    columns: dict[str, pl.Expr] = {}
-    for key in Figures.__struct_fields__[2:]:
-        kind, detail = key.split("_")
-        name, decimals, factor = (
-            (f"{detail}% cover", 1, 100) if kind == "cover" else (f"{kind.upper()} bp", 4, 1)
-        )
-        columns |= {
-            f"{name}: ours": number(key, decimals, factor=factor),
-            f"{name}: paper": number(f"their {key}", decimals, factor=factor),
-        }
-    notes = [f"The paper's figures are from {paper.source}."]
-    if manifest["simulated"]:
-        notes.append(
-            "Ours are from SIMULATED data, so this is no replication: compare patterns only."
-        )
-    searched, pairs = findings.tables["searches"].drop_nulls("spa_p"), findings.tables["pairs"]
-    if paper.reality_check_p is not None and len(searched):
-        last = searched.row(-1, named=True)
-        notes.append(
-            f"Reality Check over {last['candidates']} configurations against {last['baseline']}, "
-            f"{place_of(last)}: p = {last['reality_check_p']:.4f} here, "
-            f"and {paper.reality_check_p:.4f} in the paper."
-        )
-    if paper.significant:
-        counts = pairs.group_by("baseline", maintain_order=True).agg(pl.sum("significant")).rows()
-        own = ", ".join(f"{count} against {name}" for name, count in counts)
-        notes.append(
-            f"Of {len(pairs)} Diebold–Mariano tests, these survive Holm here: {own}. "
-            f"In the paper: {paper.significant}."
-        )
-    table = pl.DataFrame(rows).drop("run", strict=False)
-    views = [cohort_view("Ours and the paper's", table, ["model"], columns, "")] if rows else []
-    yield Section("Published figures", views=views, notes=notes)
-
-
-def _settings(manifest: Mapping[str, Any]) -> dict[str, str]:
-    """What was set, and what identifies the run."""
-    own = {key: manifest[key] for key in ("created", "package_version", "fingerprint")}
-    stated = {
-        key: value for key, value in manifest["settings"].items() if value and key != "published"
-    }
-    shown = own | stated | {"models": manifest["models"]}
-    return {
-        key: value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-        for key, value in shown.items()
-    }
+    return vl_convert.javascript_bundle()  # type: ignore[call-arg]
