@@ -58,7 +58,7 @@ class ScoreFigures:
             style = self.styles.bars(rows)
             bars = labelled_bars(value, ".3r", style["color"], y=category("model"))
             bars[0]["encoding"] |= style
-            size = {"free": "x", "height": {"step": 20}, "width": 150, "columns": columns}
+            size = {"free": "xy", "height": {"step": 20}, "width": 150, "columns": columns}
             yield from _figure(name.lower(), f"{name} by venue", caption, rows, bars, **size)
 
     def coverage(self) -> Iterator[Figure]:
@@ -79,9 +79,10 @@ class ScoreFigures:
         )
         whole, style = {"scale": {"domain": [0, 100]}}, self.styles.lines(rows)
         x = amount("nominal", "nominal level (%)", **whole)
-        line = layer("line", x=x, y=amount("pit", "PIT cover (%)", **whole), **style)
+        y = {"axis": {"title": "outcomes inside (%)"}, **whole}
+        line = layer("line", x=x, y=amount("pit", "PIT cover (%)", **y), **style)
         line["transform"] = [{"filter": "isValid(datum.pit)"}]
-        rings = layer("point", x=x, y=amount("closed", "cover (%)"), color=style["color"])
+        rings = layer("point", x=x, y=amount("closed", "cover (%)", **y), color=style["color"])
         caption = (
             "Lines are the PIT cover: on the diagonal a model is calibrated, below it too sure. "
             "Rings are the cover of the 50, 80 and 95% intervals with their ends, which rates "
@@ -134,7 +135,7 @@ class ScoreFigures:
         def lines(panel: list[Spec]) -> list[Spec]:
             return [layer("line", x=moment("time"), y=_excess_axis(panel, title), **style)]
 
-        against = dict.fromkeys(results.name(results.baselines(each)[0]) for each, _ in timelines)
+        against = dict.fromkeys(results.baselines(each)[0].model for each, _ in timelines)
         caption = (
             "Summed over contracts. A line falls while its model beats the baseline. A steady "
             "slope is a lasting edge, and a step is one event. Where one model is far behind, the "

@@ -56,7 +56,6 @@ class ModelStyles:
     def bars(self, rows: Sequence[Spec]) -> dict[str, Spec]:
         """Return the encodings of bars whose rows name their `model`."""
         opacities = {name: style.opacity for name, style in self.runs.items()}
-        return {
-            "color": coloured("model", self.colours, rows, legend=None),
-            "fillOpacity": coloured("model", opacities, rows, legend=None),
-        }
+        opacity = coloured("model", opacities, rows, legend=None, type="ordinal")
+        opacity["scale"]["type"] = "ordinal"
+        return {"color": coloured("model", self.colours, rows, legend=None), "opacity": opacity}

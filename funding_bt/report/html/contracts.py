@@ -90,6 +90,7 @@ class Contracts:
                 "contract": self._name(task_key),
                 LINK: link_to(task_key) if task_key in drawn else None,
                 "leader": leader,
+                "leader's skill": scores[leader][skill],
                 "best": next(iter(scores)),
                 **{f"skill {i}": scores.get(name, {}).get(skill) for i, name in enumerate(models)},
             })  # fmt: skip
@@ -137,19 +138,21 @@ class Contracts:
         most = MOST_MISSES // (2 if last_day or table["cohort"].n_unique() > 2 else 1)
         table = table.sort("cohort", -pl.col("error").abs(), maintain_order=True)
         table = table.filter(pl.int_range(pl.len()).over("cohort") < most)
-        words = {name: pl.col(name) for name in ("contract", "target", "model")}
-        figures = {
-            "paid bp": number("actual", 3),
-            "forecast bp": number("mean", 3),
+        columns = {
+            "contract": pl.col("contract"),
+            "target": pl.col("target"),
             "error bp": number("error", 3, signed=True),
+            "forecast bp": number("mean", 3),
+            "paid bp": number("actual", 3),
             "95% interval": number(BANDS[0], 3) + " to " + number(BANDS[-1], 3),
+            "model": pl.col("model"),
         }
         note = "The leading model's largest errors, " + (
             "one a contract." if last_day else "a few a contract, and a day or a horizon apart."
         )
         title = "Largest misses of the last day" if last_day else ""
         notes = [note, "An error is the forecast less what was paid."]
-        return [TableView(table, words | figures, words, title, notes)]
+        return [TableView(table, columns, ["contract", "target", "model"], title, notes)]
 
     def _miss_rows(self, fan: Fan, misses: Mapping[ModelKey, Ints]) -> Iterator[Row]:
         leader = self._order(fan)[0]
@@ -172,9 +175,13 @@ class Contracts:
 def _contracts_view(table: pl.DataFrame, models: Sequence[str], loss: str) -> TableView:
     several = table["leader"].n_unique() > 1
     leader = "leader's" if several else table["leader"][0]
+    each_leader = {
+        "leader": pl.col("leader"),
+        "its skill %": number("leader's skill", 1, factor=100),
+    }
     columns = {
         "contract": pl.col("contract"),
-        **({"leader": pl.col("leader")} if several else {}),
+        **(each_leader if several else {}),
         **{f"{name} skill %": number(f"skill {i}", 1, factor=100) for i, name in enumerate(models)},
         "best here": pl.col("best"),
         "n": number("n"),

@@ -8,7 +8,7 @@ from funding_bt.times import format_time, parse_time
 
 # Each model's row says what these settings came to, and a paper's figures have their own section.
 _SHOWN_ELSEWHERE = ("models", "grid", "published")
-_ABOUT_THE_FOLDER = ("out", "runs", "report")
+_WITHOUT_EFFECT = ("out", "runs", "report", "jobs", "cluster")  # on the forecasts
 
 
 class Setting(NamedTuple):
@@ -25,7 +25,7 @@ def describe_runs(records: Mapping[str, Manifest]) -> dict[str, list[Setting]]:
 
     def differs(name: str) -> bool:
         values = {settings.get(name) for settings in stated.values()}
-        return len(values) > 1 and name not in _ABOUT_THE_FOLDER
+        return len(values) > 1 and name not in _WITHOUT_EFFECT
 
     described = {}
     for label, record in records.items():

@@ -38,7 +38,7 @@ function search(box) {
   table.querySelector("output").value = `${shown} of ${rows.length} rows`;
 }
 
-// Rules a line wherever the venue, lead or horizon before a row's model changes.
+// Rules a line wherever the venue, lead or horizon changes. A phone hides a lone venue.
 function markGroups(table) {
   const headings = [...table.tHead.rows[0].cells].map((cell) => cell.textContent);
   const columns = ["where", "venue", "lead", "horizon", "top", "cost bp"]
@@ -50,6 +50,8 @@ function markGroups(table) {
     row.classList.toggle("group", before !== undefined && group !== before);
     before = group;
   }
+  const hasOneVenue = columns[0] === 0 && !table.querySelector(".group");
+  table.classList.toggle("one-venue", hasOneVenue && ["where", "venue"].includes(headings[0]));
 }
 
 function startTables() {

@@ -1,0 +1,134 @@
+"""What the page says, read without a browser."""
+
+import html
+import re
+import shutil
+from pathlib import Path
+from xml.etree import ElementTree
+
+import numpy as np
+import polars as pl
+import pytest
+from builders import BP, HOUR, START, settlements
+
+from funding_bt import InputError, backtest, pnl, times, write_report
+from funding_bt.report.html import details
+from funding_bt.times import DAY, format_time
+
+
+def text_of(path):
+    """The page's text, with a line for each row of a table and a bar before each cell."""
+    page = re.sub(r"<(script|style)\b.*?</\1>", "", Path(path).read_text(), flags=re.DOTALL)
+    return html.unescape(re.sub(r"<[^>]*>", "", re.sub(r"<td[^>]*>", "|", page)))
+
+
+def rows_under(title, text):
+    table = re.search(r"(^\|.*\n)+", text.partition(title)[2], re.MULTILINE)[0]
+    return [line.split("|")[1:] for line in table.splitlines()]
+
+
+def nightly(monkeypatch, days):
+    """Run an hour after a settlement. OLD's feed died on day 30, and BTC spikes on day 40."""
+    rates = np.random.default_rng(1).normal(1, 1, 3 * 41 + 1).round(3)
+    rates[-2] = 20
+    hours = np.arange(3 * days + 1) * 8
+    frames = [settlements(hours, rates[: len(hours)]), settlements(hours[:91], rates[:91], "OLD")]
+    monkeypatch.setattr(times, "now", lambda: START + days * DAY + HOUR)
+    return backtest("binance", data=frames, models=["last", "ewma"], start="-20d", runs="runs")
+
+
+def test_the_morning_view(monkeypatch):
+    before = nightly(monkeypatch, 40)
+    assert "There is no previous run" in text_of(write_report(before))
+    run = nightly(monkeypatch, 41)
+    text = text_of(write_report("runs/latest"))
+    morning = text[text.rindex("This morning") : text.rindex("Verdict")]
+    assert "OLDUSDT is stale" in morning
+    newest = format_time(START + 41 * DAY)
+    assert rows_under("How fresh", morning) == [
+        ["binance", newest, "1h", "OLDUSDT", "11d", "2", "0"]
+    ]
+
+    last_day = run.forecasts.filter(pl.col("target").dt.epoch("s") > START + 40 * DAY)
+    errors = last_day.group_by("model").agg((pl.col("mean") - pl.col("actual")).abs().mean() / BP)
+    assert {row[1]: (row[3], row[5]) for row in rows_under("Scores of the last", morning)} == {
+        model: ("3", f"{error:.4f}") for model, error in errors.rows()
+    }
+    ((contract, target, _, _, paid, *_),) = rows_under("Largest misses", morning)
+    assert (contract, paid) == ("BTCUSDT, binance", "20.000")
+    assert target == format_time(START + 41 * DAY - 8 * HOUR)
+
+    now, then = (
+        each.leaderboard().filter(model="last")["crps_bp"].item() for each in (run, before)
+    )
+    assert f"|{now:.4f} ({now - then:+.4f})|" in morning
+    forecast = run.outlook.filter(symbol="BTCUSDT", model="last")["mean"].item() / BP
+    today = {tuple(row[1:3]): row[5] for row in rows_under("Today's forecasts", morning)}
+    assert today["BTCUSDT", "last"] == f"{forecast:.3f}"
+
+    next((before.path / "forecasts").iterdir()).write_bytes(b"damaged")
+    assert f"{before.path.name}, cannot be read" in text_of(write_report(run))
+    shutil.rmtree(before.path)
+    assert f"{before.path.name}, is gone" in text_of(write_report(run))
+
+
+def test_runs_over_different_periods_each_have_a_cumulative_loss():
+    sample = {"sample": True, "models": ["last", "ewma"], "symbols": "btc"}
+    early = backtest("gate", end="2026-10-15", out="early", **sample)
+    page = write_report(early, backtest("gate", start="2026-10-16", out="late", **sample))
+    figure = page.read_text().partition('data-name="cumulative-loss"')[2].partition("</figure>")[0]
+    assert re.findall(r"gate, (\w+) alone", figure) == ["early", "late"]
+
+
+def test_the_heading_says_what_ranks_the_leaderboard_and_settings_are_words():
+    run = backtest("binance", data=settlements(range(0, 240, 8)), models=["last", "ou"])
+    text = text_of(write_report(run))
+    assert "Ranked by skill, the cut in CRPS" in text
+    assert "window 168h, input auto, kernel venue, shrink yes" in text
+    assert not set('{"[') & set(text.rpartition("Settings")[2])
+    assert "Ranked by MAE" in text_of(write_report(run, loss="absolute"))
+    assert b'<meta name="generator" content="funding-bt ' in Path("report.html").read_bytes()[:2048]
+
+
+def test_the_papers_report_and_its_figures(cli):
+    cli("backtest --scenario premium-integral --out paper")
+    cli("report paper --out pages/paper.html --figures figures")
+    text = text_of("pages/paper.html")
+    for part in ("no replication", "0.4747", "of 27 tests", "20 configurations against last"):
+        assert part in text
+    for name in ("rmse", "coverage", "sweep", "fan"):
+        words = "".join(ElementTree.parse(f"figures/{name}.svg").getroot().itertext())
+        assert "SIMULATED" in words
+        assert "(bp)" in words or "(%)" in words
+    assert all("#d55e00" in Path(f"figures/{n}.svg").read_text() for n in ("rmse", "pit", "sweep"))
+
+
+def test_the_page_of_a_run_of_pnl():
+    books = pnl("gate", sample=True, models="last", cost="10bp", out="books")
+    text = text_of(write_report("books", figures="figures", figure_format="png"))
+    assert text == text_of(write_report(books))
+    assert f"|{100 * books.table.filter(model='last')['net'].item():.2f}|" in text
+    assert Path("figures/equity.png").read_bytes().startswith(b"\x89PNG")
+    with pytest.raises(InputError, match="Name that run alone"):
+        write_report("books", "books")
+    with pytest.raises(InputError, match="no forecasts to test"):
+        write_report("books", loss="squared")
+
+
+def test_another_kind_of_file_is_not_overwritten():
+    Path("data.csv").write_text("precious")
+    with pytest.raises(InputError, match=r"ends in \.html"):
+        write_report("run", out="data.csv")
+    assert Path("data.csv").read_text() == "precious"
+
+
+@pytest.mark.parametrize("contracts", [3, 200, 2000, 10_000])
+def test_fans_share_their_budget(contracts):
+    lengths = np.random.default_rng(contracts).integers(1, 20_000, contracts)
+    task = {"venue": "gate", "lead_hours": 0, "horizon_hours": 0, "simulated": True, "run": ""}
+    counts = pl.DataFrame({"symbol": range(contracts), "n": lengths, **task})
+    counts = counts.join(pl.DataFrame({"model": list("abcdefg")}), how="cross")
+    cutter = details.DetailsCutter.within_budget(counts, None)
+    needs = lengths.clip(max=details.MOST_TARGETS) * (2 + 5 * len(cutter.model_keys))
+    used = needs.clip(max=cutter.numbers).sum()
+    assert min(needs.sum(), 0.99 * details.MOST_NUMBERS) <= used <= details.MOST_NUMBERS

@@ -1,0 +1,90 @@
+"""Figures apart from the page: `Run.plot`, thinning, gaps and axes."""
+
+import struct
+from xml.etree import ElementTree
+
+import numpy as np
+import pytest
+from builders import BP, HOUR, START, settlements
+
+from funding_bt import InputError, backtest
+from funding_bt.evaluation.run_set import open_runs
+from funding_bt.report.figures import fans
+from funding_bt.report.figures.charts import extremes
+from funding_bt.report.html.backtest_page import backtest_page
+
+
+def plotted(figure):
+    return figure.chart["data"]["values"][0]
+
+
+def test_a_plot_holds_the_leaders_forecasts_and_saves_for_a_slide():
+    run = backtest("gate", sample=True, models=["last", "ou", "interest"])
+    figure = fans.plot_contract(run, "eth")
+    table = run.forecasts.filter(symbol="SIM-ETH", model=run.leaderboard()["model"][0])
+    assert plotted(figure)["time"] == table["target"].dt.epoch("ms").to_list()
+    for column in ("actual", "mean", "q025", "q10", "q90", "q975"):
+        np.testing.assert_allclose(plotted(figure)[column], table[column] / BP, atol=1e-4)
+    assert "SIM-ETH, gate: ou (SIMULATED data)" in ElementTree.XML(figure._repr_svg_()).itertext()
+    assert struct.unpack(">II", figure.save("eth.png").read_bytes()[16:24]) == (1920, 1080)
+
+    day = fans.plot_contract(run, "eth", "last", start="2026-10-10", end="2026-10-11")
+    assert (len(plotted(day)["time"]), day.subtitle) == (3, fans.POINT_KEY)
+
+
+def test_a_plot_has_a_panel_for_each_horizon_and_refuses_what_is_not_there():
+    run = backtest("gate", sample=True, models="last", horizons=["8h", "24h"])
+    assert [panel["title"]["text"] for panel in fans.plot_contract(run, "btc").chart["concat"]] == [
+        "SIM-BTC, gate, horizon 8h: last", "SIM-BTC, gate, horizon 24h: last",
+    ]  # fmt: skip
+    for wrong, message in (
+        ({"symbol": "doge"}, "symbol"),
+        ({"model": "ou"}, "model"),
+        ({"venue": "okx"}, "on okx"),
+        ({"start": "2030-01-01"}, "in that period"),
+    ):
+        with pytest.raises(InputError, match=message):
+            fans.plot_contract(run, **{"symbol": "btc"} | wrong)
+
+
+def test_a_fan_breaks_at_gaps_and_not_at_a_change_of_interval():
+    hours = np.r_[0:400:8, 400:600:4, 600:800:8, 1200:1400:8, 1408:1600:8]
+    run = backtest("binance", data=settlements(hours, np.arange(len(hours)) % 5), models="last")
+    values = plotted(fans.plot_contract(run, "btc"))
+    breaks = np.array(values["time"][1:])[np.diff(values["segment"]) > 0]
+    assert ((breaks / 1000 - START) / HOUR).tolist() == [1208, 1416]
+
+
+def test_a_thinned_plot_keeps_the_spikes_and_says_so(monkeypatch):
+    monkeypatch.setattr(fans, "MOST_PLOTTED", 100)
+    rates = np.random.default_rng(2).normal(1, 1, 2000).round(3)
+    rates[[300, 900, 1500]] = 20, -15, 10
+    run = backtest("binance", data=settlements(np.arange(2000) * 8, rates), models="last")
+    figure = fans.plot_contract(run, "btc")
+    assert {20, -15, 10} < set(kept := plotted(figure)["actual"])
+    assert 60 < len(kept) <= 100
+    assert f"Thinned to {len(kept)} of {len(run.forecasts):,} targets" in figure.subtitle
+    assert set(plotted(figure)["segment"]) == {0}
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_extremes_are_few_and_include_the_ends_the_highest_and_the_lowest(seed):
+    random = np.random.default_rng(seed)
+    values, most = random.standard_t(2, random.integers(1, 3000)), random.integers(4, 400)
+    kept = extremes(values, most)
+    assert len(kept) <= most
+    assert {0, len(values) - 1, values.argmin(), values.argmax()} <= set(kept)
+    assert (np.diff(kept) > 0).all()
+
+
+def test_cumulative_loss_keeps_a_models_one_huge_step():
+    rates = np.random.default_rng(3).normal(1, 0.1, 1500).round(3)
+    run = backtest("binance", data=settlements(np.arange(1500) * 8, rates), models=["last", "ewma"])
+    wild = run.forecasts.filter(model="last").select("venue", "symbol", "origin", "target", "mean")
+    wild[700, "mean"] = 0.2
+    run_set = open_runs([run, wild])
+    figures = {each.name: each for each in backtest_page(run_set, run_set.design()).figures}
+    (panel,) = figures["cumulative-loss"].chart["concat"]
+    steps = [row["excess"] for row in panel["data"]["values"] if row["model"] == "frame 2"]
+    assert (steps[0], steps[-1]) == (0, pytest.approx(2000, rel=0.01))
+    assert panel["layer"][0]["encoding"]["y"]["scale"]["type"] == "symlog"
