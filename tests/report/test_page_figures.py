@@ -78,13 +78,13 @@ def test_extremes_are_few_and_include_the_ends_the_highest_and_the_lowest(seed):
 
 
 def test_cumulative_loss_keeps_a_models_one_huge_step():
-    rates = np.random.default_rng(3).normal(1, 0.1, 1500).round(3)
+    rates = np.random.default_rng(3).normal(1, 0.005, 1500).round(4)
     run = backtest("binance", data=settlements(np.arange(1500) * 8, rates), models=["last", "ewma"])
     wild = run.forecasts.filter(model="last").select("venue", "symbol", "origin", "target", "mean")
-    wild[700, "mean"] = 0.2
+    wild[700, "mean"] = 21 * BP
     run_set = open_runs([run, wild])
     figures = {each.name: each for each in backtest_page(run_set, run_set.design()).figures}
     (panel,) = figures["cumulative-loss"].chart["concat"]
     steps = [row["excess"] for row in panel["data"]["values"] if row["model"] == "frame 2"]
-    assert (steps[0], steps[-1]) == (0, pytest.approx(2000, rel=0.01))
+    assert (steps[0], steps[-1]) == (0, pytest.approx(20, rel=0.01))
     assert panel["layer"][0]["encoding"]["y"]["scale"]["type"] == "symlog"

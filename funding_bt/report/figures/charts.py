@@ -90,7 +90,7 @@ def _tip(encoding: Spec) -> Spec:
     tip = {"field": encoding["field"], "type": encoding["type"]}
     tip["title"] = encoding.get("title") or encoding["field"]
     if encoding["type"] == "temporal":
-        return tip | {"format": "%Y-%m-%d %H:%M", "formatType": "utc"}
+        return tip | {"timeUnit": "utcyearmonthdatehoursminutes", "format": "%Y-%m-%d %H:%M"}
     return tip | ({"format": ",.4~r"} if encoding["type"] == "quantitative" else {})
 
 

@@ -34,6 +34,10 @@ class Fan:
     actual: Floats
     forecasts: dict[ModelKey, dict[str, Floats]]
 
+    def has_bands(self, model_key: ModelKey) -> bool:
+        """Say whether a model gives intervals, and not just a point."""
+        return BANDS[0] in self.forecasts[model_key]
+
     @property
     def thinning(self) -> str:
         """A sentence that says how the fan was thinned, or nothing if it is whole."""
@@ -127,4 +131,4 @@ def _after_gaps(times: Ints) -> Ints:
         return times[:0]
     beside = np.maximum(np.append(steps[1:], 0), np.append(0, steps[:-1]))
     usual = max(_LONGEST_INTERVAL, float(np.median(steps)))
-    return times[1:][steps > 1.5 * np.minimum(beside, usual)]
+    return times[1 + np.flatnonzero(steps > 1.5 * np.minimum(beside, usual))]

@@ -89,8 +89,9 @@ def fan_figure(
     titles, charts = [], []
     for fan, model_key in drawn:
         titles.append(f"{contract_label(fan.task_key)}: {names[model_key]}")
-        charts.append(fan_chart(colours[names[model_key]]) | {"data": _data(fan, model_key)})
-    banded = any(BANDS[0] in fan.forecasts[model_key] for fan, model_key in drawn)
+        chart = fan_chart(colours[names[model_key]], bands=fan.has_bands(model_key))
+        charts.append(chart | {"data": _data(fan, model_key)})
+    banded = any(fan.has_bands(model_key) for fan, model_key in drawn)
     notes = [BAND_KEY if banded else POINT_KEY, *dict.fromkeys(fan.thinning for fan, _ in drawn)]
     simulated = any(fan.task_key.simulated for fan, _ in drawn)
     figure = Figure("", titles[0], "", charts[0] | SLIDE, simulated, "\n".join(filter(None, notes)))
@@ -106,7 +107,7 @@ def fan_figure(
     return replace(figure, name=re.sub(r"\W+", "-", f"fan {figure.title}").strip("-"))
 
 
-def fan_chart(colour: str) -> Spec:
+def fan_chart(colour: str, *, bands: bool) -> Spec:
     """Return a fan's chart, without its data: one row that holds a list for each column."""
     x, segment = moment("time", "target (UTC)"), {"field": "segment"}
 
@@ -121,8 +122,7 @@ def fan_chart(colour: str) -> Spec:
     return {
         "transform": [{"flatten": ["time", "actual", "mean", "segment", *BANDS]}],
         "layer": [
-            band("q025", "q975", 0.18),
-            band("q10", "q90", 0.28),
+            *([band("q025", "q975", 0.18), band("q10", "q90", 0.28)] if bands else []),
             marks({"type": "line", "strokeWidth": 1.4}, "mean", detail=segment),
             marks({"type": "circle", "color": INK, "size": 11, "opacity": 0.8}, "actual"),
         ],

@@ -58,7 +58,7 @@ class ScoreFigures:
             style = self.styles.bars(rows)
             bars = labelled_bars(value, ".3r", style["color"], y=category("model"))
             bars[0]["encoding"] |= style
-            size = {"free": "xy", "height": {"step": 20}, "width": 150, "columns": columns}
+            size: Spec = {"free": "xy", "height": {"step": 20}, "width": 150, "columns": columns}
             yield from _figure(name.lower(), f"{name} by venue", caption, rows, bars, **size)
 
     def coverage(self) -> Iterator[Figure]:
@@ -109,7 +109,7 @@ class ScoreFigures:
             **self.styles.bars(rows),
         )
         caption = "Flat at 10% is calibrated. A U is too sure, and a hump too vague."
-        size = {"columns": 4, "width": 170, "height": 110, "most": 3 * MOST_PANELS}
+        size: Spec = {"columns": 4, "width": 170, "height": 110, "most": 3 * MOST_PANELS}
         yield from _figure("pit", "PIT histograms", caption, rows, [bars, guide(y=10)], **size)
 
     def cumulative_losses(self) -> Iterator[Figure]:

@@ -20,6 +20,7 @@ from funding_bt.report.figures.fans import (
     BAND_KEY,
     POINT_KEY,
     contract_label,
+    fan_chart,
     fan_figure,
     rankings,
 )
@@ -108,7 +109,7 @@ class Contracts:
         numbers = {model_key: i for i, model_key in enumerate(names)}
         data: dict[str, Any] = {
             "first": contract_label(first.task_key),
-            "spec": figure.spec | {"data": None},
+            "spec": figure.spec | fan_chart("", bands=True) | {"data": None},
             "keys": [POINT_KEY, BAND_KEY],
             "simulated": SIMULATED,
             "models": [{"name": name, "colour": colours[name]} for name in names.values()],

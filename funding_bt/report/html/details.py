@@ -110,7 +110,8 @@ def pack(fan: Fan, order: Sequence[ModelKey], numbers: Mapping[ModelKey, int]) -
     for forecast in map(fan.forecasts.__getitem__, order):
         columns.append(np.nan_to_num(forecast["segment"]).astype(np.int64))
         columns += [_as_integers(forecast[name]) for name in ("mean", *BANDS) if name in forecast]
-    steps = np.diff(np.concatenate(columns).astype(np.int32), prepend=np.int32(0))
+    steps = np.concatenate(columns).astype(np.int32)
+    steps[1:] -= steps[:-1].copy()
     unsigned = (steps << 1) ^ (steps >> 31)  # small steps of either sign become small numbers
     deflater = zlib.compressobj(strategy=zlib.Z_RLE)
     planes = unsigned.astype("<i4").view(np.uint8).reshape(-1, 4).T.tobytes()
@@ -120,7 +121,7 @@ def pack(fan: Fan, order: Sequence[ModelKey], numbers: Mapping[ModelKey, int]) -
         "thinning": fan.thinning,
         "start": int(fan.target[0]),
         "size": len(fan.target),
-        "models": [[numbers[key], int(BANDS[0] in fan.forecasts[key])] for key in order],
+        "models": [[numbers[key], int(fan.has_bands(key))] for key in order],
         "data": base64.b64encode(deflater.compress(planes) + deflater.flush()).decode(),
     }
 

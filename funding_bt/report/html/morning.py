@@ -17,6 +17,7 @@ from funding_bt.report.moves import moves_view
 from funding_bt.report.outlook import forecast_view
 from funding_bt.report.tables import TableView, age, number
 from funding_bt.runs.manifest import Manifest
+from funding_bt.runs.table import TaskKey
 from funding_bt.times import DAY, HOUR, format_time, parse_time
 
 
@@ -112,13 +113,13 @@ def _outlook(outlook: pl.DataFrame, contracts: Contracts) -> TableView:
     shown = (
         led if len(outlook) > 12 and led.n_unique("venue") == outlook.n_unique("venue") else outlook
     )
-    fans = {}
+    fans: dict[tuple[object, ...], TaskKey] = {}
     for task_key in reversed([each.fan.task_key for each in contracts.details]):
         fans[task_key[:2]] = fans[*task_key[:2], task_key.horizon_hours] = task_key
     links = []
     for venue, symbol, hours, model in shown.select("venue", "symbol", "hours", "model").rows():
-        task_key = fans.get((venue, symbol, hours)) or fans.get((venue, symbol))
-        links.append(link_to(task_key, model=model) if task_key else None)
+        found = fans.get((venue, symbol, hours)) or fans.get((venue, symbol))
+        links.append(link_to(found, model=model) if found else None)
     view = forecast_view(shown.with_columns(pl.Series(LINK, links, pl.String)))
     rest = ["The other models' forecasts are in the run's outlook.parquet."] * (shown is led)
     return replace(view, title="Today's forecasts", notes=[*view.notes, *rest]).head(MOST_ROWS)

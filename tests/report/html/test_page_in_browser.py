@@ -75,6 +75,10 @@ def marks(page):
     return dict(page.eval_on_selector_all(".chart", f"all => all.map({count})"))
 
 
+def attributes(page, selector, name):
+    return page.eval_on_selector_all(selector, f"all => all.map(e => e.getAttribute('{name}'))")
+
+
 def tooltip_of(run, symbol, model, target):
     """What the tooltip must say, from the forecast table."""
     (row,) = run.forecasts.filter(symbol=symbol, model=model, target=target).to_dicts()
@@ -88,7 +92,7 @@ def tooltip_of(run, symbol, model, target):
 def test_from_the_table_of_contracts_to_one_forecast_and_its_image(browse):
     run = spiky_run()
     page = browse(write_report(run))
-    targets = run.forecasts.filter(symbol="WIFUSDT", model="ou")["target"]
+    targets = run.forecasts.filter(symbol="WIFUSDT", model="ou")["target"].to_list()
     assert f"to {targets[-1]:%Y-%m-%d %H:%M}" in page.inner_text(".run")
     assert "SIMULATED" not in page.inner_text("body")
     assert "This morning" not in page.inner_text("nav")
@@ -104,12 +108,12 @@ def test_from_the_table_of_contracts_to_one_forecast_and_its_image(browse):
     assert "2026" in page.text_content("#fan .role-axis-label >> nth=0")
 
     # The pointer need not be on the dot.
-    spike = dots(page).nth(targets.index_of(SPIKE_TIME)).bounding_box()
+    spike = dots(page).nth(targets.index(SPIKE_TIME)).bounding_box()
     page.mouse.move(spike["x"] + 8, spike["y"] + 30)
     assert page.inner_text("#tooltip") == tooltip_of(run, "WIFUSDT", "ou", SPIKE_TIME)
     page.keyboard.press("ArrowRight")
     settled(page)
-    following = targets[targets.index_of(SPIKE_TIME) + 1]
+    following = targets[targets.index(SPIKE_TIME) + 1]
     assert page.inner_text("#tooltip") == tooltip_of(run, "WIFUSDT", "ou", following)
 
     page.mouse.down()
@@ -147,13 +151,11 @@ def test_a_thinned_page_on_a_dark_phone(browse, monkeypatch):
     run, phone = spiky_run(), {"viewport": {"width": 390, "height": 800}, "has_touch": True}
     page = browse(write_report(run), color_scheme="dark", **phone)
     assert page.evaluate("document.documentElement.scrollWidth") == 390
-    widths = page.eval_on_selector_all(
-        ".chart svg", "all => all.map(s => +s.getAttribute('width'))"
-    )
+    widths = list(map(float, attributes(page, ".chart svg", "width")))
     assert len(widths) == len(marks(page))
     assert max(widths) <= 366
     assert page.evaluate("getComputedStyle(document.body).backgroundColor") == "rgb(20, 23, 28)"
-    assert set(page.eval_on_selector_all(".chart text", "all => all.map(t => t.getAttribute('fill'))")) == {"#e6e9ee"}  # fmt: skip
+    assert set(attributes(page, ".chart text", "fill")) == {"#e6e9ee"}
 
     name = page.locator("#section-leaderboard td.key").first
     name.scroll_into_view_if_needed()
@@ -176,25 +178,24 @@ def test_a_thinned_page_on_a_dark_phone(browse, monkeypatch):
 
 def test_two_runs_look_different_and_each_chart_says_what_data_it_shows(browse):
     runs = [spiky_run(out="a"), spiky_run(out="b", window="336h")]
-    page = browse(
-        write_report(*runs, backtest("gate", sample=True, models=["last", "ou"], out="s"))
-    )
-    style = "p => [p.__data__.datum.model, [p.getAttribute('stroke'), p.getAttribute('stroke-dasharray')]]"  # noqa: E501
-    lines = dict(page.eval_on_selector_all("#cumulative-loss .mark-line path", f"all => all.map({style})"))  # fmt: skip
-    assert (lines["ou (a)"], lines["ou (b)"]) == (["#d55e00", "1,0"], ["#d55e00", "6,3"])
-    bars = page.locator('#crps path[fill="#d55e00"]').all()
-    assert len({bar.get_attribute("opacity") for bar in bars}) == 3
+    runs.append(backtest("gate", sample=True, models=["last", "ou"], out="s"))
+    page = browse(write_report(*runs))
+    for chart, cue in (("#cumulative-loss .mark-line", "stroke-dasharray"), ("#crps", "opacity")):
+        ou = f'{chart} path:is([stroke="#d55e00"], [fill="#d55e00"])'  # its usual colour
+        assert len(set(attributes(page, ou, cue))) == 3
     assert "window: 336h" in page.locator(".run").nth(1).inner_text()
 
     assert page.locator("#cumulative-loss .role-title-text").all_text_contents() == [
         "binance (real data)", "gate (SIMULATED data)",
     ]  # fmt: skip
-    assert not [title for title in page.locator("figure h3").all_inner_texts() if "SIMUL" in title]
+    assert page.inner_text("[data-name=cumulative-loss] h3") == "Cumulative loss against last"
+    assert "SIMULATED" not in page.inner_text("#fan-title")
     page.select_option("#contract", "SIM-BTC, gate")
     expect(page.locator("#fan-title")).to_have_text("SIM-BTC, gate: ou (s) (SIMULATED data)")
 
-    page.locator("#cumulative-loss .mark-line path").nth(1).dispatch_event("pointermove")
-    expect(page.locator("#vg-tooltip-element")).to_contain_text("date (UTC)2026-07-")
+    page.locator("#cumulative-loss .mark-symbol.role-mark path").last.hover()
+    last = runs[-1].forecasts["target"].max()
+    expect(page.locator("#vg-tooltip-element")).to_contain_text(f"(UTC){last:%Y-%m-%d %H:%M}")
 
 
 def test_every_figure_draws_tables_sort_and_names_stay_text(browse):

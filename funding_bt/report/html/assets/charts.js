@@ -23,13 +23,20 @@ async function embed(box, { title, ...chart }) {
   return result.view;
 }
 
+// A line's own tooltip gives only its first point, so unseen dots along it answer instead.
+function tooltipTargets({ mark, transform = [], encoding: { x, y, tooltip } }) {
+  const dots = { type: "circle", size: 200, opacity: 0, aria: false };
+  return mark.type === "line" ? [{ mark: dots, transform, encoding: { x, y, tooltip } }] : [];
+}
+
 // Draws a figure's panels in fewer columns, and then narrower, until they fit.
 async function drawFigure(figure) {
   const [box, spec] = [figure.querySelector(".chart"), dataOf(figure)];
+  for (const panel of spec.concat) panel.layer.push(...panel.layer.flatMap(tooltipTargets));
   for (let attempt = 0; attempt < 4; attempt++) {
     await embed(box, spec);
     const [width, room] = [+box.querySelector("svg").getAttribute("width"), box.clientWidth];
-    if (width <= room || !spec.concat) return;
+    if (width <= room) return;
     const columns = Math.min(spec.columns, spec.concat.length);
     spec.columns = Math.max(1, Math.floor((columns * room) / width));
     const excess = Math.max(0, Math.ceil(width / columns - room));
@@ -39,14 +46,15 @@ async function drawFigure(figure) {
 
 // Saves a figure at its full size, with its title and in the light theme, whatever the screen.
 async function save(spec, name, form) {
-  const view = new vega.View(vega.parse(vegaLite.compile(spec).spec), { renderer: "none" });
+  const options = { mode: "vega-lite", renderer: "svg", actions: false };
+  const { view, finalize } = await vegaEmbed(document.createElement("div"), spec, options);
   const svg = await view.toSVG();
   let image = new Blob([svg], { type: "image/svg+xml" });
   if (form === "png") {
     const canvas = await view.toCanvas((SLIDE_PIXELS + 0.01) / svg.match(/ width="([\d.]+)"/)[1]);
     image = await new Promise((resolve) => canvas.toBlob(resolve));
   }
-  view.finalize();
+  finalize();
   const file = `${name.replace(/[^\p{L}\p{N}_]+/gu, "-").replace(/-$/, "")}.${form}`;
   const link = Object.assign(document.createElement("a"), { download: file });
   link.href = URL.createObjectURL(image);

@@ -127,8 +127,10 @@ class FanViewer {
     const columns = data.spec.transform[0].flatten;
     const values = Object.fromEntries(columns.map((key) => [key, rows.map((r) => r[key] ?? null)]));
     const text = `${contract.label}: ${model.name}${contract.simulated ? data.simulated : ""}`;
-    const subtitle = [data.keys[+("q10" in rows[0])], contract.thinning].filter(Boolean);
+    const hasBands = "q10" in rows[0];
+    const subtitle = [data.keys[+hasBands], contract.thinning].filter(Boolean);
     const spec = structuredClone(data.spec);
+    spec.layer = spec.layer.filter(({ mark }) => hasBands || mark.type !== "area");
     for (const { mark } of spec.layer) {
       if (mark.type !== "circle") mark.color = model.colour;
       else if (rows.length < 150) mark.size *= 3;
