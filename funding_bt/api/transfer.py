@@ -2,12 +2,12 @@
 
 import polars as pl
 
-from funding_bt.data import transfer
+from funding_bt.data.update import StoreUpdate
 from funding_bt.report.rendering import Printable, Section
 from funding_bt.report.tables import plain_view
 
 
-class Transfer(transfer.Transfer, Printable):
+class Transfer(StoreUpdate, Printable):
     """What `fetch` or `import_data` did to the store.
 
     Attributes

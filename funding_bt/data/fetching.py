@@ -16,7 +16,7 @@ from funding_bt.adapters.remote.state import FetchState
 from funding_bt.arguments import Names, PathLike, When, as_list, period
 from funding_bt.data.contracts import stored
 from funding_bt.data.fetch_review import review, venue_notes
-from funding_bt.data.transfer import Transfer
+from funding_bt.data.update import StoreUpdate
 from funding_bt.errors import FetchError, InputError
 from funding_bt.interrupts import awaited
 from funding_bt.market.store.folder import Store
@@ -45,7 +45,7 @@ def fetch(
     prices: bool = False,
     base_url: str | None = None,
     store: PathLike | None = None,
-) -> Transfer:
+) -> StoreUpdate:
     """Download what the store lacks. `funding_bt.fetch` describes the arguments and the result."""
     if symbols and all_symbols:
         raise InputError("Give --symbol or --all, not both.")
@@ -95,7 +95,7 @@ def _download(
 
 def _summarise(
     request: FetchRequest, downloads: Sequence[Download], states: Sequence[FetchState]
-) -> Transfer:
+) -> StoreUpdate:
     """Check what was stored, announce the notes and failures, and raise if nothing came."""
     bad_symbols = [message for each in downloads for message in each.catalogue.bad_symbols]
     failures = [message for each in downloads for message in each.failures.messages]
@@ -111,4 +111,4 @@ def _summarise(
             raise InputError("\n".join(bad_symbols))
         raise FetchError("\n".join((bad_symbols + failures)[:12]) or "The venue has no such rows.")
     announce(bad_symbols + failures, logging.ERROR)
-    return Transfer(pl.DataFrame(rows, infer_schema_length=None), notes, bad_symbols + failures)
+    return StoreUpdate(pl.DataFrame(rows, infer_schema_length=None), notes, bad_symbols + failures)

@@ -13,12 +13,12 @@ import polars as pl
 from funding_bt.arguments import as_list
 from funding_bt.data.contracts import select
 from funding_bt.data.covariate_files import read_covariates
-from funding_bt.data.transfer import Transfer
+from funding_bt.data.update import StoreUpdate, merge_counts
 from funding_bt.errors import InputError, counted, listing, unknown
 from funding_bt.market.series import History
 from funding_bt.market.stamps import align
 from funding_bt.market.store import rows
-from funding_bt.market.store.folder import TABLES, Store
+from funding_bt.market.store.folder import Store
 from funding_bt.market.tables import Contract, combine
 from funding_bt.market.validate import vet, vet_against
 from funding_bt.mechanism.venue import Venue
@@ -55,7 +55,7 @@ class _Incoming:
 
 def import_into(
     target: Store, data: Any, covariates: Mapping[str, Any], options: ReadOptions, on_conflict: str
-) -> Transfer:
+) -> StoreUpdate:
     """Add the rows of paths or frames to the store. An `InputError` stores nothing."""
     if on_conflict not in _ON_CONFLICT:
         raise unknown("way with conflicts", on_conflict, _ON_CONFLICT)
@@ -86,7 +86,7 @@ def import_into(
             for each, merged in zip(contracts, written, strict=True)
         ]
     announce(notes)
-    return Transfer(pl.DataFrame(table), notes, understood=_summary(understood))
+    return StoreUpdate(pl.DataFrame(table), notes, understood=_summary(understood))
 
 
 def _resolved(data: Any) -> list[Any]:
@@ -193,34 +193,6 @@ def _shift_from_store(contract: Contract, stored: History, local_times: bool) ->
         f"the two is in the wrong time zone.{zone} If the stored rows are wrong, find their source "
         "with `funding-bt data --sources`, and remove it with `funding-bt data remove --source`."
     )
-
-
-def merge_counts(
-    venue: str,
-    symbol: str,
-    merged: Mapping[str, rows.Merged],
-    notes: list[str],
-    on_conflict: str = "keep",
-) -> dict[str, Any]:
-    """Return a contract's row in a `Transfer`, and describe its conflicts in `notes`."""
-    tallies = [merged.get(table, rows.Merged()) for table in TABLES]
-    for table, tally in zip(TABLES, tallies, strict=True):
-        if tally.conflicts:
-            outcome = "Replaced the stored ones." if on_conflict == "replace" else (
-                "Kept the stored ones; `import --on-conflict replace` overrules them."
-            )  # fmt: skip
-            notes.append(
-                f"{venue} {symbol}: {counted(tally.conflicts, 'conflict')} in {table}, "
-                f"such as {tally.first_conflict}. {outcome}"
-            )
-    return {
-        "venue": venue,
-        "symbol": symbol,
-        "new_settlements": tallies[0].added,
-        "new_premiums": tallies[1].added,
-        "already_held": sum(tally.unchanged for tally in tallies),
-        "conflicts": sum(tally.conflicts for tally in tallies),
-    }
 
 
 def _summary(understood: Iterable[tuple[str, str]]) -> list[str]:

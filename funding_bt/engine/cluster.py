@@ -25,6 +25,8 @@ WORKER_SECONDS = 60  # how long a run waits while the cluster has no worker
 
 @dataclass(frozen=True)
 class Cluster:
+    """An `Executor` whose tasks run on a Dask client's workers."""
+
     client: Any
 
     @property
@@ -41,14 +43,14 @@ class Cluster:
     def _awaited(self, future: Any) -> bytes:
         from distributed import KilledWorker
 
-        staffed = time.monotonic()
+        last_had_workers = time.monotonic()
         while True:
             try:
                 return bytes(future.result(timeout=0.5))
             except TimeoutError:
                 if self.client.nthreads():
-                    staffed = time.monotonic()
-                elif time.monotonic() - staffed > WORKER_SECONDS:
+                    last_had_workers = time.monotonic()
+                elif time.monotonic() - last_had_workers > WORKER_SECONDS:
                     raise _no_workers() from None
             except KilledWorker:
                 raise RunError(
@@ -58,7 +60,10 @@ class Cluster:
 
 @contextmanager
 def connect(address: str, jobs: int, shared: Path) -> Iterator[Cluster]:
-    """The cluster at `address`, or `jobs` local processes. Every worker must see `shared`."""
+    """Connect to the cluster at `address`, or start `jobs` local processes.
+
+    Every worker must have this release, and see the folder `shared`.
+    """
     try:
         from distributed import Client, LocalCluster
         from distributed.comm import CommClosedError
@@ -98,8 +103,8 @@ def _check_workers(client: Any, shared: Path) -> None:
         client.wait_for_workers(1, timeout=WORKER_SECONDS)
     except TimeoutError:
         raise _no_workers() from None
-    own, prints = code_fingerprint(), client.run(code_fingerprint, on_error="return")
-    if unlike := [worker for worker, theirs in prints.items() if theirs != own]:
+    ours, prints = code_fingerprint(), client.run(code_fingerprint, on_error="return")
+    if unlike := [worker for worker, theirs in prints.items() if theirs != ours]:
         raise RunError(
             f"These workers lack this very release of funding-bt: {listing(unlike, 3)}. "
             "Install it there, and restart them."
