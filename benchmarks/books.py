@@ -18,8 +18,9 @@ from workloads import PEERS_PYTHON, command
 import funding_bt
 from funding_bt.engine.request import resolve_request
 from funding_bt.engine.workspace import open_workspace
-from funding_bt.strategy.books import forecast_decisions, keep_books
+from funding_bt.strategy.books import keep_books
 from funding_bt.strategy.folder import as_parquet
+from funding_bt.strategy.forecasting import forecast_decisions
 from funding_bt.strategy.ledger import ledger_table
 from funding_bt.strategy.performance import Performance
 from funding_bt.strategy.settings import BASELINE, resolve_books

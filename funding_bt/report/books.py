@@ -103,10 +103,12 @@ def verdict(table: pl.DataFrame) -> str:
         return f"The period is too short to tell whether a book is ahead of {BASELINE}."
     check = f"Reality Check over {counted(len(tested), 'book')}, p = {p:.3f}"
     if p >= LEVEL:
-        spa = table["spa_p"][0]
-        dissent = f" The SPA test, which noisy books sway less, finds one that is (p = {spa:.3f})."
+        passed = len(tested.filter(pl.col("ahead") > 0, pl.col("p") < LEVEL))
+        dissent = (
+            f" Noisy books blunt that check, and the column p puts {counted(passed, 'book')} ahead."
+        )
         none = f"No book is ahead of {BASELINE} by more than chance would explain ({check})."
-        return none + (dissent if spa < LEVEL else "")
+        return none + (dissent if passed else "")
     best = tested.sort("ahead", descending=True).row(0, named=True)
     return (
         f"{best['model']} (top {best['top']}, {best['cost_bp']:g} bp) is ahead of {BASELINE} by "

@@ -3,15 +3,12 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache
 from itertools import groupby
-from typing import Any
 
 import numpy as np
 import polars as pl
 
 from funding_bt.arrays import Bools, Floats, Ints
-from funding_bt.distributions.families import QUANTILES
 from funding_bt.engine.contracts import Market, plan_contract
 from funding_bt.engine.decisions import Decisions, until_known_delisted
 from funding_bt.engine.job import Job
@@ -23,16 +20,15 @@ from funding_bt.market.series import Series
 from funding_bt.models.interface import window_seconds
 from funding_bt.notes import announce
 from funding_bt.runs.table import TableBlock
-from funding_bt.strategy.hedges import SPOT, Periods
+from funding_bt.strategy.hedges import Periods
 from funding_bt.strategy.holdings import Holding, find_positions
+from funding_bt.strategy.intervals import UNCERTAINTY, uncertainty
 from funding_bt.strategy.legs import as_matrix, find_legs
 from funding_bt.strategy.settings import BASELINE, YEAR, BookRequest, Kind
-from funding_bt.strategy.spreads import daily_errors, difference_draws, error_correlation
 from funding_bt.strategy.universe import Universe, build_universe
 from funding_bt.times import DAY, HOUR, format_time
 
 _NAMES = ("short_venue", "short_symbol", "long_venue", "long_symbol")
-_SPREAD = ("q10", "q90", "p_negative", "correlation", "age_hours")
 _EVERY_KIND: tuple[Kind, ...] = ("short", "long", "pair")
 
 
@@ -81,7 +77,7 @@ def decide(
     ranked = _ranked(universe, mean, income, books, only_top=only_top)
     shown = ranked if held is None else entries.position
     table = universe.names[shown].with_columns(
-        *_uncertainty(universe, shown, blocks, books, live.moment),
+        *uncertainty(universe, shown, blocks, books, live.moment),
         asset=pl.Series(universe.asset_names, dtype=pl.String).gather(universe.asset[shown]),
         mean=mean[shown],
         trailing=universe.expected_funding(trailing)[0, shown],
@@ -150,47 +146,6 @@ def _ranked(
     return best[: books.policies[0].top] if only_top else best
 
 
-def _uncertainty(
-    universe: Universe,
-    positions: Ints,
-    blocks: dict[int, TableBlock],
-    books: BookRequest,
-    now: int,
-) -> pl.DataFrame:
-    """Return the interval of each position's funding, its chance of a loss, and its data's age."""
-    moment, window = int(universe.periods.times[0]), window_seconds(books.request.settings.window)
-
-    @cache
-    def quantiles(leg: int) -> Floats:
-        block = blocks[leg]
-        return np.array([block.distribution.quantile(block.g, q)[0] for q in QUANTILES.values()])
-
-    @cache
-    def errors(leg: int) -> Floats:
-        return daily_errors(universe.legs[leg].series(), moment, window)
-
-    def describe(short: int, long: int) -> tuple[Any, ...]:
-        legs = [leg for leg in (short, long) if leg != SPOT]
-        if any(leg not in blocks for leg in legs):
-            return (None,) * len(_SPREAD)
-        made = [blocks[leg] for leg in legs]
-        age = (now - min(int(block.origin[0]) for block in made)) / HOUR
-        if np.isnan(quantiles(legs[0])).any():  # a point forecast
-            return None, None, None, None, age
-        if len(legs) == 2:
-            correlation = error_correlation(errors(short), errors(long))
-            draws = difference_draws(quantiles(short), quantiles(long), correlation or 0.0)
-            return *np.quantile(draws, (0.1, 0.9)), np.mean(draws < 0), correlation, age
-        _, low, *_, high, _ = quantiles(legs[0])
-        at_zero = made[0].distribution.score(made[0].g, np.zeros(1))
-        if long == SPOT:
-            return low, high, at_zero.pit_low[0], None, age
-        return -high, -low, 1 - at_zero.pit_high[0], None, age
-
-    rows = [*map(describe, universe.short[positions].tolist(), universe.long[positions].tolist())]
-    return pl.DataFrame(rows, dict.fromkeys(_SPREAD, pl.Float64), orient="row")
-
-
 def _finished(
     table: pl.DataFrame, books: BookRequest, *, stale: bool, simulated: bool
 ) -> pl.DataFrame:
@@ -200,7 +155,7 @@ def _finished(
         "asset",
         *_NAMES,
         "mean",
-        *_SPREAD,
+        *UNCERTAINTY,
         stale=pl.repeat(stale, pl.len()),
         simulated=pl.repeat(simulated, pl.len()),
         horizon_hours=pl.repeat(books.horizon / HOUR, pl.len()),

@@ -9,7 +9,7 @@ import polars as pl
 
 from funding_bt.arrays import Floats
 from funding_bt.errors import unknown
-from funding_bt.evaluation.significance import block_days, diebold_mariano, holm, reality_check
+from funding_bt.evaluation.significance import best_of_many, block_days, diebold_mariano, holm
 from funding_bt.strategy.settings import BASELINE, ORACLE, BookThreshold
 
 _POLICY = ("top", "cost_bp")
@@ -23,8 +23,7 @@ def with_evidence(table: pl.DataFrame, returns: Floats, horizon_steps: float) ->
     """Rank the books within each policy, and test each against the baseline's of that policy.
 
     `returns` has a row for each book. `p` is Diebold and Mariano's, with Holm's correction for the
-    number of books. `reality_check_p` is White's, that none is ahead, and `spa_p` is Hansen's. The
-    oracle is never tested.
+    number of books. `reality_check_p` is White's, that none is ahead. The oracle is never tested.
     """
     model = pl.col("model")
     table = table.with_row_index("row").with_columns(
@@ -33,7 +32,7 @@ def with_evidence(table: pl.DataFrame, returns: Floats, horizon_steps: float) ->
     tested = table.filter(~model.is_in([BASELINE, ORACLE]))
     rows, baselines = tested["row"].to_numpy(), tested["baseline"].to_numpy()
     steps, overlap = returns.shape[1], math.ceil(horizon_steps)
-    p, overall = np.full(len(table), np.nan), (np.nan, np.nan)
+    p, overall = np.full(len(table), np.nan), None
     if len(rows) and (block := block_days(steps, 24 * overlap)):
         ones = np.ones(steps, np.int64)
         tests = (
@@ -42,7 +41,7 @@ def with_evidence(table: pl.DataFrame, returns: Floats, horizon_steps: float) ->
         )
         p[rows] = np.array(holm([test.p for test in tests]), float)
         behind = (returns[baselines] - returns[rows]).T
-        overall = reality_check(np.zeros(steps), behind, block, _SEED)
+        overall = best_of_many(np.zeros(steps), behind, block, _SEED)
 
     ranked = pl.when(model != ORACLE).then(pl.col("net").round(12))
     return (
@@ -50,8 +49,7 @@ def with_evidence(table: pl.DataFrame, returns: Floats, horizon_steps: float) ->
             rank=ranked.rank("min", descending=True).over(_POLICY).cast(pl.Int64),
             ahead=pl.col("net") - pl.col("net").gather("baseline"),
             p=pl.Series(p, nan_to_null=True),
-            reality_check_p=pl.lit(overall[0]).fill_nan(None),
-            spa_p=pl.lit(overall[1]).fill_nan(None),
+            reality_check_p=pl.lit(overall, pl.Float64),
         )
         .sort(*_POLICY, "rank", nulls_last=True, maintain_order=True)
         .drop("row", "baseline")

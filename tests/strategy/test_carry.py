@@ -11,7 +11,7 @@ from scipy import stats
 
 from funding_bt import InputError, carry, forecast, pnl
 from funding_bt.distributions.families import QUANTILES
-from funding_bt.strategy.spreads import difference_draws, error_correlation
+from funding_bt.strategy.intervals import difference_draws, error_correlation
 from funding_bt.times import iso_time
 
 VENUES = ["binance", "gate"]

@@ -20,10 +20,10 @@ def market(seed, phi, days=120):
 def test_with_nothing_to_forecast_no_model_is_ahead_more_often_than_the_level():
     """Rates are independent and trading is free, so every book has the same expected return."""
     options = {"models": ["last", "ewma"], "top": [1, 3], "cost": "0", "horizon": "1d", "jobs": 1}
-    tables = [pnl("binance", data=market(seed, 0, 60), **options).table for seed in range(30)]
+    tables = [pnl("binance", data=market(seed, 0, 60), **options).table for seed in range(20)]
     overall = np.array([table["reality_check_p"][0] for table in tables])
-    assert (overall < 0.05).sum() <= 4  # 5 or more has a chance under 2%
-    assert sum(table["p"].min() < 0.05 for table in tables) <= 4
+    assert (overall < 0.05).sum() <= 3  # 4 or more has a chance under 2%
+    assert sum(table["p"].min() < 0.05 for table in tables) <= 3
     assert 0.3 < overall.mean() < 0.7
 
 

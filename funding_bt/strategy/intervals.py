@@ -1,19 +1,68 @@
-"""The distribution of the difference between two legs' funding, which tend to move together."""
+"""How uncertain a position's funding is. A pair's legs tend to move together, which narrows it."""
 
 from functools import cache
 from statistics import NormalDist
+from typing import Any
 
 import numpy as np
+import polars as pl
 
 from funding_bt.arrays import Floats, Ints, count_until
 from funding_bt.distributions.families import QUANTILES, interpolate
 from funding_bt.market.series import Series
+from funding_bt.models.interface import window_seconds
+from funding_bt.runs.table import TableBlock
+from funding_bt.strategy.hedges import SPOT
 from funding_bt.strategy.legs import sums_between
-from funding_bt.times import DAY
+from funding_bt.strategy.settings import BookRequest
+from funding_bt.strategy.universe import Universe
+from funding_bt.times import DAY, HOUR
 
+UNCERTAINTY = ("q10", "q90", "p_negative", "correlation", "age_hours")
 ERROR_DAYS, FEWEST_ERRORS = 90, 10
 _DRAWS, _LATTICE_STEP = 2584, 1597  # neighbouring Fibonacci numbers spread points evenly
 _LEVELS = tuple((np.arange(_DRAWS) + 0.5) / _DRAWS)
+
+
+def uncertainty(
+    universe: Universe,
+    positions: Ints,
+    blocks: dict[int, TableBlock],
+    books: BookRequest,
+    now: int,
+) -> pl.DataFrame:
+    """Return the interval of each position's funding, its chance of a loss, and its data's age."""
+    moment, window = int(universe.periods.times[0]), window_seconds(books.request.settings.window)
+
+    @cache
+    def quantiles(leg: int) -> Floats:
+        block = blocks[leg]
+        return np.array([block.distribution.quantile(block.g, q)[0] for q in QUANTILES.values()])
+
+    @cache
+    def errors(leg: int) -> Floats:
+        return daily_errors(universe.legs[leg].series(), moment, window)
+
+    def describe(short: int, long: int) -> tuple[Any, ...]:
+        legs = [leg for leg in (short, long) if leg != SPOT]
+        if any(leg not in blocks for leg in legs):
+            return (None,) * len(UNCERTAINTY)
+        made = [blocks[leg] for leg in legs]
+        age = (now - min(int(block.origin[0]) for block in made)) / HOUR
+        if np.isnan(quantiles(legs[0])).any():  # a point forecast
+            return None, None, None, None, age
+        if len(legs) == 2:
+            correlation = error_correlation(errors(short), errors(long))
+            draws = difference_draws(quantiles(short), quantiles(long), correlation or 0.0)
+            return *np.quantile(draws, (0.1, 0.9)), np.mean(draws < 0), correlation, age
+        _, low, *_, high, _ = quantiles(legs[0])
+        at_zero = made[0].distribution.score(made[0].g, np.zeros(1))
+        if long == SPOT:
+            return low, high, at_zero.pit_low[0], None, age
+        return -high, -low, 1 - at_zero.pit_high[0], None, age
+
+    rows = [*map(describe, universe.short[positions].tolist(), universe.long[positions].tolist())]
+    return pl.DataFrame(rows, dict.fromkeys(UNCERTAINTY, pl.Float64), orient="row")
 
 
 def daily_errors(series: Series, moment: int, window: int) -> Floats:
