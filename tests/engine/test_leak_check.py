@@ -50,6 +50,12 @@ class UnmaturedLabel(fb.Model):
         return np.array([labels[max(row - 9, 0) : row + 1].mean() for row in rows.clip(0)])
 
 
+class TenDaysAhead(fb.Model):
+    def predict(self, series, targets, pool):
+        ahead = latest(series, targets.origin) + 240
+        return np.where(ahead < len(series.rate), series.rate.take(ahead, mode="clip"), 0.0)
+
+
 class PooledFuture(fb.Model):
     def summarise(self, series, origins):
         return series.rate.mean()
@@ -87,7 +93,7 @@ class LastFitWins(fb.PanelModel):
 
 LEAKING = [
     WholeSeriesMean, NextRate, NoisyNextRate, ShunsLargeMoves, UnmaturedLabel, PooledFuture,
-    BatchNormalised, NextRow, LastFitWins,
+    TenDaysAhead, BatchNormalised, NextRow, LastFitWins,
 ]  # fmt: skip
 
 

@@ -6,6 +6,7 @@ data after the origin moves its forecasts by far more than repeating the same ca
 """
 
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import groupby
@@ -15,6 +16,7 @@ import numpy as np
 from funding_bt.arrays import Floats
 from funding_bt.engine.leaks.origins import CheckedSeries, between, choose_origins
 from funding_bt.engine.leaks.replay import Asked, Change, Replay, rewritten
+from funding_bt.market.series import Series
 from funding_bt.models.custom.wrappers import AllOrigins, CustomModel, panel_of
 from funding_bt.progress import stage
 from funding_bt.times import DAY, format_time
@@ -54,16 +56,21 @@ class ModelCheck:
         whole_cost = seconds * (1 if model.pools else share) if self._sees_whole_series else 0
         # A refit shows what fits at later cutoffs left behind, at about the cost of one of them.
         fits = len(self.replay.training.fits.get(self.replay.name, ()))
-        refit = fits > 1 and seconds / fits < budget
+        refit, thorough = fits > 1 and seconds / fits < budget, self._sees_whole_series
         for checked, moment, share_before, required in choose_origins(self.checked):
             if not required and time.monotonic() + share_before * whole_cost > deadline:
                 continue
             stage(f"Checking {self.replay.name} for leaks")
             replay, refit = replace(self.replay, refit=refit), False
-            if not self._is_same_from_cut(model, replay, checked, moment) and (
-                leak := self._investigate(replay, checked, moment)
-            ):
-                return leak
+            if self._is_same_from_cut(model, replay, checked, moment):
+                continue
+            if series := self._investigate(replay, checked, moment, thorough=thorough):
+                return (
+                    f"it leaks. What it forecast for {series.venue.name} {series.symbol} by "
+                    f"{format_time(moment)} changes with the data after that time, so none of its "
+                    "forecasts is kept"
+                )
+            thorough = False
         return None
 
     @property
@@ -79,30 +86,27 @@ class ModelCheck:
         made = [np.where(np.isinf(values), np.nan, values) for values in again]
         return bool(_differences(cut, [each.values for each in cut], made).max() <= TOLERANCE)
 
-    def _investigate(self, replay: Replay, checked: list[CheckedSeries], moment: int) -> str | None:
-        """Describe the leak, if forecasts made by `moment` depend on the data after it."""
+    def _investigate(
+        self, replay: Replay, checked: list[CheckedSeries], moment: int, *, thorough: bool
+    ) -> Series | None:
+        """Return a series whose forecasts made by `moment` depend on the data after it, if any.
+
+        It uses the next few days' data, which is cheap. It goes on to all the data if the model
+        fails without it or, when `thorough`, is repeatable and yet answers otherwise without it.
+        """
         panel, horizon = panel_of(self.model), checked[0].targets.horizon or 0
         last = moment + _NEARBY + (panel.refit_seconds if panel and replay.refit else 0)
         nearby = between(checked, 0 if self._sees_whole_series else moment - _NEARBY, last)
-        for end in (last + horizon + DAY, _ALL_DATA):  # some leaks need all the data, to run at all
+        in_run = [each.values[each.targets.origin <= moment] for each in nearby]
+        for end in (last + horizon + DAY, _ALL_DATA):
             forecast = partial(self._forecast_until, replay, nearby, moment, end)
             real = forecast()
-            if not any(np.isinf(values).any() for values in real):
+            leaking, noise = _moved_by_future(nearby, real, forecast, moment)
+            unexplained = not noise and _differences(nearby, in_run, real).max() > TOLERANCE
+            failed = any(np.isinf(values).any() for values in real)
+            if leaking or not (failed or (thorough and unexplained)):
                 break
-        noise, repeats, enough = 0.0, 0, time.monotonic() + _REPEAT_SECONDS
-        for rewrite in _REWRITES:
-            moved = _differences(nearby, real, forecast(partial(rewrite, moment=moment)))
-            while moved.max() > max(TOLERANCE, NOISE_FACTOR * noise):
-                if repeats >= (_MOST_REPEATS if time.monotonic() < enough else _FEWEST_REPEATS):
-                    series = nearby[moved.argmax()].series
-                    return (
-                        f"it leaks. What it forecast for {series.venue.name} {series.symbol} by "
-                        f"{format_time(moment)} changes with the data after that time, so none of "
-                        "its forecasts is kept"
-                    )
-                noise = max(noise, _differences(nearby, real, forecast()).max())
-                repeats += 1
-        return None
+        return leaking
 
     def _forecast_until(
         self,
@@ -119,6 +123,24 @@ class ModelCheck:
             replay.forecast(self.model.detached(), calls, end, change), checked, strict=True
         )
         return [values[each.targets.origin <= moment] for values, each in pairs]
+
+
+def _moved_by_future(
+    checked: list[CheckedSeries],
+    real: list[Floats],
+    forecast: Callable[[Change | None], list[Floats]],
+    moment: int,
+) -> tuple[Series | None, float]:
+    """Return a series whose `real` forecasts a made-up future moves, and the spread of repeats."""
+    noise, repeats, enough = 0.0, 0, time.monotonic() + _REPEAT_SECONDS
+    for rewrite in _REWRITES:
+        moved = _differences(checked, real, forecast(partial(rewrite, moment=moment)))
+        while moved.max() > max(TOLERANCE, NOISE_FACTOR * noise):
+            if repeats >= (_MOST_REPEATS if time.monotonic() < enough else _FEWEST_REPEATS):
+                return checked[moved.argmax()].series, noise
+            noise = max(noise, _differences(checked, real, forecast(None)).max())
+            repeats += 1
+    return None, noise
 
 
 def _differences(checked: list[CheckedSeries], one: list[Floats], other: list[Floats]) -> Floats:

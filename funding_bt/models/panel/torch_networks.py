@@ -64,7 +64,7 @@ class QuantileNetwork(nn.Module):  # type: ignore[misc]
 
     def __init__(self, encoder: str, width: int, sequences: Floats, features: Floats) -> None:
         super().__init__()
-        kind = {"lstm": LstmEncoder, "transformer": TransformerEncoder}[encoder]
+        kind = LstmEncoder if encoder == "lstm" else TransformerEncoder
         self.encoder = kind(sequences.shape[1], sequences.shape[2], width)
         self.hidden = nn.Sequential(nn.Linear(width + features.shape[1], 2 * width), nn.GELU())
         self.output = nn.Linear(2 * width, len(LEVELS))
