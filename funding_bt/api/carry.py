@@ -66,11 +66,11 @@ def carry(
 
     Examples
     --------
-    >>> today = funding_bt.carry("gate", sample=True, cost="10bp", top=2)
+    >>> policy = {"sample": True, "model": "trailing", "cost": "5bp", "top": 2}
+    >>> today = funding_bt.carry("gate", **policy)
     >>> today.table["action"].to_list()
     ['open', 'open']
-    >>> again = funding_bt.carry("gate", sample=True, cost="10bp", top=2, held=today.table)
-    >>> again.table["action"].to_list()
+    >>> funding_bt.carry("gate", held=today.table, **policy).table["action"].to_list()
     ['keep', 'keep']
     """
     holdings = None if held is None else read_holdings(held)

@@ -13,9 +13,10 @@ from funding_bt.api.boundary import public
 from funding_bt.arguments import Names, PathLike, When
 from funding_bt.engine.request import resolve_request
 from funding_bt.engine.workspace import destination_of
-from funding_bt.notes import announce
+from funding_bt.notes import announce, log
 from funding_bt.report.books import book_sections
 from funding_bt.report.rendering import Printable, Section
+from funding_bt.runs.folder import REPORT
 from funding_bt.strategy import evidence
 from funding_bt.strategy.books import run_books
 from funding_bt.strategy.folder import BookRun, read_books
@@ -42,9 +43,9 @@ class Books(BookRun, Printable):
 
     Examples
     --------
-    >>> books = funding_bt.pnl("gate", sample=True, cost="10bp")
+    >>> books = funding_bt.pnl("gate", sample=True, models="trailing", cost="5bp")
     >>> books.ledger.select("model", "short_symbol", "weight").row(0)
-    ('adaptive', 'SIM-BTC', 0.2)
+    ('trailing', 'SIM-BTC', 0.2)
     """
 
     missed: list[str] = field(default_factory=list)
@@ -158,6 +159,11 @@ def pnl(
     made = run_books(books, destination_of(books.request.settings, default_runs))
     missed = evidence.missed(books.settings.thresholds, made.table)
     announce(missed, logging.ERROR)
+    if books.report:
+        from funding_bt.api.report import write_report
+
+        inside = made.path / REPORT if made.path and books.report is True else None
+        log.info(f"Wrote {write_report(made, out=inside or str(books.report))}")
     return Books(**vars(made), missed=missed)
 
 

@@ -143,10 +143,9 @@ def carry_view(table: pl.DataFrame, books: BookRequest, *, whole: bool) -> Table
     notes += _carry_legend(table, books, span)
     caption = pl.repeat(f"Funding expected over {span}, in bp", pl.len())
     blocks = Blocks(caption, columns, spare=["a year", "break-\neven"]) if len(table) else None
-    view = TableView(table, columns, words, notes=notes, blocks=blocks)
-    last_action = table["action"].is_not_null().arg_true().max()
-    shown = max(MOST_POSITIONS_SHOWN, 1 + (last_action if isinstance(last_action, int) else 0))
-    return view if whole else view.head(shown)
+    actions_first = table.sort(pl.col("action").is_null(), maintain_order=True)
+    view = TableView(actions_first, columns, words, notes=notes, blocks=blocks)
+    return view if whole else view.head(max(MOST_POSITIONS_SHOWN, table["action"].count()))
 
 
 def _carry_legend(table: pl.DataFrame, books: BookRequest, span: str) -> list[str]:

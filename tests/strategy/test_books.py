@@ -1,6 +1,7 @@
 """`pnl`: its ledger against a plain loop, its table against its ledger, and its run folder."""
 
 import json
+import re
 from pathlib import Path
 
 import numpy as np
@@ -149,6 +150,7 @@ def test_a_failing_model_is_a_failure_and_the_others_still_run(cli):
     result = cli("pnl --venue gate --sample --model mine.py:broken --cost 5bp", status=3)
     assert "KeyError" in result.stderr
     assert "trailing" in result.stdout
+    assert "broken" not in result.stdout
 
 
 def test_a_scenario_sets_the_books_and_a_missed_threshold_is_status_4(cli):
@@ -184,6 +186,21 @@ def test_bad_settings_are_status_2_with_the_cure(cli, options, message):
     assert not Path("runs").exists()
 
 
+@pytest.mark.parametrize("price", ["-3", "n/a?"])
+def test_a_bad_price_is_status_2_with_its_place(cli, price):
+    rows = [f"2026-10-01 0{hour}:00,SIM-BTC,{price if hour == 2 else 5}" for hour in range(6)]
+    Path("perp.csv").write_text("\n".join(["date,symbol,close", *rows]))
+    result = cli("pnl --venue gate --sample --prices perp.csv --spot perp.csv", status=2)
+    assert "perp.csv, row 4" in result.stderr
+
+
+def test_fetched_prices_add_basis(serve):
+    serve("binance", days=12)
+    table = pnl("binance", fetch=True, models="last", cost="0").table
+    assert table["basis"].null_count() == 0
+    assert pnl("binance", models="last", cost="0").table.equals(table)
+
+
 def test_a_misspelt_key_of_a_scenario_is_named():
     Path("desk.toml").write_text('venue = "gate"\nsample = true\n[pnl]\ncosts = "5bp"\n')
     with pytest.raises(InputError, match=r"'costs' in \[pnl\]. Did you mean 'cost'"):
@@ -209,3 +226,14 @@ def test_the_reference_values_on_a_year_of_binance(real_data, buffer, reference)
     books = pnl("binance", data=data, models="trailing", buffer=buffer, rules=rules, **dates)
     row = books.table.filter(model="trailing").select("funding", "fees", "net").row(0)
     assert 100 * np.array(row) == pytest.approx(reference, abs=0.1)
+
+
+def test_the_manuals_examples_run(cli):
+    page = (Path(__file__).parents[2] / "docs/pnl.md").read_text()
+    for line in "".join(re.findall(r"```sh\n(.*?)```", page, re.DOTALL)).splitlines():
+        command, _, file = line.removeprefix("funding-bt ").partition(" > ")
+        Path(file or "printed").write_text(cli(command).stdout)
+    assert "keep" in Path("printed").read_text()
+    Path("desk.toml").write_text(re.findall(r"```toml\n(.*?)```", page, re.DOTALL)[0])
+    cli("pnl --scenario desk.toml --sample --start 2026-10-01 --out books", status=4)
+    assert "Equity curves" in Path("books/report.html").read_text()
