@@ -197,7 +197,7 @@ def _missing_forecasts(
     count, names = counted(len(too_new), "contract"), listing(too_new, 3)
     young = [f"Left out {count} with less history than the window: {names}."] if too_new else []
     if not any(models[model].forecast for models in results.models.values()):
-        raise InputError([*failures, *young][0])
+        raise InputError(failures[0] if failures else f"{young[0]} Give the model a shorter one.")
     if books.request.settings.symbols:
         return failures + young
     announce(young)

@@ -49,7 +49,9 @@ def read_holdings(held: Any) -> list[Holding]:
     table of `carry` will do, and so will the ledger's rows for one decision.
     """
     if not isinstance(held, str | os.PathLike):
-        if isinstance(held, list | tuple) and all(isinstance(row, Mapping) for row in held):
+        if isinstance(held, list | tuple):
+            if not all(isinstance(row, Mapping) for row in held):
+                raise InputError(f"Give --held as a path, a frame or a list of rows. {EXPECTED}")
             held = pl.DataFrame(held, infer_schema_length=None)
         return list(_holdings(RawTable(as_polars(held, 1), "the frame of holdings", first_row=0)))
     path = Path(held).expanduser()
