@@ -131,10 +131,11 @@ class Pool:
     >>> import numpy as np
     >>> class MarketMean(funding_bt.Model):
     ...     def summarise(self, series, origins):  # the latest rate at each of the venue's origins
-    ...         return series.rate[np.searchsorted(series.time, origins, side="right") - 1]
+    ...         settled = np.searchsorted(series.time, origins, side="right")
+    ...         return np.append(np.nan, series.rate)[settled]  # NaN before its listing
     ...
     ...     def pool(self, origins, summaries):
-    ...         return origins, np.mean(list(summaries), axis=0)
+    ...         return origins, np.nanmean(list(summaries), axis=0)
     ...
     ...     def predict(self, series, targets, pool):
     ...         origins, mean = pool.state
@@ -152,7 +153,7 @@ class Model(Strict, frozen=True):
 
     Define `predict`. To learn across a venue's contracts, define `summarise` and `pool` too. The
     fields of a subclass are the options that `name:key=value` sets. The series that a model is
-    given includes the future, so test it with `check_model`.
+    given includes the future, so every backtest checks it for leaks, as `check_model` does.
 
     Parameters
     ----------
