@@ -3,7 +3,7 @@
     python benchmarks/fit_adaptive.py
     python benchmarks/fit_adaptive.py --until 2024-12-01 --out trial.npz
 
-The second form leaves later months free for trying out a change. It takes about two minutes, is
+The second form leaves later months free for trying out a change. It takes about three minutes, is
 seeded, and needs no extra.
 """
 
@@ -32,6 +32,7 @@ from funding_bt.models.adaptive.features import D40, Features, describe
 from funding_bt.models.adaptive.filter import Filtered, filter_integral
 from funding_bt.models.adaptive.parameters import FITTED_UNTIL, WEIGHTS_FILE, Parameters
 from funding_bt.models.adaptive.steps import Steps, lay_out_steps
+from funding_bt.models.adaptive.sums import Sums, describe_horizon, observe_sums
 from funding_bt.models.interface import Targets
 from funding_bt.times import DAY, HOUR, parse_time
 
@@ -157,8 +158,8 @@ def next_rows(steps: Steps, filtered: Filtered, features: Features, chosen: Ints
     )
 
 
-def sum_rows(features: Features, sums: horizon.Sums, chosen: Ints) -> Rows:
-    half_flat = horizon.flat_width(horizon.stickiness(features, sums.horizon))
+def sum_rows(features: Features, sums: Sums, chosen: Ints) -> Rows:
+    half_flat = horizon.flat_width(horizon.flat_chance(features, sums.horizon))
     facts = [row_weight(features), sums.outcome, half_flat, horizon.anchors(features)]
     return _rows(features, facts, chosen[sums.weight[chosen] > 0])
 
@@ -185,8 +186,8 @@ def sample_rows(
                 count = int(TRAINING_ROWS * share * len(steps) ** 0.7 / total) + 3
                 for_next.append(next_rows(steps, filtered, features, random.choice(usable, count)))
                 for hours in random.choice(HORIZON_HOURS, 3):
-                    sums = horizon.observe_sums(series, steps, features, int(hours) * HOUR)
-                    extended = horizon.describe_horizon(series, steps, features, sums)
+                    sums = observe_sums(series, steps, features, int(hours) * HOUR)
+                    extended = describe_horizon(series, steps, features, sums)
                     for_sums.append(sum_rows(extended, sums, random.choice(usable, count // 3)))
     return [(_joined(for_next), _noise(features)), (_joined(for_sums), _noise(extended))]
 

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from funding_bt.arrays import Floats
+from funding_bt.arrays import Bools, Floats, Ints
 from funding_bt.models.adaptive._kernels.network import Singles
 from funding_bt.models.adaptive.filter import Filtered
 from funding_bt.models.adaptive.steps import Steps, running_means
@@ -33,56 +33,31 @@ class Features:
 
 
 def describe(steps: Steps, filtered: Filtered, others: Floats) -> Features:
-    """Compute the features that do not depend on the horizon. `others` is the market, by row."""
+    """Compute the features that do not depend on the horizon. `others` is the market, by row.
+
+    The networks take the inputs in this order, so any change here needs a new fit.
+    """
     g, previous, weight = steps.g, steps.previous, steps.weight
     flat = _single(g.flat * steps.to_bp)
     rate = _single(np.where(steps.settled, steps.rate, g.flat) * steps.to_bp)
     on_flat = np.abs(steps.rate - g.flat) <= g.tolerance
     excess, last = rate - flat, rate[previous]
-    root = np.sqrt(np.abs(excess))
+    change, root = rate - last, np.sqrt(np.abs(excess))
 
-    level, signed_root, mean_root, roughness, flat_share, share_above = running_means(
-        [
-            rate,
-            np.copysign(root, excess),
-            root,
-            np.abs(rate - last),
-            on_flat,
-            (excess > 0) & ~on_flat,
-        ],
-        HALF_LIVES,
-        weight,
-    )
+    above = (excess > 0) & ~on_flat
+    followed = [rate, np.copysign(root, excess), root, np.abs(change), on_flat, above]
+    means = running_means(followed, HALF_LIVES, weight)
+    level, signed_root, mean_root, roughness, flat_share, share_above = means
     level[:, 0] = rate[0]
-    deviation = np.array(
-        [
-            running_means([np.abs(rate - mean)], [h], weight)[0, 0]
-            for mean, h in zip(level, HALF_LIVES, strict=True)
-        ]
-    )
+    deviation = np.empty_like(level)
+    for k, half_life in enumerate(HALF_LIVES):
+        deviation[k] = running_means([np.abs(rate - level[k])], [half_life], weight)[0, 0]
+
     elapsed = np.cumsum(weight) - weight
-    age = _single(elapsed)
-    scale = (
-        0.1
-        + 4 / (8 + age)
-        + 0.3 * (deviation[D1] + deviation[D3])
-        + 0.2 * deviation[D10]
-        + 0.15 * np.abs(last - level[D3])
-        + 0.1 * (deviation[D40] + np.abs(level[D1] - level[D40]) + np.abs(level[H8] - flat))
-    )
-    unit = 1 / scale
-
-    to_bp = g.slope * steps.to_bp
+    scale = _scale(last, flat, level, deviation, _single(elapsed))
+    unit = np.reciprocal(scale)
     expected = _single((g.apply(filtered.loc) - g.flat) * steps.to_bp)
-    filter_scale = _single(filtered.scale * to_bp)
-    from_centre, half_zone = (
-        (filtered.loc - g.interest) / filtered.scale,
-        g.dead_zone / filtered.scale,
-    )
-    left_flat = np.maximum.accumulate((elapsed + weight) * (steps.settled & ~on_flat))
-    change = rate - last
-    hours = _single(steps.targets.hours)
-
+    error = excess - expected
     inputs = {
         "level": (level - flat) * unit,
         "typical_level": signed_root * np.abs(signed_root) * unit,  # one spike barely moves it
@@ -97,26 +72,61 @@ def describe(steps: Steps, filtered: Filtered, others: Floats) -> Features:
         "jump": (last - level[H8]) * unit,
         "trend": (level[[H8, D1, D3]] - level[[D1, D3, D40]]) * unit,
         "filter_level": expected * unit,
-        "filter_scale": filter_scale * unit,
-        "filter_surprise": ((excess - expected) / filter_scale).clip(-5, 5)[previous],
-        "from_zone_bottom": _single(0.3 * (from_centre + half_zone)),
-        "from_zone_top": _single(0.3 * (from_centre - half_zone)),
-        "flat_spell": np.minimum(_single(elapsed - left_flat[previous]), 2400) / 240,
-        "youth": 24 / (24 + age),
-        "age": np.minimum(age, 2400) / 1200,
-        "hours": hours / 4,
-        "interval_change": hours[previous] - hours,
+        **_filter_state(steps, filtered, error, unit),
+        **_timing(steps, elapsed, on_flat),
         "scale": 0.3 * scale,
         "inverse_scale": 0.1 * unit,
         "flat": flat,
         "formula_known": _single(steps.formula_known),
         "measured": _single(steps.measured[previous]),
+        **_persistence(steps, rate, level, unit),
+        **_calendar(steps, rate, flat, np.abs(error), level, roughness[D10], scale),
+        **_market(steps, _single(others)),
     }
-    error = np.abs(excess - expected)
-    inputs |= _persistence(steps, rate, level, unit)
-    inputs |= _calendar(steps, rate, flat, error, level, roughness[D10], scale)
-    inputs |= _market(steps, _single(others))
     return Features(inputs, scale)
+
+
+def _scale(
+    last: Singles, flat: Singles, level: Singles, deviation: Singles, age: Singles
+) -> Singles:
+    """Return a rough size of the moves to come. It is never zero, and larger on a short history."""
+    return np.asarray(
+        0.1
+        + 4 / (8 + age)
+        + 0.3 * (deviation[D1] + deviation[D3])
+        + 0.2 * deviation[D10]
+        + 0.15 * np.abs(last - level[D3])
+        + 0.1 * (deviation[D40] + np.abs(level[D1] - level[D40]) + np.abs(level[H8] - flat))
+    )
+
+
+def _filter_state(
+    steps: Steps, filtered: Filtered, error: Singles, unit: Singles
+) -> dict[str, Singles]:
+    """Describe how sure the filter is, and where it puts the integral against the dead zone."""
+    g = steps.g
+    filter_scale = _single(filtered.scale * (g.slope * steps.to_bp))
+    from_centre = (filtered.loc - g.interest) / filtered.scale
+    half_zone = g.dead_zone / filtered.scale
+    return {
+        "filter_scale": filter_scale * unit,
+        "filter_surprise": (error / filter_scale).clip(-5, 5)[steps.previous],
+        "from_zone_bottom": _single(0.3 * (from_centre + half_zone)),
+        "from_zone_top": _single(0.3 * (from_centre - half_zone)),
+    }
+
+
+def _timing(steps: Steps, elapsed: Ints, on_flat: Bools) -> dict[str, Singles]:
+    """Describe how long the flat spell, the history (`elapsed` hours) and the interval are."""
+    left_flat = np.maximum.accumulate((elapsed + steps.weight) * (steps.settled & ~on_flat))
+    age, hours = _single(elapsed), _single(steps.targets.hours)
+    return {
+        "flat_spell": np.minimum(_single(elapsed - left_flat[steps.previous]), 2400) / 240,
+        "youth": 24 / (24 + age),
+        "age": np.minimum(age, 2400) / 1200,
+        "hours": hours / 4,
+        "interval_change": hours[steps.previous] - hours,
+    }
 
 
 def _persistence(steps: Steps, rate: Singles, level: Singles, unit: Singles) -> dict[str, Singles]:

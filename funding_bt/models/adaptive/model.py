@@ -1,4 +1,13 @@
-"""`adaptive`: an online filter and small networks, calibrated on the contract's own history."""
+"""`adaptive`: an online filter and small networks, calibrated on the contract's own history.
+
+A forecast passes through these modules, in order:
+
+    steps            one step for each past settlement and each target, with G as learnt
+    filter           a first forecast of the premium integral, by online regression
+    features         running statistics of the contract, and of its `market`
+    next_settlement  a network's correction of the filter, then the `bars`, then calibration
+    sums, horizon    over a horizon: a network's mean and quantiles, calibrated as sums mature
+"""
 
 from collections.abc import Iterable
 from typing import ClassVar, Literal
@@ -20,6 +29,7 @@ from funding_bt.models.adaptive.market import (
 )
 from funding_bt.models.adaptive.parameters import FITTED_UNTIL, Parameters, load_parameters
 from funding_bt.models.adaptive.steps import Steps, lay_out_steps
+from funding_bt.models.adaptive.sums import Sums, describe_horizon, observe_sums
 from funding_bt.models.interface import Forecast, Model, Pool, Skip, Targets
 
 
@@ -60,7 +70,7 @@ class Adaptive(Model, frozen=True):
             of_integral, g = np.ones(len(asked), bool), steps.g.take(asked)
             return Forecast(integral.take(asked), of_integral, from_premium, skip, transform=g)
 
-        sums = horizon.observe_sums(series, steps, features, targets.horizon)
+        sums = observe_sums(series, steps, features, targets.horizon)
         summed, used_bars = self._sum(series, steps, filtered, features, sums)
         from_premium = (steps.measured[steps.previous] | used_bars)[asked]
         return Forecast(summed.take(asked), from_premium, from_premium, skip)
@@ -87,14 +97,14 @@ class Adaptive(Model, frozen=True):
         steps: Steps,
         filtered: Filtered,
         features: Features,
-        sums: horizon.Sums,
+        sums: Sums,
     ) -> tuple[Quantiles, Bools]:
         """Return each sum's distribution, and where bars informed it."""
         single = np.flatnonzero(sums.settlements == 1)
         news, used_bars = np.zeros(len(steps)), np.zeros(len(steps), bool)
         if len(single) or self._reads_bars(series, steps):
             integral, news, used_bars = self._next_settlement(series, steps, filtered, features)
-        features = horizon.describe_horizon(series, steps, features, sums)
+        features = describe_horizon(series, steps, features, sums)
         mean, quantiles = horizon.forecast_sums(
             steps, features, sums, self.parameters.horizon, news
         )

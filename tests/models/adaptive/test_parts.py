@@ -8,13 +8,14 @@ from scipy import integrate, stats
 
 from funding_bt.distributions.families import QUANTILES
 from funding_bt.models.adaptive import bars as bar_correction
-from funding_bt.models.adaptive import horizon, market, next_settlement
+from funding_bt.models.adaptive import market, next_settlement
 from funding_bt.models.adaptive._kernels.calibration import calibrate_quantiles
 from funding_bt.models.adaptive._kernels.regression import Regression, expect_within
 from funding_bt.models.adaptive.features import HALF_LIVES, describe
 from funding_bt.models.adaptive.filter import filter_integral
 from funding_bt.models.adaptive.parameters import load_parameters
 from funding_bt.models.adaptive.steps import lay_out_steps, running_means
+from funding_bt.models.adaptive.sums import observe_sums
 from funding_bt.models.interface import Targets
 
 FITTED = load_parameters()
@@ -120,7 +121,7 @@ def test_the_networks_match_matrix_products_and_ignore_the_batch(ensemble):
 def test_a_sum_is_learnt_from_once_it_has_ended_unless_it_has_a_gap(rough, hours):
     for series in rough:
         steps, features = features_of(series)
-        sums, time = horizon.observe_sums(series, steps, features, hours * HOUR), series.time
+        sums, time = observe_sums(series, steps, features, hours * HOUR), series.time
         ends = np.maximum(steps.targets.origin + hours * HOUR, time)
         for i in range(1, len(steps)):
             assert sums.matured[i] == np.sum(ends <= time[i - 1])

@@ -1,1 +1,1 @@
-"""The compiled loops of `adaptive`. Each has a plain twin in the tests."""
+"""The compiled loops of `adaptive`. They only fill arrays that they are given."""

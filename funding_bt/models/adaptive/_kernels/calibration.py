@@ -3,7 +3,7 @@
 import math
 
 from funding_bt.arrays import Floats, Ints
-from funding_bt.compiling import compiled, inlined
+from funding_bt.compiling import in_place, inlined
 
 LEAST_DF, MOST_DF = 2, 30
 CDF_CELLS = 512
@@ -35,7 +35,7 @@ def _shortfall(band: float, start: float, end: float) -> float:
     return band - max(min(end, last) - max(start, first), 0.0) / (end - start)
 
 
-@compiled
+@in_place
 def calibrate_student_t(
     low: Floats, high: Floats, units: Floats, cdf: Floats, scale: Floats, tail: Floats
 ) -> None:
@@ -89,7 +89,7 @@ def _collapse(value: float, inner: float, half_flat: float, reach: float) -> flo
     return math.copysign(beyond, value) if beyond > allowed else 0.0
 
 
-@compiled
+@in_place
 def calibrate_quantiles(
     outcome: Floats,
     weight: Floats,

@@ -3,11 +3,11 @@
 import numpy as np
 
 from funding_bt.arrays import Floats, Ints
-from funding_bt.compiling import compiled
+from funding_bt.compiling import in_place
 from funding_bt.models.adaptive._kernels.network import Singles
 
 
-@compiled
+@in_place
 def fill_running_means(
     values: Singles,
     weight: Ints,

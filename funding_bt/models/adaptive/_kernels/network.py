@@ -7,7 +7,7 @@ a forecast is the same to the bit whichever others are made with it.
 import numpy as np
 from numpy.typing import NDArray
 
-from funding_bt.compiling import compiled, inlined, subroutine
+from funding_bt.compiling import in_place, inlined, subroutine
 
 Singles = NDArray[np.float32]
 Four = tuple[float, float, float, float]
@@ -64,7 +64,7 @@ def _add_products(total: float, w: Four, v: Four) -> float:
     return total + w[0] * v[0] + w[1] * v[1] + w[2] * v[2] + w[3] * v[3]
 
 
-@compiled
+@in_place
 def forward(
     features: Singles, first: Singles, second: Singles, last: Singles, work: Singles, out: Singles
 ) -> None:

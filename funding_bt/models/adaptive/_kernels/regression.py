@@ -4,7 +4,7 @@ import math
 from typing import NamedTuple
 
 from funding_bt.arrays import Bools, Floats, Ints
-from funding_bt.compiling import compiled, inlined
+from funding_bt.compiling import in_place, inlined
 
 FIRST_SCALE, LEAST_SCALE = 1e-4, 2e-6
 LARGEST_ERROR = 5.0  # in scales; a larger error counts as this much
@@ -41,7 +41,7 @@ def _t4(z: float) -> tuple[float, float]:
     return 0.5 + 0.25 * sine * (3 - sine * sine), 0.5 * cosine**3
 
 
-@compiled
+@in_place
 def expect_within(low: float, high: float, loc: float, scale: float) -> tuple[float, float]:
     """Return E[A] and E|A − loc| for A = loc + scale·t₄, given that A lies within the bounds."""
     if low < high:
@@ -84,7 +84,7 @@ def _update(
         beta[j] += residual * (1 / (sums[j, j] + settings.prior_weight))
 
 
-@compiled
+@in_place
 def run_filter(
     low: Floats,
     high: Floats,
@@ -152,7 +152,7 @@ def run_filter(
         slow_error += max(gains.slow_error, least) * (error - slow_error)
 
 
-@compiled
+@in_place
 def correct(
     signals: Floats,
     low: Floats,
@@ -183,7 +183,7 @@ def correct(
             ratio = max(ratio + max(ratio_gain, 1 / seen) * (new_ratio - ratio), 0.01)
 
 
-@compiled
+@in_place
 def bar_signals(
     values: Floats, stop: Ints, decay: Floats, loc: Floats, scale: Floats, out: Floats
 ) -> None:

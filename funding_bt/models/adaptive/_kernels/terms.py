@@ -3,14 +3,14 @@
 import math
 
 from funding_bt.arrays import Bools, Floats, Ints
-from funding_bt.compiling import compiled
+from funding_bt.compiling import in_place
 
 REPEATS_TO_ADOPT, MOST_REPEATS = 3, 12
 LARGEST_FLAT = 3e-4 / 8  # an hour; a larger rate that repeats is a cap
 ZONE_MEMORY = 0.998  # weight left to the past at each settlement
 
 
-@compiled
+@in_place
 def learn_flat(rate: Floats, hours: Ints, tolerance: Floats, flat: Floats) -> None:
     """Overwrite the stated `flat` wherever another rate has been repeating in its place.
 
@@ -31,7 +31,7 @@ def learn_flat(rate: Floats, hours: Ints, tolerance: Floats, flat: Floats) -> No
             previous = hourly
 
 
-@compiled
+@in_place
 def learn_dead_zone(excess: Floats, tolerance: Floats, unknown: Bools, dead_zone: Floats) -> None:
     """Overwrite `dead_zone` where it is `unknown`, from past rates' `excess` over the flat.
 
