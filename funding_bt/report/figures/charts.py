@@ -81,17 +81,17 @@ def moment(key: str, title: str = "date (UTC)") -> Spec:
 def layer(mark: str | Spec, **encoding: Any) -> Spec:
     """Return a layer of marks, each with a tooltip of its values."""
     shape = {"type": mark} if isinstance(mark, str) else mark
-    tips = {each["field"]: _tip(each) for each in encoding.values() if "type" in each}
+    tips = {each["field"]: tip(each) for each in encoding.values() if "type" in each}
     return {"mark": shape, "encoding": {"tooltip": list(tips.values()), **encoding}}
 
 
-def _tip(encoding: Spec) -> Spec:
+def tip(encoding: Spec) -> Spec:
     """Return the line of a tooltip that gives an encoding's value. A time is in UTC."""
-    tip = {"field": encoding["field"], "type": encoding["type"]}
-    tip["title"] = encoding.get("title") or encoding["field"]
+    line = {"field": encoding["field"], "type": encoding["type"]}
+    line["title"] = encoding.get("title") or encoding["field"]
     if encoding["type"] == "temporal":
-        return tip | {"timeUnit": "utcyearmonthdatehoursminutes", "format": "%Y-%m-%d %H:%M"}
-    return tip | ({"format": ",.4~r"} if encoding["type"] == "quantitative" else {})
+        return line | {"timeUnit": "utcyearmonthdatehoursminutes", "format": "%Y-%m-%d %H:%M"}
+    return line | ({"format": ",.4~r"} if encoding["type"] == "quantitative" else {})
 
 
 def labelled_bars(value: Spec, form: str, colour: Spec, **place: Spec) -> list[Spec]:

@@ -16,6 +16,7 @@ from funding_bt.report.figures.charts import (
     layer,
     moment,
     panels,
+    tip,
 )
 from funding_bt.report.figures.figure import RED, RULE, SLATE, Figure, Spec
 from funding_bt.report.labels import Row
@@ -122,7 +123,8 @@ def gap_figure(records: Sequence[SeriesRecord]) -> Iterator[Figure]:
     place = {"x": moment("from"), "x2": {"field": "to"}, "y": category("symbol")}
     # An outline keeps a gap of hours visible among years.
     mark = {"type": "bar", "strokeWidth": 1.5, "height": 9}
-    bars = layer(mark, **place, color=colour, stroke=colour)
+    tips = [category("symbol"), category("kind"), moment("from", "from"), moment("to", "to")]
+    bars = layer(mark, **place, color=colour, stroke=colour, tooltip=list(map(tip, tips)))
     caption = (
         f"{counted(sum(each.gaps for each in gappy), 'gap')} in {len(gappy):,} of "
         f"{len(records):,} series. Nothing is filled in: the targets there are skipped."

@@ -113,7 +113,8 @@ def _forecast_columns(
     columns["segment"][shown] = np.searchsorted(_after_gaps(matrix.target[made]), times, "right")
     for block in matrix.blocks[model_key]:
         places = np.searchsorted(block.target, times).clip(max=len(block) - 1)
-        found = block.target[places] == times
+        if not (found := block.target[places] == times).any():
+            continue
         distribution, g = block.distribution.take(places[found]), block.g.take(places[found])
         for name in BANDS:
             columns[name][shown[found]] = BP * distribution.quantile(g, QUANTILES[name])

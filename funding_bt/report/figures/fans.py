@@ -17,7 +17,7 @@ from funding_bt.mechanism.venue import venue_by_name
 from funding_bt.report.figures.charts import PANEL_TITLE, amount, colours_of, moment
 from funding_bt.report.figures.fan_data import BANDS, Fan, cut_fan
 from funding_bt.report.figures.figure import INK, Figure, Spec
-from funding_bt.report.labels import place_of
+from funding_bt.report.labels import SIMULATED, place_of
 from funding_bt.runs.table import TaskKey
 
 MOST_PLOTTED = 3000
@@ -93,13 +93,14 @@ def fan_figure(
         charts.append(chart | {"data": _data(fan, model_key)})
     banded = any(fan.has_bands(model_key) for fan, model_key in drawn)
     notes = [BAND_KEY if banded else POINT_KEY, *dict.fromkeys(fan.thinning for fan, _ in drawn)]
-    simulated = any(fan.task_key.simulated for fan, _ in drawn)
+    simulated = all(fan.task_key.simulated for fan, _ in drawn)
     figure = Figure("", titles[0], "", charts[0] | SLIDE, simulated, "\n".join(filter(None, notes)))
     if len(drawn) > 1:
         size = {"width": 860, "height": 220}
+        marks = [fan.task_key.simulated and not simulated for fan, _ in drawn]
         concat = [
-            chart | size | {"title": {"text": title, **PANEL_TITLE}}
-            for chart, title in zip(charts, titles, strict=True)
+            chart | size | {"title": {"text": title + SIMULATED * marked, **PANEL_TITLE}}
+            for chart, title, marked in zip(charts, titles, marks, strict=True)
         ]
         chart = {"concat": concat, "columns": 1, "resolve": {"scale": {"x": "shared"}}}
         symbols = ", ".join(dict.fromkeys(fan.task_key.symbol for fan, _ in drawn))

@@ -280,6 +280,6 @@ def _excess_axis(rows: list[Spec], title: str) -> Spec:
         "axis": {
             "title": [title, "compressed away from zero"],
             "values": [*(-powers).tolist(), 0, *powers.tolist()],
-            "format": "~g",
+            "format": ",.3~r",
         }
     }

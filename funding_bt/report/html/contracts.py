@@ -9,6 +9,7 @@ from urllib.parse import urlencode
 import polars as pl
 
 from funding_bt.arrays import Ints
+from funding_bt.errors import counted
 from funding_bt.evaluation.cohorts import Cohort
 from funding_bt.evaluation.comparison import LOSS_COLUMNS, RANKED_BY, ComparisonResults
 from funding_bt.evaluation.leaderboard import leaderboard
@@ -79,7 +80,9 @@ class Contracts:
         for row in board.iter_rows(named=True):
             task_key = TaskKey(row["venue"], row["symbol"], *Cohort.of_row(row)[1:4])
             tasks.setdefault(task_key, {})[model_name(row)] = row
-        skilled = (model_name(row) for row in results.board.to_dicts() if row[skill])
+        skilled = (
+            model_name(row) for row in results.board.to_dicts() if row["rank"] and row[skill]
+        )
         models = list(dict.fromkeys(skilled))[:MOST_SKILL_COLUMNS]
         drawn = {each.fan.task_key for each in self.details}
         rows = []
@@ -117,14 +120,14 @@ class Contracts:
         }
         viewer = FanViewer(replace(figure, name="fan"), data)
         drawn = {model_key for fan in fans for model_key in fan.forecasts}
-        if len(drawn) == len(self.results.model_keys) and not any(fan.thinning for fan in fans):
-            return [viewer]
+        left_out = len(self.results.model_keys) - len(drawn)
+        limits = ["thins long fans"] if any(fan.thinning for fan in fans) else []
+        limits += [f"leaves out the fans of {counted(left_out, 'model')}"] if left_out else []
         note = (
-            f"To stay small, the page holds {len(drawn)} of {len(self.results.model_keys)} models' "
-            "fans, and thins long ones. In Python, run.plot(symbol, model, start=, end=) draws any "
-            "model over any period."
+            f"To stay small, the page {' and '.join(limits)}. In Python, "
+            "run.plot(symbol, model, start=, end=) draws any model over any period."
         )
-        return [viewer, Notes([note])]
+        return [viewer, Notes([note])] if limits else [viewer]
 
     def misses(self, *, last_day: bool = False) -> list[TableView]:
         """Return the largest errors of each cohort's leader, each linked to its place in a fan."""
@@ -174,16 +177,17 @@ class Contracts:
 
 
 def _contracts_view(table: pl.DataFrame, models: Sequence[str], loss: str) -> TableView:
+    skill = "RMSE skill %" if loss == "squared" else "skill %"
     several = table["leader"].n_unique() > 1
     leader = "leader's" if several else table["leader"][0]
     each_leader = {
         "leader": pl.col("leader"),
-        "its skill %": number("leader's skill", 1, factor=100),
+        f"its {skill}": number("leader's skill", 1, factor=100),
     }
     columns = {
         "contract": pl.col("contract"),
         **(each_leader if several else {}),
-        **{f"{name} skill %": number(f"skill {i}", 1, factor=100) for i, name in enumerate(models)},
+        **{f"{name} {skill}": number(f"skill {i}", 1, factor=100) for i, name in enumerate(models)},
         "best here": pl.col("best"),
         "n": number("n"),
         f"{leader} {LOSS_NAMES[loss]} bp": number(LOSS_COLUMNS[loss], 4),

@@ -23,7 +23,6 @@ MOST_ROWS = 2000
 LINK = "link"  # a view's table may have this column: where each row's contract leads
 
 _SCRIPTS = ("tables.js", "charts.js", "fan.js", "main.js")
-_LINKED_HEADINGS = ("contract", "symbol")
 
 
 class Alerts(NamedTuple):
@@ -92,9 +91,11 @@ class Page:
             page=self,
             sections=[section for section in self.sections if section.items],
             simulated=[label for label, record in self.records.items() if record.simulated],
+            any_real=any(not s.simulated for r in self.records.values() for s in r.series),
             runs=describe_runs(self.records),
             kind=lambda item: type(item).__name__,
             rows=self._rows,
+            key_heading=_key_heading,
             dark=DARK_COLOURS,
             style=(assets / "page.css").read_text("utf-8"),
             script="\n".join((assets / name).read_text("utf-8") for name in _SCRIPTS),
@@ -104,28 +105,33 @@ class Page:
 
     def _rows(self, view: TableView) -> Iterator[Markup]:
         """Yield each row's cells as HTML. The template would take ten times as long."""
-        openings = [
-            f'<td class="text{" key" * (heading in ("model", "contract"))}">'
-            if heading in view.words
-            else "<td>"
-            for heading in view.columns
-        ]
+        key = _key_heading(view)
         links = view.table.get_column(LINK, default=pl.Series([None] * len(view.table)))
         for texts, link in zip(view.cells().rows(), links, strict=True):
             cells = []
-            for heading, opening, text in zip(view.columns, openings, texts, strict=True):
+            for heading, text in zip(view.columns, texts, strict=True):
                 cell = str(escape(text))
-                if link and heading in _LINKED_HEADINGS:
+                if link and heading == key:
                     cell = f'<a href="{escape(link)}">{cell}</a>'
                 elif heading == "model" and text in self.styles.colours:
                     cell = self._swatch(text) + cell
-                cells.append(opening + cell)
+                if heading == key:
+                    cells.append(f'<td class="text key"><div>{cell}</div>')
+                else:
+                    cells.append(
+                        f'<td class="text">{cell}' if heading in view.words else f"<td>{cell}"
+                    )
             yield Markup("".join(cells))
 
     def _swatch(self, model: str) -> str:
         colour, line = self.styles.colours[model], self.styles.runs[model].css
         either = f"light-dark({colour},{DARK_COLOURS.get(colour, colour)})"
         return f'<i style="border-top:3px {line} {either}"></i>'
+
+
+def _key_heading(view: TableView) -> str | None:
+    """Name the column that identifies a row. It carries the link, and never scrolls out of view."""
+    return next((name for name in ("contract", "symbol", "model") if name in view.columns), None)
 
 
 @cache

@@ -6,19 +6,18 @@ from dataclasses import replace
 import msgspec
 import polars as pl
 
-from funding_bt.evaluation.comparison import ComparisonResults
+from funding_bt.evaluation.comparison import RANKED_BY, ComparisonResults
 from funding_bt.evaluation.published import NO_REPLICATION, Figures, Published
 from funding_bt.report.comparison import cohort_view
 from funding_bt.report.html.page import Item, Notes
-from funding_bt.report.labels import place_of
+from funding_bt.report.labels import LOSS_NAMES, place_of
 from funding_bt.report.leaderboard import Skips, leaderboard_views, notes
 from funding_bt.report.tables import TableView, number
 from funding_bt.runs.manifest import Manifest
 
-_ORDERS = {
+_BY_SKILL = {
     "crps": "Ranked by skill, the cut in CRPS against the baseline",
     "squared": "Ranked by RMSE skill, the cut in RMSE against the baseline",
-    "absolute": "Ranked by MAE",
 }
 _COVERS = (
     "Cover is the share of outcomes inside an interval or on its ends, which rates stuck at one "
@@ -32,6 +31,9 @@ _OVERLAP = (
 
 def standings_views(board: pl.DataFrame, loss: str) -> list[TableView]:
     """Return a leaderboard's views, titled by their order. `loss` is the design's."""
+    order = f"Ranked by {LOSS_NAMES[loss]}"
+    if loss in _BY_SKILL and board[RANKED_BY[loss]].count():  # with no baseline there is no skill
+        order = _BY_SKILL[loss]
     views = []
     for view in leaderboard_views(board):
         columns = dict(view.columns)
@@ -39,7 +41,7 @@ def standings_views(board: pl.DataFrame, loss: str) -> list[TableView]:
             columns.pop("data", None)
         if _overlaps(board):
             columns["n without overlap"] = number("n_disjoint")
-        views.append(replace(view, columns=columns, title=view.title or _ORDERS[loss]))
+        views.append(replace(view, columns=columns, title=view.title or order))
     return views
 
 

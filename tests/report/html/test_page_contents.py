@@ -132,3 +132,9 @@ def test_fans_share_their_budget(contracts):
     needs = lengths.clip(max=details.MOST_TARGETS) * (2 + 5 * len(cutter.model_keys))
     used = needs.clip(max=cutter.numbers).sum()
     assert min(needs.sum(), 0.99 * details.MOST_NUMBERS) <= used <= details.MOST_NUMBERS
+
+
+def test_the_manuals_example():
+    manual = (Path(__file__).parents[3] / "docs/report.md").read_text()
+    exec(re.search(r"```python\n(.*?)```", manual, re.DOTALL)[1], {})
+    assert Path("btc.png").read_bytes().startswith(b"\x89PNG")
