@@ -81,12 +81,14 @@ def test_runs_over_different_periods_each_have_a_cumulative_loss():
 
 
 def test_the_heading_says_what_ranks_the_leaderboard_and_settings_are_words():
-    run = backtest("binance", data=settlements(range(0, 240, 8)), models=["last", "ou"])
+    run = backtest("gate", sample=True, symbols="btc", models=["last", "ou"])
     text = text_of(write_report(run))
     assert "Ranked by skill, the cut in CRPS" in text
     assert "window 168h, input auto, kernel venue, shrink yes" in text
     assert not set('{"[') & set(text.rpartition("Settings")[2])
     assert "Ranked by MAE" in text_of(write_report(run, loss="absolute"))
+    flat = backtest("binance", data=settlements(range(0, 240, 8)), models="last")
+    assert "Ranked by CRPS" in text_of(write_report(flat))  # it has no skill to rank by
     assert b'<meta name="generator" content="funding-bt ' in Path("report.html").read_bytes()[:2048]
 
 
