@@ -10,7 +10,7 @@ from funding_bt.adapters.remote.adapter import PRICE_TABLES, Table
 from funding_bt.adapters.remote.download import Download, FetchRequest
 from funding_bt.adapters.remote.state import FetchState
 from funding_bt.data.contracts import Loader
-from funding_bt.data.importing import merge_counts
+from funding_bt.data.update import merge_counts
 from funding_bt.errors import counted
 from funding_bt.market.series import Series
 from funding_bt.market.spans import Span, without
