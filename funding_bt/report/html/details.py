@@ -24,7 +24,7 @@ MOST_TARGETS, FEWEST_TARGETS = 10_000, 40
 
 _STEPS_A_BP = 1000
 _MISSING = np.iinfo(np.int32).min
-_MISSES_IN_ALL = 20
+_MISSES_IN_ALL, _MISSES_A_TASK = 100, (2, 20)
 
 
 class Details(NamedTuple):
@@ -63,8 +63,8 @@ class DetailsCutter:
         needs = targets.clip(max=MOST_TARGETS) * _numbers_a_target(len(model_keys))
         left = MOST_NUMBERS - (needs.cumsum() - needs)
         share = (left // np.arange(len(needs), 0, -1)).max()
-        misses = max(_MISSES_IN_ALL // counts.n_unique(["venue", "symbol"]), 2)
-        return cls(model_keys, int(share), misses, last_day_from)
+        misses = np.clip(_MISSES_IN_ALL // counts.n_unique(["venue", "symbol"]), *_MISSES_A_TASK)
+        return cls(model_keys, int(share), int(misses), last_day_from)
 
     def __call__(self, matrix: ScoreMatrix) -> Details:
         model_keys = [each for each in self.model_keys if each in matrix.blocks]
