@@ -21,7 +21,8 @@ class Strict(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
 @cache
 def shipped(folder: str) -> dict[str, Path]:
-    """The TOML files of `venues` or `scenarios` by name: inside a wheel, beside a checkout."""
+    """Return the built-in TOML files of `venues` or `scenarios`, by name."""
+    # A wheel holds them inside the package, and a checkout beside it.
     package = Path(__file__).parent
     parent = package if (package / folder).is_dir() else package.parent
     return {path.stem: path for path in sorted((parent / folder).glob("*.toml"))}
@@ -66,7 +67,7 @@ def _plain(value: object) -> object:
 
 
 def _keys_at(kind: msgspec.inspect.Type, path: list[str]) -> Iterator[str]:
-    """The keys, or the literal values, that are allowed at `path`."""
+    """Yield the keys, or the literal values, that are allowed at `path`."""
     match kind:
         case msgspec.inspect.StructType(fields=fields):
             for field in fields:

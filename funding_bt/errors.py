@@ -43,8 +43,8 @@ def explain(error: BaseException) -> str:
     frames = traceback.extract_tb(error.__traceback__)
     package = str(Path(__file__).parent)
     outside = [frame for frame in frames if not frame.filename.startswith((package, "<frozen"))]
-    own = [frame for frame in outside if frame.filename == outside[0].filename]
-    place = f" ({Path(own[-1].filename).name}, line {own[-1].lineno})" if own else ""
+    users = [frame for frame in outside if frame.filename == outside[0].filename]
+    place = f" ({Path(users[-1].filename).name}, line {users[-1].lineno})" if users else ""
     kind = "" if isinstance(error, InputError) else f"{type(error).__name__}: "
     return f"{kind}{' '.join(str(error).split())[:300]}".rstrip(".: ") + place
 

@@ -12,13 +12,17 @@ abandoned: ContextVar[Event] = ContextVar("abandoned")
 
 
 def awaited(task: Future[Result]) -> Result:
-    """Waits in short spells: polars' signal handler keeps Ctrl-C from ending a long one."""
+    """Wait for a task and return its result."""
+    # In short spells, as polars' signal handler keeps Ctrl-C from ending a long one.
     while not task.done():
         wait([task], timeout=0.1)
     return task.result()
 
 
 def stop_if_abandoned() -> None:
-    """Long loops call this, as a thread cannot be stopped from outside."""
+    """End the calling task if its result is no longer wanted.
+
+    Long loops call this, as a thread cannot be stopped from outside.
+    """
     if (event := abandoned.get(None)) is not None and event.is_set():
         raise KeyboardInterrupt

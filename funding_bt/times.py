@@ -20,7 +20,7 @@ def now() -> int:
 
 
 def parse_duration(text: str) -> int:
-    """Seconds in a duration such as `168h`, `7d` or `30m`."""
+    """Return the seconds in a duration such as `168h`, `7d` or `30m`."""
     match = re.fullmatch(r"(\d{1,9}(?:\.\d+)?) ?([wdhms])", text.strip().lower())
     if match is None:
         raise InputError(f"{text!r} is not a duration. Give a number and a unit, as in 168h or 7d.")
@@ -34,7 +34,7 @@ def format_duration(seconds: int) -> str:
 
 @lru_cache(maxsize=1024)
 def parse_time(text: str) -> int:
-    """Epoch seconds of an ISO date or time. Without a zone it is UTC, never the local clock."""
+    """Return the epoch seconds of an ISO date or time, which is UTC unless it has a zone."""
     try:
         moment = datetime.fromisoformat(text.strip())
     except ValueError:
@@ -45,9 +45,9 @@ def parse_time(text: str) -> int:
 
 
 def parse_moment(text: str) -> int:
-    """`parse_time`, or a time before now, such as `-90d`.
+    """Return the epoch seconds of an ISO time, or of a time before now such as `-90d`.
 
-    That is rounded down to its unit, a day at most, so that it stays put between reruns.
+    The latter is rounded down to its unit, a day at most, so that it stays put between reruns.
     """
     if not (text := text.strip()).startswith("-"):
         return parse_time(text)
@@ -57,7 +57,7 @@ def parse_moment(text: str) -> int:
 
 
 def format_time(seconds: float) -> str:
-    """An instant for a message, with seconds only where it has them."""
+    """Write an instant for a message, with seconds only where it has them."""
     return f"{datetime.fromtimestamp(int(seconds), UTC):%Y-%m-%d %H:%M:%S}".removesuffix(":00")
 
 

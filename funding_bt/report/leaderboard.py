@@ -169,8 +169,8 @@ def notes(board: pl.DataFrame, skips: Skips) -> Iterator[str]:
     yield from _skip_notes(skips)
     if board["ruled_out"].sum():
         yield (
-            "Log scores leave out the outcomes that a forecast ruled out; --format json counts "
-            "them."
+            "Log scores leave out the outcomes that a forecast ruled out. The leaderboard's JSON "
+            "counts them in `ruled_out`."
         )
     if "regime" in board.columns:
         yield (
@@ -192,6 +192,9 @@ def notes(board: pl.DataFrame, skips: Skips) -> Iterator[str]:
 
 
 def _skip_notes(skips: Skips) -> Iterator[str]:
+    if not any(skips.values()):
+        yield "No targets were skipped."
+        return
     alike = defaultdict(list)
     for name, counts in skips.items():
         alike[tuple(sorted(counts.items()))].append(name)

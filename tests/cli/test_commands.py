@@ -30,7 +30,7 @@ def data():
 def test_a_newcomer_gets_the_sample_and_is_told_so(cli):
     result = cli("backtest --venue gate")
     assert "gate (SIMULATED data): 276 targets scored" in result.stdout
-    assert "Skipped by every model: 0 targets" in result.stdout
+    assert "No targets were skipped" in result.stdout
     assert "For real data" in result.stderr
     assert cli("leaderboard runs/latest").stdout == result.stdout
 
