@@ -10,6 +10,7 @@ import msgspec
 import polars as pl
 
 from funding_bt.api.boundary import public
+from funding_bt.api.recorded import Recorded
 from funding_bt.arguments import Names, PathLike, When
 from funding_bt.engine.request import resolve_request
 from funding_bt.engine.workspace import destination_of
@@ -24,7 +25,7 @@ from funding_bt.strategy.settings import resolve_books, run_options
 
 
 @dataclass(frozen=True, eq=False)
-class Books(BookRun, Printable):
+class Books(BookRun, Recorded, Printable):
     """The results of `pnl`: a book for each model and policy. docs/pnl.md describes the columns.
 
     Attributes
@@ -54,26 +55,6 @@ class Books(BookRun, Printable):
     def ledger(self) -> pl.DataFrame:
         """A row for each book, decision and position held or closed."""
         return pl.concat(pl.read_parquet(part, glob=False) for part in self.ledger_parts)
-
-    @cached_property
-    def manifest(self) -> dict[str, Any]:
-        """The content of `run.json`."""
-        return dict(msgspec.json.decode(self.record.to_json()))
-
-    @property
-    def simulated(self) -> bool:
-        """Whether the market was simulated."""
-        return self.record.simulated
-
-    @property
-    def notes(self) -> list[str]:
-        """What was left out, and what to bear in mind."""
-        return list(self.record.notes)
-
-    @property
-    def failures(self) -> list[str]:
-        """What was asked for and not delivered: a venue, a symbol, a model or current data."""
-        return list(self.record.failures)
 
     def _data(self) -> pl.DataFrame:
         return self.table

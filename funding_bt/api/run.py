@@ -9,6 +9,7 @@ import msgspec
 import polars as pl
 
 from funding_bt.api.boundary import public
+from funding_bt.api.recorded import Recorded
 from funding_bt.arguments import Names, PathLike, When
 from funding_bt.evaluation.run_set import ScoredRun, open_runs
 from funding_bt.evaluation.scores import pit_shares, score_table
@@ -20,7 +21,7 @@ from funding_bt.runs.reading import read_run
 
 
 @dataclass(frozen=True, eq=False)
-class Run(ScoredRun):
+class Run(ScoredRun, Recorded):
     """A backtest's forecasts, as `backtest` and `open_run` return them.
 
     It prints, and displays in a notebook, as its leaderboard.
@@ -47,26 +48,6 @@ class Run(ScoredRun):
 
     unchanged: bool = False
     missed: list[str] = field(default_factory=list)
-
-    @cached_property
-    def manifest(self) -> dict[str, Any]:
-        """The content of `run.json`."""
-        return dict(msgspec.json.decode(self.record.to_json()))
-
-    @property
-    def simulated(self) -> bool:
-        """Whether any of its data is simulated."""
-        return self.record.simulated
-
-    @property
-    def notes(self) -> list[str]:
-        """What was left out of the data, and why."""
-        return list(self.record.notes)
-
-    @property
-    def failures(self) -> list[str]:
-        """What was asked for and not delivered: a venue, a symbol, a model or current data."""
-        return list(self.record.failures)
 
     @property
     def forecasts(self) -> pl.DataFrame:
