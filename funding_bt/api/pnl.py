@@ -3,10 +3,8 @@
 import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any
 
-import msgspec
 import polars as pl
 
 from funding_bt.api.boundary import public

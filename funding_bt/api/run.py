@@ -2,10 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass, field
-from functools import cached_property
-from typing import Any
 
-import msgspec
 import polars as pl
 
 from funding_bt.api.boundary import public

@@ -151,6 +151,7 @@ def _finished(
 ) -> pl.DataFrame:
     """Add the columns that follow from the others, and sort by net income."""
     mean, cost = pl.col("mean"), books.policies[0].cost
+    income = pl.col("net") + cost  # the funding, less any borrow
     return table.select(
         "asset",
         *_NAMES,
@@ -160,7 +161,7 @@ def _finished(
         simulated=pl.repeat(simulated, pl.len()),
         horizon_hours=pl.repeat(books.horizon / HOUR, pl.len()),
         annualised=mean * YEAR / books.horizon,
-        break_even_days=pl.when(mean > 0).then(cost / mean * books.horizon / DAY),
+        break_even_days=pl.when(income > 0).then(cost / income * books.horizon / DAY),
         trailing="trailing",
         net="net",
         action="action",

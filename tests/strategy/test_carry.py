@@ -63,7 +63,10 @@ def test_every_side_that_pays_is_ranked_net_of_cost_beside_trailing_funding():
     assert table["p_negative"][4] == live["p_negative"][3]
     borrow = table["short_venue"].is_null() * (0.1 * 7 / 365)
     assert table["net"].to_numpy() == pytest.approx(table["mean"] - 0.002 - borrow)
-    assert table["break_even_days"].to_numpy() == pytest.approx(7 * 0.002 / table["mean"])
+    days = 7 * 0.002 / (table["mean"] - borrow)
+    assert table["break_even_days"].to_numpy() == pytest.approx(days)
+    dear = carry(VENUES, borrow="20%", **options).table.filter(long_symbol="XRP_USDT")
+    assert dear["break_even_days"].to_list() == [None]
     assert table["trailing"][1] == pytest.approx(mixed()[0]["funding_rate"][-21:].sum())
 
 
