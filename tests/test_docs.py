@@ -44,8 +44,10 @@ def test_the_guide_to_your_own_models(cli):
 def test_the_tutorial(cli, monkeypatch, capsys):
     monkeypatch.syspath_prepend(Path.cwd())
     text = (ROOT / "docs/tutorial.md").read_text()
-    for before, language, code in re.findall(r"(.{20})\n\n```(\w+)\n(.*?)```", text, re.DOTALL):
-        if before.endswith("as `mine.py`:"):
+    steps = re.findall(r"(`mine.py`:\n\n)?```(\w+)\n(.*?)```", text, re.DOTALL)
+    assert len(steps) == text.count("```") // 2
+    for to_save, language, code in steps:
+        if to_save:
             Path("mine.py").write_text(code)
         elif language == "python":
             exec(code, {})

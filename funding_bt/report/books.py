@@ -54,6 +54,9 @@ def books_view(run: BookRun) -> TableView:
         "which these trades would net nothing. Best three: the share of net that came from three "
         f"contracts. {ORACLE} knows the future, and is never ranked.",
         net,
+        "A book with no turnover found no position worth its cost. See what a lower --cost does."
+        if (table["turnover"] == 0).any()
+        else "",
     ]
     policy = {"top": number("top"), "cost bp": cost_text()}
     common = f" bp a round trip, {describe_policy(run.record)}, "

@@ -107,7 +107,7 @@ def test_a_signal_in_a_slow_model_ends_the_run_at_once(how):
     assert litter() == []
 
 
-@pytest.mark.parametrize("room", [10_000, 1_000_000])
+@pytest.mark.parametrize("room", [10_000, 200_000])
 def test_a_full_disk(room):
     before = run("runs", "168h").forecasts
     done = subprocess.run(

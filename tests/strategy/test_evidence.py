@@ -44,3 +44,8 @@ def test_a_short_period_is_not_tested():
     books = pnl("binance", data=market(0, 0.8, 30), models="ewma")
     assert books.table["reality_check_p"].null_count() == 3
     assert "too short to tell" in str(books)
+
+
+def test_a_book_that_never_trades_says_why():
+    dear, cheap = (str(pnl("gate", sample=True, cost=cost)) for cost in ("100bp", "1bp"))
+    assert ("no position worth" in dear, "no position worth" in cheap) == (True, False)
