@@ -37,8 +37,7 @@ def check_premiums(series: Series, source: str) -> None:
             f"{source}: the premiums of {series.symbol} explain its rates best when moved by "
             f"{shift:+d} hours, so the two are in different time zones. Convert the wrong one to "
             "UTC. If its times are text that states no zone, importing it alone with --timezone "
-            "does that."
-            + ("" if series.venue.built_in else _VENUE_FILE_CURE)
+            "does that." + ("" if series.venue.built_in else _VENUE_FILE_CURE)
         )
 
 
