@@ -12,6 +12,7 @@ from funding_bt.errors import InputError
 from funding_bt.market.intervals import missing_settlements
 from funding_bt.market.series import Series
 from funding_bt.models.interface import Skip, Targets
+from funding_bt.runs.table import OUTCOME_DECIMALS
 from funding_bt.times import DAY, HOUR, MINUTE, format_duration
 
 
@@ -157,9 +158,9 @@ def count_skips(skip: Ints) -> Counter[Skip]:
 
 
 def _sums(rates: Floats, start: Ints, stop: Ints) -> Floats:
-    """Sum each range of rates, to the 12 decimals that any venue has.
+    """Sum each range of rates, to the decimals that any venue has.
 
     A running total in integers is exact, so a sum is the same to the bit whatever came before it.
     """
     total = np.append(0, np.cumsum(np.rint(rates * 1e15).astype(np.int64)))
-    return np.asarray(((total[stop] - total[start]) / 1e15).round(12))
+    return np.asarray(((total[stop] - total[start]) / 1e15).round(OUTCOME_DECIMALS))

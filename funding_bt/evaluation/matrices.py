@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from funding_bt.arrays import Bools, Floats, Ints, Rows
 from funding_bt.distributions.families import Normal, Point, Scores
-from funding_bt.runs.table import ForecastBlock, TaskKey
+from funding_bt.runs.table import OUTCOME_DECIMALS, ForecastBlock, TaskKey
 
 SPEC_KEYS = ["lead_hours", "horizon_hours"]
 NAME_WITH_RUN = "{} ({})"
@@ -107,7 +107,8 @@ def _score_task(task_key: TaskKey, by_model: dict[ModelKey, list[ForecastBlock]]
 def _line_up(blocks: Sequence[ForecastBlock]) -> tuple[int, list[Rows]]:
     """Count the distinct targets, and find each block's among them, in time order.
 
-    Runs on different data can disagree about an outcome. Those are not the same target.
+    Runs on different data can disagree about an outcome. Those are not the same target, unless
+    they differ only by rounding error.
     """
     longest = max(blocks, key=len)
     tails = [slice(len(longest) - len(block), None) for block in blocks]
@@ -118,7 +119,7 @@ def _line_up(blocks: Sequence[ForecastBlock]) -> tuple[int, list[Rows]]:
         for block, tail in zip(blocks, tails, strict=True)
     ):
         return len(longest), [*tails]
-    keys = [block.target + 1j * block.actual for block in blocks]
+    keys = [block.target + 1j * block.actual.round(OUTCOME_DECIMALS) for block in blocks]
     merged = np.sort(np.concatenate(keys), kind="stable")
     merged = merged[np.append(True, merged[1:] != merged[:-1])]
     return len(merged), [np.searchsorted(merged, each) for each in keys]

@@ -9,7 +9,7 @@ import pytest
 from builders import rough_market
 from polars.testing import assert_frame_equal
 
-from funding_bt import InputError, backtest, compare, leaderboard, open_run, write_report
+from funding_bt import InputError, backtest, compare, leaderboard, load, open_run, write_report
 
 # Written by release 0.2.0 on the simulated market, each beside the leaderboard that it printed.
 FORMAT_1 = Path(__file__).parent / "fixtures"
@@ -25,6 +25,22 @@ def test_a_run_of_format_1_opens_whole(name):
     assert_frame_equal(run.leaderboard().select(printed.columns), printed, check_dtypes=False)
     assert f"{printed['model'][0]} leads" in compare(run).verdict[0]
     assert "SIMULATED" in write_report(run).read_text()
+
+
+def test_sums_of_both_formats_share_every_target():
+    old = open_run(FORMAT_1 / "horizon")
+    given = old.manifest["settings"]
+    options = {key: given[key] for key in ("simulation", "window", "horizons")}
+    again = backtest(given["venue"], models="last", **options)
+    assert set(leaderboard(old, again)["n"]) == set(old.leaderboard()["n"])
+
+
+def test_outcomes_that_differ_by_rounding_error_are_one_target():
+    rates = load("gate", sample=True).select("time", "symbol", "rate")
+    nudged = rates.with_columns(pl.col("rate") * (1 + 2e-16))
+    runs = [backtest("gate", data=each, models="last") for each in (rates, nudged)]
+    assert not runs[0].forecasts["actual"].equals(runs[1].forecasts["actual"])
+    assert leaderboard(*runs)["n"].to_list() == [276, 276]
 
 
 def test_runs_of_both_formats_are_ranked_together():
