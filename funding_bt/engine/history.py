@@ -35,7 +35,13 @@ def _why_no_targets(market: Market, settings: Settings) -> str:
         [any_date.candidates(series, spec)[1] for series in held for spec in settings.specs()]
     )
     if Skip.NONE in skips:
-        thinned = " Or give a shorter --every." if settings.every else ""
+        every = settings.schedule().every
+        if every and all((series.time % every).all() for series in held):
+            return (
+                f"No settlement falls on a UTC multiple of {settings.every}: {span}. "
+                "Give a shorter --every, or none."
+            )
+        thinned = " Or give a shorter --every." if every else ""
         return (
             f"No target lies between --start and --end: {span}, and the first {settings.window} "
             f"are warm-up. Widen the dates.{thinned}"

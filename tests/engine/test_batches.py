@@ -38,3 +38,5 @@ def test_every_thins_the_origins_and_changes_no_forecast(spec):
 def test_every_takes_whole_hours():
     with pytest.raises(InputError, match="every='8h'"):
         backtest("gate", sample=True, every="90m")
+    with pytest.raises(InputError, match="No settlement falls on a UTC multiple of 1001d"):
+        backtest("gate", sample=True, every="1001d")
