@@ -98,14 +98,6 @@ def read_contracts(
     return results
 
 
-def contracts_of(found: Iterable[SourceRows], venues: Sequence[Venue]) -> list[Contract]:
-    """Join the rows of each contract, and return the contracts by venue and then symbol."""
-    parts = defaultdict(list)
-    for rows in found:
-        parts[venues.index(rows.contract.venue), rows.contract.symbol].append(rows.contract)
-    return [combine(parts[key]) for key in sorted(parts)]
-
-
 def _key(rows: SourceRows) -> tuple[str, str]:
     return rows.contract.venue.name, rows.contract.symbol
 
