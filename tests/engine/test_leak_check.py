@@ -2,6 +2,7 @@
 
 import json
 from pathlib import Path
+from queue import Queue
 
 import numpy as np
 import polars as pl
@@ -12,6 +13,7 @@ import funding_bt as fb
 from funding_bt.engine.leaks import model_check
 
 WEEK = 7 * 86400
+NOISE = np.random.default_rng(0)
 SAMPLE = {"venue": "hyperliquid", "simulation": {"days": 24, "start": "2026-09-26"}}
 
 
@@ -31,7 +33,7 @@ class NextRate(fb.Model):
 
 class NoisyNextRate(NextRate):
     def predict(self, series, targets, pool):
-        noise = np.random.default_rng().normal(0, 0.01 * BP, len(targets))
+        noise = NOISE.normal(0, 0.01 * BP, len(targets))
         return super().predict(series, targets, pool) + noise
 
 
@@ -99,13 +101,15 @@ LEAKING = [
 
 @pytest.fixture
 def required_origins_only(monkeypatch):
-    """Check as the slowest machine does."""
-    monkeypatch.setattr(model_check, "choose_origins", required(model_check.choose_origins))
-    monkeypatch.setattr(model_check, "_MOST_REPEATS", model_check._FEWEST_REPEATS)
+    """Check as the slowest machine does: there is never time for more than is required."""
+    monkeypatch.setattr(model_check, "LEAST_SECONDS", -1)
+    monkeypatch.setattr(model_check, "TIME_SHARE", -1)
 
 
-def required(choose):
-    return lambda checked: (origin for origin in choose(checked) if origin.required)
+@pytest.fixture(autouse=True)
+def seeded_noise():
+    """The random models draw anew at each call, yet every run of a test sees the same draws."""
+    NOISE.bit_generator.state = np.random.default_rng(0).bit_generator.state
 
 
 def assert_failed_as_leak(run, name):
@@ -192,7 +196,7 @@ def test_a_function_that_remembers_other_contracts_futures():
 
 class Jittery(fb.Model):
     def predict(self, series, targets, pool):
-        noise = np.random.default_rng().normal(0, BP, len(targets))
+        noise = NOISE.normal(0, BP, len(targets))
         return series.rate[latest(series, targets.origin)] + noise
 
 
@@ -224,7 +228,7 @@ class ReadsTheAnnouncedInterval(fb.Model):
 
 class UnseededFit(fb.PanelModel):
     def fit(self, train):
-        return np.random.default_rng().choice(train.outcome, 20).mean()
+        return NOISE.choice(train.outcome, 20).mean()
 
     def predict(self, state, batch):
         return (state + batch.rates[:, -1]) / 2
@@ -261,6 +265,21 @@ HONEST = {
 def test_an_honest_model_is_never_flagged(name):
     run = fb.backtest("binance", data=rough_market(3), models={name: HONEST[name]})
     assert (run.failures, run.forecasts.height > 100) == ([], True)
+
+
+def test_the_check_adds_one_small_fit_to_an_honest_panel_model():
+    sizes = Queue()  # unlike a list, it is shared with the check's copy of the model
+
+    class Counted(UnseededFit):
+        def fit(self, train):
+            sizes.put((train.cutoff, len(train)))
+            return super().fit(train)
+
+    market = {"venue": "hyperliquid", "simulation": {"days": 70}, "jobs": 1}
+    run = fb.backtest(**market, models=Counted, start="2026-11-01")
+    *in_run, (cutoff, rows) = sizes.queue
+    assert (run.failures, len(dict(in_run))) == ([], len(in_run))
+    assert (cutoff, rows, in_run[0][1] > 2000) == (in_run[0][0], 1000, True)
 
 
 def test_the_check_leaves_what_a_model_remembers_as_the_run_left_it():

@@ -27,7 +27,7 @@ NOISE_FACTOR = 8  # how many times the spread of repeated calls a change must be
 # Origins that are not required are checked for a share of the run's time, or for a moment.
 TIME_SHARE, LEAST_SECONDS = 0.04, 2.0
 
-_FEWEST_REPEATS, _MOST_REPEATS, _REPEAT_SECONDS = 6, 24, 2.0
+_REPEATS = 24  # of a call, before a change is put down to a leak and not to chance
 _LEAST_DEVIATION = 1e-5
 _NEARBY = 2 * DAY  # how much is forecast on each side of an origin that is investigated
 _ALL_DATA = 2**62
@@ -54,9 +54,9 @@ class ModelCheck:
         budget = max(LEAST_SECONDS, TIME_SHARE * seconds)
         deadline, model = time.monotonic() + budget, self.model.detached()
         whole_cost = seconds * (1 if model.pools else share) if self._sees_whole_series else 0
-        # A refit shows what fits at later cutoffs left behind, at about the cost of one of them.
-        fits = len(self.replay.training.fits.get(self.replay.name, ()))
-        refit, thorough = fits > 1 and seconds / fits < budget, self._sees_whole_series
+        # One refit, at the first origin, shows what the fits at later cutoffs left behind.
+        refit = len(self.replay.training.fits.get(self.replay.name, ())) > 1
+        thorough = self._sees_whole_series
         for checked, moment, share_before, required in choose_origins(self.checked):
             if not required and time.monotonic() + share_before * whole_cost > deadline:
                 continue
@@ -132,11 +132,11 @@ def _moved_by_future(
     moment: int,
 ) -> tuple[Series | None, float]:
     """Return a series whose `real` forecasts a made-up future moves, and the spread of repeats."""
-    noise, repeats, enough = 0.0, 0, time.monotonic() + _REPEAT_SECONDS
+    noise, repeats = 0.0, 0
     for rewrite in _REWRITES:
         moved = _differences(checked, real, forecast(partial(rewrite, moment=moment)))
         while moved.max() > max(TOLERANCE, NOISE_FACTOR * noise):
-            if repeats >= (_MOST_REPEATS if time.monotonic() < enough else _FEWEST_REPEATS):
+            if repeats == _REPEATS:
                 return checked[moved.argmax()].series, noise
             noise = max(noise, _differences(checked, real, forecast(None)).max())
             repeats += 1

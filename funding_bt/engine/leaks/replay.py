@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
+from msgspec import structs
 
 from funding_bt.arrays import Floats, Ints
 from funding_bt.engine.batches import Batch
@@ -15,8 +16,8 @@ from funding_bt.engine.predicting import predict, to_block
 from funding_bt.engine.schedule import Plan
 from funding_bt.engine.training import Training, fit_model
 from funding_bt.market.series import Covariate, Series
-from funding_bt.models.custom.wrappers import panel_of
-from funding_bt.models.interface import Forecast, Model, Skip, Targets
+from funding_bt.models.custom.wrappers import CustomModel, panel_of
+from funding_bt.models.interface import Forecast, Skip, Targets
 from funding_bt.models.panel.context import MarketContext
 from funding_bt.models.panel.forecasting import rows_by_fit
 from funding_bt.parallel import Threads
@@ -26,6 +27,7 @@ from funding_bt.times import HOUR
 
 Change = Callable[[Series], Series]
 Asked = Sequence[tuple[Series, Targets]]
+_REFIT_ROWS = 1000
 
 
 def forecast_values(block: ForecastBlock) -> Floats:
@@ -78,7 +80,8 @@ def rewritten(series: Series, moment: int, shift: float, *, retime: bool = False
 class Replay:
     """Runs a job's model again in this process, on the market as it stood at some moment.
 
-    A panel model keeps the fits in `training`, unless `refit` is set.
+    A panel model forecasts from the fits in `training`. With `refit`, its `fit` is first called
+    again, which changes the forecasts only if it keeps what it learns outside its state.
     """
 
     name: str
@@ -88,7 +91,7 @@ class Replay:
     refit: bool = False
 
     def forecast(
-        self, model: Model, calls: Sequence[Asked], end: int, change: Change | None = None
+        self, model: CustomModel, calls: Sequence[Asked], end: int, change: Change | None = None
     ) -> list[Floats]:
         """Forecast the targets of each call, from the data known at `end` after any `change`.
 
@@ -107,7 +110,7 @@ class Replay:
         return values
 
     def _forecasts(
-        self, model: Model, calls: Sequence[Asked], end: int, altered: Change
+        self, model: CustomModel, calls: Sequence[Asked], end: int, altered: Change
     ) -> list[Forecast]:
         batches = [
             Batch(contract.venue, LazyList([_AlteredRef.of(contract.series, end, altered)]))
@@ -123,19 +126,20 @@ class Replay:
         ]
 
     def _panel_forecasts(
-        self, model: Model, calls: Sequence[Asked], end: int, altered: Change
+        self, model: CustomModel, calls: Sequence[Asked], end: int, altered: Change
     ) -> list[Forecast]:
         panel, stored = panel_of(model), [contract.series for contract in self.market.contracts]
         assert panel is not None
         refs = [_AlteredRef.of(ref, end, altered) for ref in stored + self.market.unlisted]
         context = MarketContext.of(refs)
-        fits = self.training.fits[self.name]
         if self.refit:
             pairs = (pair for asked in calls for pair in asked)
             keys = {key for _, targets in pairs for key, _ in rows_by_fit(targets, panel)}
+            small = {"train_rows": min(panel.train_rows, _REFIT_ROWS), "cache": False}
+            cheap = structs.replace(model, options=model.options | small)
             held, scratch = Ref(None, context), self.job.scratch
-            fits = fit_model(self.name, model, keys, refs, held, scratch, Threads(1))
-        training = Training(Ref(None, context), {self.name: fits})
+            fit_model(self.name, cheap, keys, refs, held, scratch, Threads(1))
+        training = replace(self.training, context=Ref(None, context))
         return [each for asked in calls for each in training.forecast(self.name, model, asked)]
 
 
