@@ -88,11 +88,12 @@ def diebold_mariano(loss: Floats, baseline: Floats, count: Ints, overlap: int) -
 
 def holm(values: Sequence[float | None]) -> list[float | None]:
     """Adjust p-values by Holm's method. None is no test, and stays None."""
-    from statsmodels.stats.multitest import multipletests
-
-    tested = [p for p in values if p is not None]
-    adjusted = iter(multipletests(tested, method="holm")[1].tolist() if tested else ())
-    return [None if p is None else next(adjusted) for p in values]
+    # statsmodels' version runs the garbage collector, which takes a tenth of a second.
+    tested = sorted((p, place) for place, p in enumerate(values) if p is not None)
+    adjusted, highest = list(values), 0.0
+    for rank, (p, place) in enumerate(tested):
+        adjusted[place] = highest = max(highest, min(p * (len(tested) - rank), 1.0))
+    return adjusted
 
 
 def block_days(days: int, horizon_hours: float) -> int | None:

@@ -5,6 +5,7 @@ import pytest
 import statsmodels.api as sm
 from builders import BP, HOUR, START, transform
 from scipy import stats
+from statsmodels.stats.multitest import multipletests
 
 from funding_bt.distributions.families import Normal
 from funding_bt.evaluation.matrices import score_matrices
@@ -183,3 +184,8 @@ def test_the_band_tests_catch_a_narrow_band_and_runs():
     counts = np.zeros((300, 3, 2))
     counts[np.arange(300), np.r_[2, out[:-1]], out] = 1
     assert max(kupiec(counts, 0.2), christoffersen(counts)) < 1e-6
+
+
+def test_holm_equals_statsmodels_through_ties_and_large_values():
+    p = (np.random.default_rng(0).random(40) ** 4).round(3).tolist()
+    assert holm(p) == pytest.approx(multipletests(p, method="holm")[1])
