@@ -102,12 +102,18 @@ class CohortTests:
                 }  # fmt: skip
 
     def _is_miscalibrated(self, model: int) -> bool | None:
-        """Say whether some band's cover is far off, and by more than chance. None without bands."""
-        faults = [
-            abs(band["cover"] - band["level"] / 100) > MISCALIBRATED_BY
-            and band["kupiec_p"] < self.design.level / len(LEVELS)
-            for band in self._bands(model)
-        ]
+        """Say whether some band's cover is far off, and by more than chance. None without bands.
+
+        How far off is judged on all the targets, as the verdict shows it. Kupiec's test sees only
+        those that do not overlap, and must find the band off in the same direction.
+        """
+        faults = []
+        for band in self._bands(model):
+            nominal, covers = band["level"] / 100, self.timeline.pit_cover(model)
+            error = covers[round(nominal * (len(covers) - 1))] - nominal
+            rejected = band["kupiec_p"] < self.design.level / len(LEVELS)
+            agrees = error * (band["cover"] - nominal) > 0
+            faults.append(abs(error) > MISCALIBRATED_BY and rejected and agrees)
         return any(faults) if faults else None
 
     def _daily_losses(self) -> tuple[Floats, int | None]:

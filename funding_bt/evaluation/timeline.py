@@ -55,6 +55,11 @@ class Timeline:
         kept = (self.loss[:, rows], self.bands[:, rows], self.pit[rows])
         return Timeline(list(model_keys), self.time, self.count.copy(), *kept)
 
+    def pit_cover(self, model: int) -> Floats:
+        """Return a model's PIT cover of central bands, at even steps from 0 to 100%."""
+        counts, half = self.pit[model], PIT_BINS // 2
+        return np.append(0, np.cumsum(counts[half:] + counts[:half][::-1]) / counts.sum())
+
     def overlap(self, horizon_hours: float) -> int:
         """Count the most target times whose horizons share a moment."""
         earlier = np.searchsorted(self.time, self.time - horizon_hours * HOUR, side="right")

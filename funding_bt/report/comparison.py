@@ -106,11 +106,12 @@ def _coverage_view(coverage: pl.DataFrame) -> TableView:
         .group_by(keys, maintain_order=True)
         .agg(pl.first("n"), pl.col(list(figures)).fill_null("-").str.pad_start(4).str.join(" / "))
     )
+    overlap = " At a horizon, this table has only the targets that do not overlap."
     return cohort_view(
         f"Calibration of the {NOMINAL}% bands",
         models,
         ["model"],
         {"n": number("n")} | {name: pl.col(name) for name in figures},
         "A small Kupiec p says that the cover is off, and a small Christoffersen p that misses "
-        "come in runs.",
+        "come in runs." + overlap * (coverage["horizon_hours"].count() > 0),
     )

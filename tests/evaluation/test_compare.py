@@ -188,6 +188,21 @@ def test_the_verdict_says_when_its_winner_is_miscalibrated(scale, words):
     assert f"best is miscalibrated, and {words}" in text if words else "miscalibrated" not in text
 
 
+@pytest.mark.parametrize(("others", "called"), [(1, False), (0.5, True)])
+def test_miscalibration_is_judged_on_the_cover_that_the_verdict_shows(others, called):
+    """The band tests see one target in 21, whose bands are too narrow. The `others` vary."""
+    best = points("best", np.random.default_rng(2).normal(size=4200), horizon=168.0)
+    scale = np.where(best.target % (168 * 3600) == 0, 0.5, others) * BP
+    g = best.g.caps_only(np.ones(4200, bool))
+    best = replace(best, distribution=Normal(best.mean, scale), g=g)
+    results = run_tests(sources(best), Design())
+    assert results.tables["coverage"]["kupiec_p"].max() < 0.001
+    assert ("miscalibrated" in verdict(results)[0]) == called
+    shown = results.board.select("pit_cover_50", "pit_cover_80", "pit_cover_95").row(0)
+    (timeline,) = results.timelines.values()
+    assert timeline.pit_cover(0)[[10, 16, 19]] == pytest.approx(shown)
+
+
 def test_the_verdict_gives_skill_against_trailing():
     blocks = [points(m, [e] * 9, horizon=24.0) for m, e in (("last", 8), ("trailing", 4), ("a", 3))]
     assert "Its skill against trailing is 25.0%." in said(*blocks)

@@ -13,7 +13,7 @@ from funding_bt.evaluation.common_targets import POOLED
 from funding_bt.evaluation.comparison import LOSS_COLUMNS, ComparisonResults
 from funding_bt.evaluation.matrices import SPEC_KEYS
 from funding_bt.evaluation.skill import BASELINE, TRAILING
-from funding_bt.evaluation.timeline import PIT_BINS, Timeline
+from funding_bt.evaluation.timeline import Timeline
 from funding_bt.report.figures.charts import (
     amount,
     category,
@@ -64,12 +64,11 @@ class ScoreFigures:
     def coverage(self) -> Iterator[Figure]:
         """Yield the share of outcomes inside each central interval, against its nominal level."""
         rows: list[Spec] = []
-        half = PIT_BINS // 2
-        for mark, pit in self._pit_shares():
-            inside = np.append(0, np.cumsum(pit[half:] + pit[:half][::-1]))
+        for mark, timeline, model in self._with_bands():
+            covers = timeline.pit_cover(model)[:-1].tolist()
             rows += (
-                mark | {"nominal": 100 * k / half, "pit": round(100 * share, 2)}
-                for k, share in enumerate(inside[:-1].tolist())
+                mark | {"nominal": 100 * k / len(covers), "pit": round(100 * share, 2)}
+                for k, share in enumerate(covers)
             )
         rows += (
             _mark(row, nominal=level, closed=round(100 * row[f"cover_{level}"], 2))
@@ -97,9 +96,9 @@ class ScoreFigures:
         rows = [
             mark
             | {"where": f"{mark['model']}, {mark['where']}", "from": k / 10, "to": (k + 1) / 10}
-            | {"share": round(100 * share, 2)}
-            for mark, pit in self._pit_shares()
-            for k, share in enumerate(pit.reshape(10, -1).sum(axis=1).tolist())
+            | {"share": round(float(100 * tenth.sum() / timeline.pit[model].sum()), 2)}
+            for mark, timeline, model in self._with_bands()
+            for k, tenth in enumerate(timeline.pit[model].reshape(10, -1))
         ]
         bars = layer(
             {"type": "bar", "binSpacing": 1},
@@ -234,11 +233,12 @@ class ScoreFigures:
                     {i: place | {"model": names[key]} for i, key in keys if key in names},
                 )
 
-    def _pit_shares(self) -> Iterator[tuple[Spec, Any]]:
+    def _with_bands(self) -> Iterator[tuple[Spec, Timeline, int]]:
+        """Yield the mark, timeline and column of each featured model that gives intervals."""
         for timeline, marks in self._timelines():
             for i, mark in marks.items():
                 if timeline.pit[i].any():
-                    yield mark, timeline.pit[i] / timeline.pit[i].sum()
+                    yield mark, timeline, i
 
 
 def _mark(row: Row, **values: Any) -> Spec:
