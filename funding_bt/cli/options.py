@@ -227,7 +227,7 @@ comparing = together(
         "--baseline",
         multiple=True,
         metavar="M",
-        help="A model to test the others against. Repeats.  [default: last]",
+        help="A model to test the others against. Repeats.  [default: the run's own, usually last]",
     ),
     click.option(
         "--loss",

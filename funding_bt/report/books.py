@@ -3,17 +3,17 @@
 import polars as pl
 
 from funding_bt.errors import counted
+from funding_bt.report.outlook import NOT_REAL, data_warnings, interval_text, marked_age
 from funding_bt.report.rendering import Section
-from funding_bt.report.tables import Blocks, TableView, age, if_flagged, number, percent
+from funding_bt.report.tables import Blocks, TableView, number, percent
 from funding_bt.runs.manifest import Manifest
 from funding_bt.strategy.folder import BookRun
 from funding_bt.strategy.settings import BASELINE, ORACLE, BookRequest
-from funding_bt.times import DAY, HOUR
+from funding_bt.times import HOUR
 
 LEVEL = 0.05
 MOST_POSITIONS_SHOWN = 25
 MOST_BOOKS_BY_YEAR = 12
-SIMULATED = "SIMULATED data: these are not real rates."
 
 
 def book_sections(run: BookRun) -> list[Section]:
@@ -48,7 +48,7 @@ def books_view(run: BookRun) -> TableView:
         "--spot it leaves out basis, so no Sharpe ratio is shown and drawdowns are too small."
     )  # fmt: skip
     notes = [
-        SIMULATED if run.record.simulated else "",
+        NOT_REAL if run.record.simulated else "",
         "Amounts are in % a year of one leg's notional, and drawdown is in % of it. Ahead: net "
         f"less {BASELINE}'s, with its p. Turnover: round trips a year. Break-even: the cost at "
         "which these trades would net nothing. Best three: the share of net that came from three "
@@ -60,7 +60,9 @@ def books_view(run: BookRun) -> TableView:
     ]
     policy = {"top": number("top"), "cost bp": cost_text()}
     common = f" bp a round trip, {describe_policy(run.record)}, "
-    caption = "Top " + policy["top"] + ", " + cost_text() + common + number("days") + " days"
+    days = table["days"][0]
+    length = _span_text(24 * round(days) if days >= 2 else max(round(24 * days), 1))
+    caption = "Top " + policy["top"] + ", " + cost_text() + common + length
     return TableView(
         table,
         policy | columns,
@@ -126,23 +128,19 @@ def carry_view(table: pl.DataFrame, books: BookRequest, *, whole: bool) -> Table
         for side in ("short", "long")
     }
     has_interval = table["q10"].null_count() < len(table)
-    interval = _in_bp("q10") + " to " + _in_bp("q90")
     figures = {
         "mean": _in_bp("mean"),
-        **({"80% interval": interval} if has_interval else {}),
+        **({"80% interval": interval_text(1)} if has_interval else {}),
         "trailing": _in_bp("trailing"),
         "net": _in_bp("net"),
         "a year": percent("annualised", 1),
         "break-\neven": number("break_even_days") + "d",
-        "age": age("age_hours") + if_flagged("stale", "!"),
+        "age": marked_age(),
     }
-    notes = [SIMULATED] if table["simulated"].any() else []
-    if table["stale"].any():
-        notes.append("! marks stale data: its forecast is of a time that has passed.")
-    elif table["action"].null_count() == len(table):
+    notes = data_warnings(table)
+    if not table["stale"].any() and table["action"].null_count() == len(table):
         notes.append("Hold nothing: no position that the policy may take is worth opening.")
-    horizon, columns = books.horizon, words | figures
-    span = f"{horizon / DAY:g} days" if horizon > DAY else f"{horizon / HOUR:g} hours"
+    span, columns = _span_text(books.horizon // HOUR), words | figures
     notes += _carry_legend(table, books, span)
     caption = pl.repeat(f"Funding expected over {span}, in bp", pl.len())
     blocks = Blocks(caption, columns, spare=["a year", "break-\neven"]) if len(table) else None
@@ -180,6 +178,10 @@ def _carry_legend(table: pl.DataFrame, books: BookRequest, span: str) -> list[st
 def cost_text() -> pl.Expr:
     """Return the text of `cost_bp`, with no needless decimals."""
     return pl.col("cost_bp").cast(pl.String).str.strip_suffix(".0")
+
+
+def _span_text(hours: int) -> str:
+    return counted(hours // 24, "day") if hours > 24 and hours % 24 == 0 else counted(hours, "hour")
 
 
 def _in_percent(column: str, *, signed: bool = False) -> pl.Expr:

@@ -74,8 +74,9 @@ def _ranked_view(board: pl.DataFrame) -> TableView:
         pl.col("most") > n, " (of {}: those that every ranked model forecast)", number("most")
     )
     if "n_disjoint" in board.columns:
-        overlap = "; they overlap, and amount to {} that do not"
-        caption += _remark(pl.col("n_disjoint") < n, overlap, number("n_disjoint"))
+        disjoint = pl.col("n_disjoint")
+        amount = described(disjoint, lambda n: f"{n:,} that {'does' if n == 1 else 'do'} not")
+        caption += _remark(disjoint < n, "; they overlap, and amount to {}", amount)
     words = _word_columns(board)
     blocks = Blocks(caption, {"#": rank, "model": words["model"]} | scores, _SPARE)
     return TableView(board, words | {"rank": rank} | scores, words, blocks=blocks, overflow="model")
@@ -183,7 +184,8 @@ def notes(board: pl.DataFrame, skips: Skips) -> Iterator[str]:
         sizes = ", ".join(f"{n} under {end:.0%}" for n, end in zip(bounded, ends, strict=True))
         yield (
             f"The size is that of the models' median forecast, as a rate a year: {sizes}, else "
-            f"{largest}. The mean forecast and outcome are signed so that this median is positive."
+            f"{largest}. The mean forecast and outcome are signed so that this median is positive. "
+            "With other models, targets can fall in other groups."
         )
     yield (
         f"Skill is the cut in CRPS against {listing(_baselines(board))}, a geometric mean over "

@@ -4,6 +4,8 @@ import polars as pl
 
 from funding_bt.report.tables import TableView, age, if_flagged, number, percent
 
+NOT_REAL = "SIMULATED data: these are not real rates."
+
 
 def forecast_view(table: pl.DataFrame) -> TableView:
     """Return the view of the table that `forecast` makes."""
@@ -13,28 +15,31 @@ def forecast_view(table: pl.DataFrame) -> TableView:
     figures = {
         "span": number("hours") + "h",
         "mean": number("mean", 3, factor=1e4),
-        "80% interval": _interval(2),
+        "80% interval": interval_text(2),
         "a year": percent("annualised", 1),
         "P(flat)": percent("p_interest"),
         "P(<0)": percent("p_negative"),
-        "age": _marked_age(),
+        "age": marked_age(),
     }
     model = "" if several else f"Model: {table['model'][0]}. "
     legend = f"{model}Rates in bp, times in UTC. P(flat): the chance of exactly the interest rate."
-    return TableView(table, words | figures, words, notes=[*_warnings(table), legend])
+    return TableView(table, words | figures, words, notes=[*data_warnings(table), legend])
 
 
-def _interval(decimals: int) -> pl.Expr:
+def interval_text(decimals: int) -> pl.Expr:
+    """Return the text of the 80% interval, in bp."""
     return number("q10", decimals, factor=1e4) + " to " + number("q90", decimals, factor=1e4)
 
 
-def _marked_age() -> pl.Expr:
+def marked_age() -> pl.Expr:
+    """Return the text of the data's age, with a mark where it is stale."""
     return age("age_hours") + if_flagged("stale", "!")
 
 
-def _warnings(table: pl.DataFrame) -> list[str]:
+def data_warnings(table: pl.DataFrame) -> list[str]:
+    """Return the notes for a table of forecasts or positions with simulated or stale data."""
     warnings = {
-        "simulated": "SIMULATED data: these are not real rates.",
+        "simulated": NOT_REAL,
         "stale": "! marks stale data: its forecast is of a time that has passed.",
     }
     return [text for column, text in warnings.items() if table[column].any()]

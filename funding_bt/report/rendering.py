@@ -15,7 +15,7 @@ import polars as pl
 import polars.selectors as cs
 
 from funding_bt.errors import unknown
-from funding_bt.report.tables import TableView, plain_view
+from funding_bt.report.tables import TableView, on_one_line, plain_view
 
 FORMS = ("table", "markdown", "json", "csv")
 WIDTH = 100
@@ -179,7 +179,7 @@ def to_markdown(sections: Iterable[Section]) -> str:
         return str(pl.select(escaped(pl.lit(text))).item())
 
     def table(view: TableView) -> Iterable[str]:
-        header = " | ".join(paragraph(name).strip() for name in view.columns)
+        header = " | ".join(paragraph(on_one_line(name)).strip() for name in view.columns)
         rule = " | ".join("---" if name in view.words else "---:" for name in view.columns)
         cells = escaped(pl.all()).str.replace_all(r"(^|/) +", "$1")
         rows = view.cells().select(pl.concat_str(cells, separator=" | ")).to_series()
@@ -210,7 +210,7 @@ def to_html(sections: Iterable[Section]) -> str:
 
         title = element("h4", view.title) if view.title else ""
         body = "".join(row("td", cells) for cells in view.cells().rows())
-        head = f"<thead>{row('th', view.columns)}</thead>"
+        head = f"<thead>{row('th', map(on_one_line, view.columns))}</thead>"
         return f"{title}<table>{head}<tbody>{body}</tbody></table>{paragraphs(view.notes)}"
 
     return "\n".join(

@@ -66,6 +66,11 @@ class TableView:
         return replace(self, table=self.table.head(rows), notes=[note, *self.notes])
 
 
+def on_one_line(heading: str) -> str:
+    """Return a heading without its line break, joining a word that the break divided."""
+    return heading.replace("-\n", "").replace("\n", " ")
+
+
 def described(values: pl.Expr, describe: Callable[[Any], str]) -> pl.Expr:
     """Return the text of each value. `describe` is called once for each distinct one."""
 

@@ -26,7 +26,7 @@ from funding_bt.strategy.hedges import Periods
 from funding_bt.strategy.legs import Leg, find_legs
 from funding_bt.strategy.settings import BASELINE, ORACLE, BookRequest
 from funding_bt.strategy.universe import Universe, build_universe
-from funding_bt.times import DAY, format_time, parse_time
+from funding_bt.times import DAY, format_duration, format_time, parse_time
 
 _LEAST_FORECAST = 0.95  # a model that forecasts fewer of the candidates gets a note
 
@@ -96,7 +96,7 @@ def _periods(legs: Sequence[Leg], schedule: Decisions, books: BookRequest) -> Pe
     if not len(times):
         raise InputError(
             f"There is no decision to make: the data runs from {format_time(first)} to "
-            f"{format_time(last)}, and its first {warm_up / DAY:g} days are warm-up. Pass more "
+            f"{format_time(last)}, and its warm-up takes {format_duration(warm_up)}. Pass more "
             "data, widen --start and --end, or give a shorter --window or --rebalance."
         )
     return Periods(times, np.minimum(times + schedule.every, last))

@@ -145,6 +145,18 @@ def test_survivors_are_noted_only_where_no_contract_ends():
     ]
 
 
+@pytest.mark.parametrize(
+    ("end", "rebalance", "length"),
+    [("10-10T01:00", "1h", "1 hour"), ("10-11", "1d", "24 hours"), ("10-13", "1d", "3 days")],
+)
+def test_the_caption_gives_the_length_in_words(end, rebalance, length):
+    dates = {"start": "2026-10-10", "end": f"2026-{end}", "rebalance": rebalance}
+    books = pnl("gate", sample=True, symbols="btc", models="trailing", **dates)
+    assert books.text().splitlines()[0].endswith(f", {length}")
+    for text in (books.text("markdown"), books._repr_html_()):
+        assert re.search(r"\bdrawdown\b.*\bturnover\b.*\bbreakeven bp\b.*\bbest three", text)
+
+
 def test_a_failing_model_is_a_failure_and_the_others_still_run(cli):
     Path("mine.py").write_text("def broken(past):\n    raise KeyError('nope')\n")
     result = cli("pnl --venue gate --sample --model mine.py:broken --cost 5bp", status=3)

@@ -233,3 +233,9 @@ def test_it_says_what_it_is_not(cli, form):
 def test_it_never_invents_data():
     with pytest.raises(InputError, match="no data"):
         carry("gate")
+
+
+@pytest.mark.parametrize(("horizon", "words"), [("25h", "25 hours"), ("48h", "2 days")])
+def test_the_horizon_is_given_in_whole_units(horizon, words):
+    outlook = carry(VENUES, data=two_venues(), at=AT, model="ewma", horizon=horizon)
+    assert f"Funding expected over {words}," in str(outlook)

@@ -15,7 +15,7 @@ from funding_bt.report.figures.charts import DARK_COLOURS
 from funding_bt.report.figures.figure import Figure
 from funding_bt.report.figures.styles import ModelStyles
 from funding_bt.report.html.settings import describe_runs
-from funding_bt.report.tables import TableView
+from funding_bt.report.tables import TableView, on_one_line
 from funding_bt.runs.manifest import Manifest
 from funding_bt.version import __version__
 
@@ -96,6 +96,7 @@ class Page:
             kind=lambda item: type(item).__name__,
             rows=self._rows,
             key_heading=_key_heading,
+            on_one_line=on_one_line,
             dark=DARK_COLOURS,
             style=(assets / "page.css").read_text("utf-8"),
             script="\n".join((assets / name).read_text("utf-8") for name in _SCRIPTS),

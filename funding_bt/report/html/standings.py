@@ -6,6 +6,7 @@ from dataclasses import replace
 import msgspec
 import polars as pl
 
+from funding_bt.errors import counted
 from funding_bt.evaluation.comparison import RANKED_BY, ComparisonResults
 from funding_bt.evaluation.published import NO_REPLICATION, Figures, Published
 from funding_bt.report.comparison import cohort_view
@@ -72,15 +73,15 @@ def published_items(results: ComparisonResults, record: Manifest) -> Iterator[It
     if paper.reality_check_p is not None and len(searched):
         last = searched.row(-1, named=True)
         yield (
-            f"Reality Check over {last['candidates']} configurations against {last['baseline']}, "
-            f"{place_of(last)}: p = {last['reality_check_p']:.4f} here, "
+            f"Reality Check over {counted(last['candidates'], 'configuration')} against "
+            f"{last['baseline']}, {place_of(last)}: p = {last['reality_check_p']:.4f} here, "
             f"and {paper.reality_check_p:.4f} in the paper."
         )
     if paper.significant:
         counts = pairs.group_by("baseline", maintain_order=True).agg(pl.sum("significant")).rows()
         here = ", ".join(f"{count} against {name}" for name, count in counts)
         yield (
-            f"Of {len(pairs)} Diebold–Mariano tests, these survive Holm here: {here}. "
+            f"Of {counted(len(pairs), 'Diebold–Mariano test')}, these survive Holm here: {here}. "
             f"In the paper: {paper.significant}."
         )
     yield from _beside_the_paper(results.board, paper)
