@@ -103,12 +103,16 @@ def _periods(legs: Sequence[Leg], schedule: Decisions, books: BookRequest) -> Pe
 
 
 def _survivors_only(records: Sequence[SeriesRecord], said: Sequence[str]) -> list[str]:
-    """Note the venues on which no contract ever ends, unless the store has `said` so already."""
+    """Note the venues on which no contract ever ends, unless what was `said` already settles it.
+
+    The store may have said the same. A contract that was dead throughout has a note, and no record.
+    """
     by_venue = defaultdict(list)
     for record in (record for record in records if not record.simulated):
         by_venue[record.venue].append(parse_time(record.last))
     venues = [name for name, ends in by_venue.items() if max(ends) - min(ends) <= 2 * DAY]
-    venues = [name for name in venues if not any(name in n and "survivors" in n for n in said)]
+    settled = [text for text in said if "survivors" in text or "while it was delisted" in text]
+    venues = [name for name in venues if not any(name in text for text in settled)]
     note = (
         f"No contract on {listing(venues)} ever ends, so the data seems to hold survivors only. "
         "A real book would also have held some that were delisted."

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 import pytest
-from builders import HOUR
+from builders import HOUR, settlements
 from plain_book import VENUES, arbitrary, eventful_market, frames, plain_ledger
 
 from funding_bt import InputError, load, open_pnl, open_run, pnl
@@ -143,6 +143,15 @@ def test_survivors_are_noted_only_where_no_contract_ends():
     assert [note[:30] for note in notes if "survivors" in note] == [
         "No contract on gate ever ends,"
     ]
+
+
+def test_data_with_a_contract_that_was_dead_throughout_is_not_of_survivors_only():
+    hours = np.arange(300)
+    live = settlements(hours, np.sin(hours).round(3), premium=0.001)
+    dead = settlements(hours, 0, "OLD", premium=0.0)
+    for data, noted in (([live], True), ([live, dead], False)):
+        notes = pnl("hyperliquid", data=data, models="trailing").notes
+        assert any("survivors" in note for note in notes) == noted
 
 
 @pytest.mark.parametrize(
