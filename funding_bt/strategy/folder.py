@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from datetime import datetime, timedelta
 from io import BytesIO
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from funding_bt.errors import InputError
 from funding_bt.runs.folder import read_manifest
 from funding_bt.runs.manifest import Manifest
 from funding_bt.runs.reading import verify_files
+from funding_bt.times import DAY
 
 LEDGER = "ledger"
 TABLES = {"table": "books.parquet", "years": "years.parquet", "returns": "returns.parquet"}
@@ -27,6 +29,12 @@ class BookRun:
     returns: pl.DataFrame = field(repr=False)
     ledger_parts: Sequence[Path | bytes] = field(repr=False)
     path: Path | None = None
+
+    @property
+    def period(self) -> tuple[datetime, datetime]:
+        """The time of the first decision, and that at which the last one's positions end."""
+        start = self.returns["time"][0]
+        return start, start + timedelta(seconds=round(self.table["days"][0] * DAY))
 
 
 def ledger_part_name(number: int) -> str:

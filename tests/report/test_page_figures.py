@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 from builders import BP, HOUR, START, settlements
 
-from funding_bt import InputError, backtest
+from funding_bt import InputError, backtest, pnl
 from funding_bt.evaluation.run_set import open_runs
-from funding_bt.report.figures import fans
+from funding_bt.report.figures import books, fans
 from funding_bt.report.figures.charts import extremes
 from funding_bt.report.html.backtest_page import backtest_page
 
@@ -88,3 +88,16 @@ def test_cumulative_loss_keeps_a_models_one_huge_step():
     steps = [row["excess"] for row in panel["data"]["values"] if row["model"] == "frame 2"]
     assert (steps[0], steps[-1]) == (0, pytest.approx(20, rel=0.01))
     assert panel["layer"][0]["encoding"]["y"]["scale"]["type"] == "symlog"
+
+
+@pytest.mark.parametrize("most", [400, 3])
+def test_an_equity_curve_starts_at_zero_and_shows_no_return_before_it_is_earned(most, monkeypatch):
+    monkeypatch.setattr(books, "MOST_POINTS", most)
+    data = settlements(np.arange(91) * 8, 2)  # 6 bp a day
+    run = pnl("binance", data=data, models="trailing", top=1, cost="0", rebalance="5d")
+    (panel,) = books.book_figures(run)[0].chart["concat"]
+    curve = [row for row in panel["data"]["values"] if row["model"] == "trailing"]
+    time, equity = (np.array([row[key] for row in curve]) for key in ("time", "equity"))
+    assert time[0] == run.ledger["time"].dt.epoch("ms")[0]
+    assert time[-1] == data["time"][-1]
+    np.testing.assert_allclose(equity, 0.06 * (time - time[0]) / (24_000 * HOUR))

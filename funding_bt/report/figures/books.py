@@ -14,13 +14,14 @@ from funding_bt.report.figures.charts import (
     moment,
     panels,
 )
-from funding_bt.report.figures.figure import Figure
+from funding_bt.report.figures.figure import Figure, Spec
 from funding_bt.strategy.folder import BookRun
+from funding_bt.strategy.ledger import BOOK_KEYS, TIME
 from funding_bt.strategy.settings import BASELINE, ORACLE
 
 MOST_PANELS, MOST_MODELS, MOST_POINTS = 6, 8, 400
 
-_BOOK = ("model", "top", "cost_bp")
+_BOOK = tuple(BOOK_KEYS)
 _DASHED = {"condition": {"test": f"datum.model === '{ORACLE}'", "value": [4, 3]}, "value": [1, 0]}
 
 
@@ -37,12 +38,21 @@ def _curves(run: BookRun, table: pl.DataFrame, colours: Mapping[str, str]) -> li
     policies = _spread(table.select("top", "cost_bp").unique(maintain_order=True))
     shown = table.select(_BOOK).join(policies, on=["top", "cost_bp"], maintain_order="left")
     returns = shown.join(run.returns, on=_BOOK, maintain_order="left_right")
-    equity, days = 100 * pl.col("net").cum_sum(), len(returns) // len(shown)
+    # A return is stamped with its start and known at its end, and every curve starts from zero.
+    start, end = run.period
+    returns = pl.concat(
+        [
+            shown.with_columns(time=pl.lit(start, TIME), net=0.0),
+            returns.with_columns(pl.col("time").shift(-1, fill_value=end).over(_BOOK)),
+        ]
+    )
+    equity, steps = 100 * pl.col("net").cum_sum(), len(returns) // len(shown)
+    stretch = -(-steps // MOST_POINTS)
     rows = (
         returns.with_columns(
             equity=equity.over(_BOOK),
             drawdown=(equity - equity.cum_max().clip(0)).over(_BOOK),
-            point=pl.int_range(pl.len()).over(_BOOK) // -(-days // MOST_POINTS),
+            point=(pl.int_range(pl.len()).over(_BOOK) + stretch - 1) // stretch,
         )
         # Thinning keeps each stretch's deepest drawdown.
         .group_by(*_BOOK, "point", maintain_order=True)
@@ -51,6 +61,7 @@ def _curves(run: BookRun, table: pl.DataFrame, colours: Mapping[str, str]) -> li
         .with_columns(where=pl.format("top {}, {} bp", "top", cost_text()))
     )
     unpriced = " Basis is left out, as there are no prices." * table["basis"].has_nulls()
+    size: Spec = {"width": 860, "height": 280} if len(policies) == 1 else {}
     figures = []
     for name, title, caption in (
         ("equity", "Equity curves", "Each book's net return so far, without compounding."),
@@ -64,7 +75,7 @@ def _curves(run: BookRun, table: pl.DataFrame, colours: Mapping[str, str]) -> li
             color=coloured("model", colours, values),
             strokeDash=_DASHED,
         )
-        chart, caption = panels(values, [guide(y=0), line]), f"{caption}{unpriced}"
+        chart, caption = panels(values, [guide(y=0), line], **size), f"{caption}{unpriced}"
         figures.append(Figure(name, title, caption, chart, run.record.simulated))
     return figures
 

@@ -1,7 +1,5 @@
 """The page of a run of `pnl`."""
 
-import polars as pl
-
 from funding_bt.errors import counted
 from funding_bt.report.books import books_view, describe_policy, verdict, years_view
 from funding_bt.report.figures.books import book_figures
@@ -22,7 +20,7 @@ def pnl_page(run: BookRun) -> Page:
         Section("Returns", book_figures(run)),
         Section("Data", [Notes(record.notes)] if record.notes else []),
     ]
-    first, last = run.returns.select(first=pl.min("time"), last=pl.max("time")).row(0)
+    first, last = run.period
     summary = (
         f"{counted(len(run.table), 'book')} ({describe_policy(record)}), "
         f"from {first:%Y-%m-%d} to {last:%Y-%m-%d}"
