@@ -15,7 +15,7 @@ from funding_bt.report.figures.styles import ModelStyles
 from funding_bt.report.html.contracts import Contracts
 from funding_bt.report.html.details import DetailsCutter
 from funding_bt.report.html.morning import last_day_start, morning_section
-from funding_bt.report.html.page import MOST_ROWS, Alerts, Finding, Item, Notes, Page, Section
+from funding_bt.report.html.page import MOST_ROWS, Alerts, Finding, Item, Page, Section, split_notes
 from funding_bt.report.html.standings import leaderboard_items, published_items
 from funding_bt.report.sweeps import featured
 from funding_bt.report.verdict import verdict
@@ -35,13 +35,14 @@ def backtest_page(run_set: RunSet, design: Design) -> Page:
     series = list(
         {(s.venue, s.symbol, s.first): s for r in records.values() for s in r.series}.values()
     )
-    notes = list(dict.fromkeys(note for record in records.values() for note in record.notes))
+    said = dict.fromkeys(note for record in records.values() for note in record.notes)
+    caveats, notes = split_notes(list(said))
     findings: list[Item] = [Finding(*text.split(": ", 1)) for text in verdict(results)]
     if since is None and (failures := run_set.failures()):
         findings.insert(0, Alerts(failures))
     sections = [
         *([] if since is None else [morning_section(run_set.first, contracts, since)]),
-        Section("Verdict", findings),
+        Section("Verdict", [*findings, *caveats]),
         Section("Leaderboard", leaderboard_items(results, run_set.skips())),
         Section("Published figures", [*published_items(results, run_set.first.record)]),
         Section("Contracts", [contracts.table()]),
@@ -54,7 +55,7 @@ def backtest_page(run_set: RunSet, design: Design) -> Page:
         Section("Leads and horizons", [*scores.skill_by_lead_and_horizon()]),
         Section("Tests", [view.head(MOST_ROWS) for view in comparison_views(results)]),
         Section("Mechanism", [*mechanism_figures(series), *kernel_figure(series)]),
-        Section("Data", [*gap_figure(series), *([Notes(notes)] if notes else [])]),
+        Section("Data", [*gap_figure(series), *notes]),
     ]
     summaries = {label: _summary(results.score_sums.filter(run=label)) for label in records}
     return Page("Funding forecasts", records, summaries, sections, styles)

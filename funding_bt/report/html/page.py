@@ -23,6 +23,7 @@ MOST_ROWS = 2000
 LINK = "link"  # a view's table may have this column: where each row's contract leads
 
 _SCRIPTS = ("tables.js", "charts.js", "fan.js", "main.js")
+_CAVEAT = re.compile("no clean test|survivors only")
 
 
 class Alerts(NamedTuple):
@@ -128,6 +129,13 @@ class Page:
         colour, line = self.styles.colours[model], self.styles.runs[model].css
         either = f"light-dark({colour},{DARK_COLOURS.get(colour, colour)})"
         return f'<i style="border-top:3px {line} {either}"></i>'
+
+
+def split_notes(notes: Sequence[str]) -> tuple[list[Item], list[Item]]:
+    """Return the notes that belong beside the verdict, as they say it may flatter, and the rest."""
+    caveats = [note for note in notes if _CAVEAT.search(note)]
+    rest = [note for note in notes if note not in caveats]
+    return [*caveats], [Notes(rest)] if rest else []
 
 
 def _key_heading(view: TableView) -> str | None:

@@ -3,7 +3,7 @@
 from funding_bt.errors import counted
 from funding_bt.report.books import books_view, describe_policy, verdict, years_view
 from funding_bt.report.figures.books import book_figures
-from funding_bt.report.html.page import MOST_ROWS, Alerts, Item, Notes, Page, Section
+from funding_bt.report.html.page import MOST_ROWS, Alerts, Item, Page, Section, split_notes
 from funding_bt.strategy.folder import BookRun
 
 _LEFT_OUT = "Margin, liquidation, market impact and venue risk are left out."
@@ -14,11 +14,12 @@ def pnl_page(run: BookRun) -> Page:
     record, label = run.record, run.path.name if run.path else "run"
     failures: list[Item] = [Alerts(record.failures)] if record.failures else []
     years = years_view(run, MOST_ROWS)
+    caveats, notes = split_notes(record.notes)
     sections = [
-        Section("Verdict", [*failures, verdict(run.table), _LEFT_OUT]),
+        Section("Verdict", [*failures, verdict(run.table), *caveats, _LEFT_OUT]),
         Section("Books", [books_view(run).head(MOST_ROWS), *([years] if years else [])]),
         Section("Returns", book_figures(run)),
-        Section("Data", [Notes(record.notes)] if record.notes else []),
+        Section("Data", notes),
     ]
     first, last = run.period
     summary = (

@@ -13,7 +13,7 @@ from builders import BP, HOUR, START, settlements
 
 from funding_bt import InputError, backtest, pnl, times, write_report
 from funding_bt.report.html import details
-from funding_bt.times import DAY, format_time
+from funding_bt.times import DAY, format_time, parse_time
 
 
 def text_of(path):
@@ -115,6 +115,18 @@ def test_the_page_of_a_run_of_pnl():
         write_report("books", "books")
     with pytest.raises(InputError, match="no forecasts to test"):
         write_report("books", loss="squared")
+
+
+@pytest.mark.parametrize(
+    ("make", "caveats"), [(backtest, ["no clean test"]), (pnl, ["no clean test", "survivors only"])]
+)
+def test_what_may_flatter_the_verdict_is_said_beside_it(make, caveats):
+    hours = np.arange(60) * 8
+    data = settlements(hours, np.sin(hours).round(3), start=parse_time("2025-01-01"))
+    page = write_report(make("binance", data=data, models="adaptive")).read_text()
+    verdict = page.partition('id="section-verdict"')[2].partition("</section>")[0]
+    assert [verdict.count(each) for each in caveats] == [page.count(each) for each in caveats]
+    assert all(each in verdict for each in caveats)
 
 
 def test_another_kind_of_file_is_not_overwritten():
