@@ -85,14 +85,8 @@ def error_correlation(one: Floats, other: Floats) -> float | None:
     one, other = one[common], other[common]
     if len(one) < FEWEST_ERRORS or not (np.ptp(one) and np.ptp(other)):
         return None
-    spearman = np.corrcoef(_ranks(one), _ranks(other))[0, 1]
+    spearman = np.corrcoef(pl.Series(one).rank(), pl.Series(other).rank())[0, 1]
     return float(2 * np.sin(np.pi * spearman / 6))
-
-
-def _ranks(values: Floats) -> Floats:
-    """Rank values from zero, giving ties their average rank."""
-    ordered = np.sort(values)
-    return (ordered.searchsorted(values, "left") + ordered.searchsorted(values, "right") - 1) / 2
 
 
 def difference_draws(one: Floats, other: Floats, correlation: float) -> Floats:

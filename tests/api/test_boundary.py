@@ -51,12 +51,12 @@ def test_a_terminal_sees_the_stages_and_results_stay_on_standard_output():
     with subprocess.Popen(
         command, stdout=subprocess.PIPE, stderr=theirs, env=os.environ | {"TERM": "xterm"}
     ) as process:
+        os.close(theirs)  # so that reading fails, rather than hangs, if the command dies
         shown = b""
         while b"Wrote" not in shown:
             shown += os.read(ours, 4096)
         printed = process.stdout.read()
     os.close(ours)
-    os.close(theirs)
     assert b"Loading contracts" in shown
     assert b"Forecasting" in shown
     assert printed.startswith(b"gate (SIMULATED data)")
