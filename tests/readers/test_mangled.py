@@ -12,6 +12,7 @@ from random import Random
 
 import polars as pl
 import pytest
+import xlsxwriter
 from readers.saving import EPOCHS, RATES, TIMES, table
 
 from funding_bt import InputError
@@ -42,14 +43,16 @@ CELLS = [
 def saved(suffix):
     content = io.BytesIO()
     if suffix == "zip":
-        with zipfile.ZipFile(content, "w", zipfile.ZIP_DEFLATED) as archive:
-            archive.writestr("BTCUSDT.csv", table())
+        with zipfile.ZipFile(content, "w") as archive:
+            archive.writestr(zipfile.ZipInfo("BTCUSDT.csv"), table(), zipfile.ZIP_DEFLATED)
     elif suffix == "db":
         with closing(sqlite3.connect(":memory:")) as database:
             FRAME.to_pandas().to_sql("rates", database, index=False)
             return database.serialize()
     elif suffix == "xlsx":
-        FRAME.with_columns(pl.col("time").dt.replace_time_zone(None)).write_excel(content)
+        with xlsxwriter.Workbook(content, {"in_memory": True}) as book:
+            book.set_properties({"created": TIMES[0]})  # the clock would change every later byte
+            FRAME.with_columns(pl.col("time").dt.replace_time_zone(None)).write_excel(book)
     elif suffix in ("parquet", "feather", "ndjson", "csv"):
         getattr(FRAME, f"write_{suffix.replace('feather', 'ipc')}")(content)
     return (
