@@ -67,7 +67,8 @@ def review(
     if request.prices:
         row["new_prices"] = state.merged["covariates"].added
     last = series and iso_time(series.time[-1])
-    return row | {"last": last, "live": listing.live, "rebuild_rmse_bp": error_bp}
+    live = state.snapshots[-1][1].live  # which may be inferred
+    return row | {"last": last, "live": live, "rebuild_rmse_bp": error_bp}
 
 
 def _tolerable_error_bp(series: Series, since: int) -> float:

@@ -17,6 +17,7 @@ from stores import by_time, snapshot, stored
 
 from funding_bt import FetchError, InputError, backtest, import_data, list_data
 from funding_bt.adapters.registry import ADAPTERS
+from funding_bt.adapters.remote import client
 from funding_bt.adapters.remote.client import Budget
 from funding_bt.config import shipped
 from funding_bt.data import fetching
@@ -78,7 +79,9 @@ def test_raw_stamps_and_sources_are_kept(serve):
 
 @pytest.mark.parametrize("venue", ["binance", "bybit"])
 def test_an_ignored_cursor_is_an_error_not_a_loop(serve, venue):
-    fake = serve(venue, days=4, cap=3)
+    fake = serve(venue, days=4, cap=3, contracts=1)
+    book = fake.books["BTCUSDT"]
+    book.premiums = since(fake, book.premiums, fake.now - HOUR)
     whole = {"startTime": "1", "endTime": "9" * 13}
     fake.fault = lambda path, query: "startTime" in query and fake.answer(path, query | whole)
     assert "ignores the times" in get(fake).failures[0]
@@ -118,7 +121,10 @@ def test_a_regional_block_is_one_request_and_other_venues_finish(serve, cli):
 
 
 @pytest.mark.parametrize("command", ["fetch", "backtest --fetch"])
-def test_with_no_network_the_message_names_the_venue_and_nothing_is_written(cli, command):
+def test_with_no_network_the_message_names_the_venue_and_nothing_is_written(
+    cli, command, monkeypatch
+):
+    monkeypatch.setattr(client, "FIRST_PAUSE", 0)
     assert "gate: cannot reach 127.0.0.1" in cli(f"{command} --venue gate", status=1).stderr
     assert not list(Path().iterdir())
 
@@ -178,6 +184,17 @@ def test_an_error_sent_with_http_200_is_retried_and_reported_in_the_venues_words
     with pytest.raises(FetchError, match=r"Down for repairs.*on each of 5 tries") as raised:
         get(fake)
     assert "Error(" not in str(raised.value)
+
+
+def test_a_fetch_whose_every_request_fails_reports_only_that(serve):
+    fake = serve("bybit", days=2, contracts=2)
+    fake.now -= DAY
+    get(fake)
+    fake.now += DAY
+    once(fake, "", Response(b"", 451), times=99)
+    for symbol in ("btc", "eth"):  # with stored rows, and without
+        with pytest.raises(FetchError, match=r"^[^\n]*blocked in this region[^\n]*$"):
+            get(fake, symbol)
 
 
 def test_one_contract_whose_every_request_fails_does_not_end_the_venue(serve, monkeypatch):

@@ -9,7 +9,7 @@ from fakes.fetching import get, heal, once, since
 from fakes.server import DAY, HOUR, Book, Response
 from stores import by_time, stored
 
-from funding_bt import InputError, backtest, list_data
+from funding_bt import FetchError, InputError, backtest, list_data
 from funding_bt.data.contracts import stored as loaders
 from funding_bt.market.store import snapshots
 from funding_bt.market.store.folder import Store
@@ -141,6 +141,89 @@ def test_the_archive_has_the_contracts_that_rest_has_forgotten(serve, symbols):
     assert not transfer.failures
     assert set(transfer.table["symbol"]) == ({"LUNAUSDT"} if symbols else set(fake.books))
     assert periods(fake, "LUNAUSDT") == [(0, 3)]
+
+
+def behind_a_block(serve):
+    """A contract in the last 14 days of August, of which only Binance's archive can be reached."""
+    fake, book = one_contract(serve, "binance", start="2026-08-18")
+    fake.now += 10 * DAY
+    once(fake, "/fapi/", Response({}, 451), times=999)
+    return fake, book
+
+
+def freeze_prices(fake, book, day, until=1000):
+    first, stop = fake.start + day * DAY, fake.start + until * DAY
+    book.prices |= {time: book.prices[first] for time in book.prices if first < time < stop}
+
+
+@pytest.mark.parametrize("candles", ["frozen", "ended", "none"])
+def test_the_archive_alone_shows_a_delisting(serve, candles):
+    fake, book = behind_a_block(serve)
+    premiums = book.premiums
+    stop_trading(fake, book, 4)
+    book.rates |= dict.fromkeys(range(fake.start + 2 * DAY, max(book.rates), 8 * HOUR), 0.0001)
+    if candles == "frozen":
+        book.premiums = premiums
+        freeze_prices(fake, book, 4)
+    else:
+        last = fake.start + 4 * DAY if candles == "ended" else 0
+        book.prices = {time: price for time, price in book.prices.items() if time <= last}
+    assert get(fake, None, archive=True).table["live"].to_list() == [False]
+    assert (periods(fake), list_data()["status"].item()) == ([(0, 4)], "ended")
+    assert not (store_path() / "covariates").exists()
+
+
+def test_a_delisting_from_the_archive_lasts_until_the_list_says_more(serve):
+    fake, book = behind_a_block(serve)
+    stop_trading(fake, book, 2, until=6)
+    freeze_prices(fake, book, 2, until=6)
+    stop_trading(fake, book, 9)
+    freeze_prices(fake, book, 9)
+    get(fake, archive=True)
+    assert periods(fake) == [(0, 2), (6, 9)]
+    for archive in (True, False):
+        fake.requests = []
+        with pytest.raises(FetchError, match="blocked"):
+            get(fake, archive=archive)
+        assert (periods(fake), fake.asked("/klines/")) == ([(0, 2), (6, 9)], [])
+    heal(fake)
+    book.listed, book.delisted = fake.start + 6 * DAY, fake.start + 10 * DAY
+    get(fake)
+    assert periods(fake) == [(0, 2), (6, 10)]
+
+
+def test_the_archive_shows_a_delisting_since_the_list_was_last_reached(serve):
+    fake, book = behind_a_block(serve)
+    blocked, end = fake.fault, fake.now
+    heal(fake)
+    fake.now = fake.start + 2 * DAY
+    get(fake)
+    stop_trading(fake, book, 4)
+    freeze_prices(fake, book, 4)
+    fake.fault, fake.now = blocked, end
+    get(fake, archive=True)
+    assert periods(fake) == [(0, 4)]
+
+
+def test_a_contract_that_was_dead_throughout_has_no_targets(serve):
+    fake, book = behind_a_block(serve)
+    stop_trading(fake, book, 0)
+    freeze_prices(fake, book, 0)
+    get(fake, archive=True, start=iso_time(fake.start + 5 * DAY))
+    assert periods(fake) == []
+
+
+@pytest.mark.parametrize("doubt", ["it trades", "no bars at all", "the candles fail"])
+def test_flat_rates_from_the_archive_are_no_delisting_without_evidence(serve, doubt):
+    fake, book = behind_a_block(serve)
+    stop_trading(fake, book, 4)
+    if doubt == "no bars at all":
+        book.prices, book.premiums = {}, {}
+    elif doubt == "the candles fail":
+        blocked = fake.fault
+        fake.fault = lambda path, query: b"cut" if "/klines/" in path else blocked(path, query)
+    get(fake, archive=True)
+    assert periods(fake) == [(0, 14 - 1 / 3)]
 
 
 @pytest.mark.parametrize("venue", [*WITH_DATES, "hyperliquid"])

@@ -179,6 +179,7 @@ def seconds(value: Any, per_second: int = 1) -> int | None:
 def eight_hour_interest(stated: float | None, hours: float | None) -> float | None:
     """Convert the interest of a venue that may state it for one interval or for 8 hours.
 
-    The usual 8-hour figure is taken as it stands, as no venue pays that much for a shorter one.
+    OKX's was for one interval until June 2026, and is for 8 hours since. The usual 8-hour figure
+    is taken as it stands, as no venue pays that much for a shorter one.
     """
     return stated * 8 / hours if stated and hours and stated != USUAL_INTEREST else stated

@@ -33,18 +33,19 @@ class Catalogue:
     now: int
     failures: Failures
     bad_symbols: list[str] = field(default_factory=list)
+    _is_current: bool = True
     _not_trading: set[str] = field(default_factory=set)
 
     def everything(self) -> list[list[Snapshot]]:
         """Return every contract that the venue lists or is known to have listed."""
-        current = self.failures.attempt(lambda: self._refresh(None))
+        self._is_current = self.failures.attempt(lambda: self._refresh(None))
         archived: list[str] = []
         has_dead = not self.adapter.drops_delisted
         if index := self.index:
             has_dead = self.failures.attempt(
                 lambda: archived.extend(self.adapter.archived_symbols(index))
             )
-        if not current:  # the archive may be reachable where the API is not
+        if not self._is_current:  # the archive may be reachable where the API is not
             known = self._history()
             return [known.get(symbol) or self._undescribed(symbol) for symbol in archived]
         self._add_delisted(set(archived) - self._not_trading - self._history().keys())
@@ -61,7 +62,7 @@ class Catalogue:
             if current and self.adapter.serves_unlisted:
                 current = self.failures.attempt(lambda: self._look_for_unlisted(names))
             known = self._history()
-        chosen = {}
+        chosen, self._is_current = {}, current
         for name in names:
             matches = self._match(name, known)
             if len(matches) == 1:
@@ -71,6 +72,13 @@ class Catalogue:
             else:
                 self.bad_symbols.append(self._explain(name, matches or list(known)))
         return list(chosen.values())
+
+    def described_until(self, past: Sequence[Snapshot]) -> int:
+        """Return the time up to which a contract's snapshots say whether it was trading."""
+        seen, listing = snapshots.latest(past)
+        if seen and (self._is_current or not listing.live):
+            return self.now
+        return seen and snapshots.last_checked(self.store, self.venue.name)
 
     def _refresh(self, wanted: Sequence[str] | None) -> None:
         """Store today's list. A live contract that is absent from it has been delisted."""
@@ -131,7 +139,8 @@ class Catalogue:
         return message
 
     def _undescribed(self, symbol: str) -> list[Snapshot]:
-        return [(self.now, Listing(symbol))]
+        """Return the snapshots of a contract that no list has shown. It was seen at time 0."""
+        return [(0, Listing(symbol))]
 
     def _history(self) -> History:
         return snapshots.history(self.store, self.venue.name)

@@ -6,17 +6,14 @@ Binance also goes on settling dead contracts at the interest rate, and those row
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import numpy as np
 
 from funding_bt.adapters.remote.adapter import USUAL_INTEREST
 from funding_bt.adapters.remote.state import FetchState
-from funding_bt.arrays import Floats, Ints
+from funding_bt.arrays import Bools, Floats, Ints
 from funding_bt.market.spans import Span
 from funding_bt.market.store import snapshots
-from funding_bt.market.store.folder import Store
 from funding_bt.market.store.snapshots import Listing, Snapshot
 from funding_bt.times import DAY, HOUR
 
@@ -43,6 +40,16 @@ class Ending:
         return min(self.earliest + PREMIUM_SEARCH, self.latest)
 
 
+def is_flat(rate: Floats) -> Bools:
+    """Return which rates are zero, or the usual interest of some interval."""
+    return np.isin(rate, [0, *(USUAL_INTEREST / parts for parts in (1, 2, 4, 8))])
+
+
+def moves(time: Ints, value: Floats) -> Ints:
+    """Return the times at which a series differs from its previous value."""
+    return time[1:][value[1:] != value[:-1]]
+
+
 def find_ending(
     state: FetchState, fill_settlements: Callable[[FetchState], None], *, flat_tails: bool
 ) -> Ending | None:
@@ -67,14 +74,11 @@ def find_ending(
         recorded = _inferred(state)[len(_earlier_endings(state)) :]
         if len(recorded) == (2 if relisted else 1) and not state.merged["settlements"].added:
             return Ending(recorded[0][0], recorded[0][0], relisted)
-        with TemporaryDirectory() as folder:  # these rows were not asked for, so are not kept
-            span = (last + 1, limit)
-            ahead = FetchState(Store(Path(folder)), state.venue, state.snapshots, span, state.now)
+        with state.side_fetch((last + 1, limit)) as ahead:
             fill_settlements(ahead)
-            state.complete &= ahead.complete
             later_time, later_rate = _rates_before(ahead, limit)
         time, rate = np.append(time, later_time), np.append(rate, later_rate)
-    flat = np.isin(rate, [0, *(USUAL_INTEREST / parts for parts in (1, 2, 4, 8))]) & flat_tails
+    flat = is_flat(rate) & flat_tails
     earliest = max(int(time[~flat].max(initial=time[0] - 1)), min(seen_live, int(time[-1])))
     return Ending(earliest, int(time[-1]), relisted)
 
@@ -97,13 +101,18 @@ def idle_spans(state: FetchState, ending: Ending | None) -> list[Span]:
     return idle
 
 
-def record_ending(state: FetchState, ending: Ending | None) -> None:
-    """Date the ending with the help of the stored premiums, and keep that in the snapshots."""
-    inferred = _earlier_endings(state)
+def record_ending(state: FetchState, ending: Ending | None, described_until: int) -> None:
+    """Date the ending with the help of the stored premiums, and keep that in the snapshots.
+
+    Inferred dates after `described_until` stay, as the venue's list says nothing of that time.
+    """
+    inferred = [each for each in _earlier_endings(state) if each[0] < described_until]
     if ending and not _is_pause(end := _last_sign_of_trading(state, ending), ending.relisted):
         inferred.append((end, Listing(state.symbol, live=False, delisted=end, inferred=True)))
         if back := ending.relisted:
             inferred.append((back, Listing(state.symbol, listed=back, inferred=True)))
+    later = (each for each in _inferred(state) if each[0] >= described_until)
+    inferred += [each for each in later if each not in inferred]
     if inferred != _inferred(state):
         snapshots.replace_inferred(state.store, state.venue.name, state.symbol, inferred)
 
@@ -116,8 +125,8 @@ def _last_sign_of_trading(state: FetchState, ending: Ending) -> int:
     if ending.earliest == ending.latest:
         return ending.latest
     bars = state.read().between(ending.earliest, ending.search_end).bars
-    moves = (each.close[1:][np.diff(each.premium) != 0] for each in bars)
-    moved = max((int(each[-1]) for each in moves if len(each)), default=ending.earliest)
+    changes = (moves(each.close, each.premium) for each in bars)
+    moved = max((int(each[-1]) for each in changes if len(each)), default=ending.earliest)
     # Premiums that outlast the search show no end, and may be a dead contract's.
     has_end = ending.search_end == ending.latest or moved < ending.search_end - HOUR
     return moved if has_end else ending.earliest

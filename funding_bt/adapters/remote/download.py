@@ -13,6 +13,7 @@ from funding_bt.adapters.remote.archive import fill_from_archive
 from funding_bt.adapters.remote.catalogue import Catalogue
 from funding_bt.adapters.remote.client import Budget, Client, NotListed
 from funding_bt.adapters.remote.failures import Failures
+from funding_bt.adapters.remote.halts import record_halts
 from funding_bt.adapters.remote.rest import fill_from_rest
 from funding_bt.adapters.remote.state import FetchState
 from funding_bt.market.spans import Span
@@ -77,7 +78,8 @@ class Download:
 
     def fill(self, state: FetchState) -> FetchState:
         """Fetch what the store lacks of one contract. A feed that fails does not stop the next."""
-        state.complete &= self.failures.attempt(partial(self._fill, state), state.symbol)
+        if not self.failures.attempt(partial(self._fill, state), state.symbol):
+            state.complete = False
         return state
 
     def _fill(self, state: FetchState) -> None:
@@ -89,18 +91,21 @@ class Download:
         )
         state.idle = delisting.idle_spans(state, ending)
         self._fill_table("premiums", state)
-        delisting.record_ending(state, ending)
+        described_until = self.catalogue.described_until(state.snapshots)
+        delisting.record_ending(state, ending, described_until)
+        if described_until < state.now and self._archive and self.adapter.settles_after_delisting:
+            record_halts(state, described_until, partial(self._fill_table, "price", rest=False))
         for table in PRICE_TABLES if self.request.prices else ():
             self._fill_table(table, state)
 
-    def _fill_table(self, table: Table, state: FetchState) -> None:
+    def _fill_table(self, table: Table, state: FetchState, *, rest: bool = True) -> None:
         steps: list[Callable[[], None]] = []
         if self._archive:
             source = f"{self.venue.name} archive{self._via}"
             specs = (spec for spec in self.adapter.archives if spec.table == table)
             steps += (partial(fill_from_archive, state, s, self._archive, source) for s in specs)
         source = f"{self.venue.name} rest{self._via}"
-        feeds = (feed for feed in self.adapter.feeds() if feed.table == table)
+        feeds = (feed for feed in self.adapter.feeds() if rest and feed.table == table)
         steps += (partial(fill_from_rest, state, feed, source) for feed in feeds)
         # Only a live contract that the user named is a failure if the venue disowns it.
         optional = not (self.request.symbols and state.listing.live) or table in PRICE_TABLES

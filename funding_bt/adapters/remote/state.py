@@ -1,8 +1,11 @@
 """One contract during a fetch: what the store lacks of it, and what has been added."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 
@@ -90,6 +93,14 @@ class FetchState:
         known, empty = ([(max(a, first), min(b, stop)) for a, b in each] for each in (known, empty))
         where = (self.store, self.venue.name, self.symbol, channel, self.now)
         ledger.record(*where, known=known, empty=empty, final_before=self.now - wait)
+
+    @contextmanager
+    def side_fetch(self, span: Span) -> Iterator["FetchState"]:
+        """Yield a fetch of the same contract into a temporary store, for rows not asked for."""
+        with TemporaryDirectory(prefix="funding-bt-") as folder:
+            side = FetchState(Store(Path(folder)), self.venue, self.snapshots, span, self.now)
+            yield side
+            self.complete &= side.complete
 
     def _stored_spans(self, table: Table) -> list[Span]:
         venue = self.venue
