@@ -19,10 +19,11 @@ from funding_bt.mechanism.symbols import (
     split_pair,
 )
 from funding_bt.mechanism.venue import Venue
+from funding_bt.readers.columns import SHARED_ROLES
 from funding_bt.readers.covariates import PRICES, covariate_layout, read_covariate
 from funding_bt.readers.names import quote_in, venue_name, venues_in
 from funding_bt.readers.reading import OtherData, RawTable, ReadOptions
-from funding_bt.readers.sources import find_sources, read_sources
+from funding_bt.readers.sources import check_named_columns, find_sources, read_sources
 from funding_bt.readers.split import Group, symbol_of
 
 ContractKey = tuple[str, str]  # the venue's name, and the symbol
@@ -69,9 +70,11 @@ def read_covariates(
         for match in (match for outcome in outcomes for match in outcome.kept):
             by_contract[match.contract].append(match)
         if not by_contract:
+            whole = f" If it is one series for the whole market, call its file {name}."
             raise InputError(
                 f"The data for {name} is of none of the contracts "
                 f"{listing((symbol for _, symbol in held), 5)}. Check its symbols and its venue."
+                + ("" if name in PRICES else whole)
             )
         offered: dict[str, None] = {}
         used: dict[str, str] = {}
@@ -89,6 +92,8 @@ def read_covariates(
             notes.append(
                 f"{name}: no values for {counted(len(lacking), 'contract')}: {listing(lacking, 5)}."
             )
+    if sources:
+        check_named_columns(options, (*SHARED_ROLES, *sources))
     return dict(found)
 
 

@@ -63,6 +63,7 @@ class DataRequest:
     until: int | None = None
     current: bool = False
     fetch_prices: bool = False
+    _columns_seen: set[str] = field(default_factory=set, compare=False, repr=False)
 
     def read_options(self) -> ReadOptions:
         """Return what the user said about their files."""
@@ -75,4 +76,5 @@ class DataRequest:
             columns=settings.columns,
             encoding=settings.encoding,
             covariates=tuple(self.covariates),
+            columns_seen=self._columns_seen,
         )

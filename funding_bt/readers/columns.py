@@ -40,7 +40,10 @@ ALIASES = {
     "received": "localtimestamp",
 }
 VALUE_ROLES = ("rate", "premium", "close", "bid_difference")
-NAMEABLE = ("time", "rate", "premium", "symbol", "venue", "hours", "close_time")
+# The roles for which a user can name a column: in any table, and in those of rates or premiums.
+SHARED_ROLES = ("time", "symbol", "venue", "close_time")
+MARKET_ROLES = ("rate", "premium", "hours")
+NAMEABLE = (*SHARED_ROLES, *MARKET_ROLES)
 
 _ZONE = re.compile(r"(?:UTC|GMT) ?([+-]\d{1,2})(?::?(\d\d))?", re.IGNORECASE)
 _UNITS = {"%": "percent", "pct": "percent", "percent": "percent", "percentage": "percent"}

@@ -11,9 +11,10 @@ import polars as pl
 from funding_bt.arrays import Ints
 from funding_bt.errors import InputError, listing
 from funding_bt.market.tables import COVARIATES, conform, place
-from funding_bt.readers.cells import has_numbers, parse_numbers
+from funding_bt.readers.cells import clean_text, has_numbers, parse_numbers
 from funding_bt.readers.columns import (
     ALIASES,
+    SHARED_ROLES,
     UNNAMED,
     Layout,
     Roles,
@@ -32,7 +33,7 @@ PRICES = ("price", "spot")
 _KNOWN_AT = "knownat availableat publishedat"
 _ALIASES = {role: ALIASES[role] for role in ("clock", "symbol", "venue", "open", "high", "low")} | {
     "time": f"{ALIASES['time']} {_KNOWN_AT}",
-    "close_time": f"{_KNOWN_AT} {ALIASES['close_time']} endtime",
+    "close_time": f"{_KNOWN_AT} {ALIASES['close_time']} endtime timeclose",
 }
 _PRICE_COLUMNS = "close c closeprice price lastprice last value markprice midprice mid indexprice"
 _CANDLE_EXTRA = re.compile(
@@ -41,6 +42,7 @@ _CANDLE_EXTRA = re.compile(
 )
 _TIMEFRAME = re.compile(r"(?<![^\W_])\d{1,4}[mhdw](?![^\W_])")
 _MOST_SHARE_UNLIKE_PRICES = 0.2
+_FLAGS = {"true": "1", "false": "0"}
 
 
 def covariate_layout(name: str, options: ReadOptions) -> Layout:
@@ -48,7 +50,7 @@ def covariate_layout(name: str, options: ReadOptions) -> Layout:
     named = {
         "value" if role == name else role: column
         for role, column in options.columns.items()
-        if role in (name, "time", "symbol", "venue", "close_time")
+        if role in (name, *SHARED_ROLES)
     }
     expected = (
         f"A table of {name} needs a time column (such as timestamp or date) and a column of "
@@ -91,7 +93,7 @@ def read_covariate(
     timeframe = _TIMEFRAME.search(raw.name)
     width, waiting = 1000 * parse_duration(timeframe[0]) if timeframe else 0, []
     for group in split_rows(table, values, _parse_close_times, notes):
-        zone = describe_zone(group.local_times, options.timezone)
+        zone = describe_zone(group.local_times, table.zone)
         understood = f"time = {time!r} ({zone}), {name} = {value}, {how}"
         stamp = group.rows["stamp"].to_numpy()
         if "close_time" in columns:
@@ -153,7 +155,11 @@ def _check_prices(batch: Batch) -> None:
 
 
 def _parse_values(batch: Batch, *, positive: bool) -> pl.Series:
-    values = parse_numbers(cells := batch.cells("value"))
+    cells = batch.cells("value")
+    if not positive and str(cells.values.first(ignore_nulls=True)).lower() in _FLAGS:
+        flags = clean_text(cells.values).str.to_lowercase().replace(_FLAGS)
+        cells = replace(cells, values=flags)
+    values = parse_numbers(cells)
     if positive:
         cells.refuse(values <= 0, "is not a price. Correct or clear it.")
     return values

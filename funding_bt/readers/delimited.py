@@ -32,6 +32,7 @@ class _Header:
     skip: int
     separator: str
     names: tuple[str, ...]
+    is_written: bool = True  # false if the names were guessed
 
 
 def parse_delimited(
@@ -55,7 +56,8 @@ def parse_delimited(
             yield batch
 
     more = later_batches if len(first) >= reading.BATCH_BYTES else None
-    return replace(found, table=table, first_row=header.skip + 1, later_batches=more)
+    title = "\n".join(lines[: header.skip - header.is_written])
+    return replace(found, table=table, title=title, first_row=header.skip + 1, later_batches=more)
 
 
 def _read_rows(
@@ -113,7 +115,7 @@ def _find_header(lines: list[str], found: RawTable, layout: Layout) -> _Header:
                 if doubtful:
                     return doubtful
                 if only_titles and (names := _guess_names(line, timed[0], found.name, layout)):
-                    return _Header(number, timed[0], names)
+                    return _Header(number, timed[0], names, is_written=False)
         for separator in separators:
             header = _Header(number + 1, separator, _names(line, separator))
             roles = layout.roles(header.names)
@@ -125,9 +127,11 @@ def _find_header(lines: list[str], found: RawTable, layout: Layout) -> _Header:
         return doubtful
     first = next(filter(str.strip, lines), "")
     longest = max((_fields(first, separator) for separator in _SEPARATORS), key=len)
+    cure = layout.expected(longest)
+    if not any(separator in line for line in lines for separator in _SEPARATORS):
+        cure = "Separate its columns with commas, semicolons or tabs."
     raise NoHeader(
-        f"{found.source}: no header was recognised; the file starts {first.strip()[:80]!r}. "
-        + layout.expected(longest)
+        f"{found.source}: no header was recognised; the file starts {first.strip()[:80]!r}. {cure}"
     )
 
 

@@ -39,6 +39,8 @@ _CONTAINERS = {
 _PLAIN = (*_DELIMITED, *_RECORDS, *_CONTAINERS)
 SUFFIXES = (*_PLAIN, ".gz", ".zip")
 
+# Excel's lock files start with ~$, and Spark marks a finished folder with _SUCCESS.
+_NEVER_DATA = re.compile(r"(?is)(\.|~\$|_SUCCESS).*|.*\.(checksum|md)|(readme|licen[cs]e)(\.txt)?")
 _MARKET = market_layout({})
 _NO_ROWS = pl.DataFrame()
 _MOST_LINES_IN_A_CELL = 100
@@ -75,6 +77,11 @@ def suffix_of(name: str) -> str:
     return name[name.rfind(".") :].lower() if "." in name else ""
 
 
+def is_never_data(name: str) -> bool:
+    """Return whether a file in a folder or a zip is a note, or some program's bookkeeping."""
+    return _NEVER_DATA.fullmatch(name) is not None
+
+
 def _tables(
     opener: Opener, found: RawTable, layout: Layout, path: Path | None = None
 ) -> Iterator[RawTable]:
@@ -82,9 +89,12 @@ def _tables(
     suffix = suffix_of(found.name)
     with _explained(found.source, layout):
         if suffix == ".gz":
-            _check_gzip_size(opener, found.source)
             inner = replace(found, name=found.name[: -len(suffix)])
-            yield from _tables(partial(_open_gzip, opener), inner, layout)
+            with opener() as stream:  # people also write .parquet.gz for compression within
+                is_packed = not stream.peek(4).startswith(b"PAR1")
+            if is_packed:
+                _check_gzip_size(opener, found.source)
+            yield from _tables(partial(_open_gzip, opener) if is_packed else opener, inner, layout)
         elif suffix == ".zip":
             yield from _members(opener, found, layout)
         else:
@@ -133,8 +143,11 @@ def _members(opener: Opener, found: RawTable, layout: Layout) -> Iterator[RawTab
         paths = [
             (member, parts)
             for member, parts in paths
-            if suffix_of(parts[0]) in _PLAIN and not parts[0].startswith(".")
+            if suffix_of(parts[0]) in SUFFIXES and not is_never_data(parts[0])
         ]
+        for member, (name, *_) in paths:
+            if suffix_of(name.lower().removesuffix(".gz")) in (".zip", ".gz"):
+                raise InputError(f"{found.source} holds another archive, {member}. Unpack it.")
         if not paths:
             raise InputError(f"{found.source} holds no table. Unpack it and pass the right file.")
         for member, (name, *folders) in paths:
@@ -210,4 +223,4 @@ def _explained(source: str, layout: Layout) -> Iterator[None]:
 def unreadable(source: str, error: BaseException) -> InputError:
     """Return the error for a file that a library could not read."""
     cause = getattr(error, "strerror", None) or str(error).partition("\n")[0][:200]
-    return InputError(f"Cannot read {source}: {cause}. Check it, or save it again.")
+    return InputError(f"Cannot read {source}: {cause.rstrip('.')}. Check it, or save it again.")

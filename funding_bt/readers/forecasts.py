@@ -13,11 +13,11 @@ from funding_bt.readers.cells import Cells, clean_text, has_numbers, parse_fract
 from funding_bt.readers.columns import ALIASES, Layout, Roles, find_columns, key_of
 from funding_bt.readers.files import unreadable
 from funding_bt.readers.reading import RawTable
-from funding_bt.readers.timestamps import parse_times
+from funding_bt.readers.timestamps import parse_times, stated_zone
 
 _ALIASES = {
     "target": f"targetenddate target targettime targetdate ds {ALIASES['time']}",
-    "mean": "mean forecast prediction predicted yhat point",
+    "mean": "mean forecast prediction predicted yhat point ypred",
     "origin": "origin cutoff",
     "symbol": f"{ALIASES['symbol']} uniqueid itemid",
     "venue": ALIASES["venue"],
@@ -27,9 +27,11 @@ _ALIASES = {
     "level": "quantilelevel quantile outputtypeid",
     "value": "value",
     "outcome": "y actual observed",
+    "step": "h step fold",
 }
 _KEY_ROLES = ("target", "origin", "symbol", "venue", "model", "lead_hours", "horizon_hours")
 _QUANTILE = re.compile(r"(?:q|p|quantile)?[ _-]?(\d*[.,]?\d+)(?:[ _(]*(?:%|bps?|pct)\)?)?")
+_NUMBERED = re.compile(r"(?i)(?:q|p|quantile)[ _-]?(\d+)")
 # How statsforecast and its siblings name the columns of a model's intervals and quantiles.
 _OF_MODEL = re.compile(
     r"(?i)(?P<model>.+?)(?:[-_ ](?:(?P<kind>lo|hi|ql|q)[-_ ]?(?P<size>\d*\.?\d+)|(?P<mid>median)))?"
@@ -64,6 +66,22 @@ def _level(name: str) -> float | None:
     else:
         level = float(digits) if float(digits) < 1 else round(float(digits) / 100, 12)
     return level if 0 < level < 1 and not name.strip().isdigit() else None
+
+
+def _levels(names: Sequence[str], source: str) -> dict[str, float]:
+    """Return the level of each quantile column, reading each name with the help of the others."""
+    levels = {name: level for name in names if (level := _level(name))}
+    digits = {name: match[1] for name in levels if (match := _NUMBERED.fullmatch(name))}
+    numbers = set(digits.values())
+    if len(numbers) > 1 and numbers & {"3", "9"} and max(map(len, numbers)) == 1:
+        raise InputError(
+            f"{source}: {listing(digits)} may be percentiles, deciles or quartiles. "
+            "Name them with two digits, as in `q05` or `q50`."
+        )
+    # Beside q500 and q900, q100 is 10%. Beside q50 and q90 it is the maximum.
+    if any(len(number) < 3 for number in numbers):
+        return {name: level for name, level in levels.items() if digits.get(name) != "100"}
+    return levels
 
 
 def _model_columns(names: Sequence[str], roles: Roles) -> dict[str, dict[float | None, str]]:
@@ -135,7 +153,7 @@ def _read(raw: RawTable) -> ExternalForecasts:
             _Rows.of(raw, keys, [columns["level"], value]), columns["level"], value
         )
 
-    levels = {name: level for name in names if (level := _level(name))}
+    levels = _levels(names, raw.source)
     if not levels and "mean" not in columns:
         raise InputError(f"{raw.source} has the columns {listing(names)}. {EXPECTED}")
     if len(set(levels.values())) < len(levels):
@@ -170,13 +188,15 @@ class _Rows:
         cells = pl.DataFrame(
             {each.name: clean_text(each) if each.dtype == pl.String else each for each in numbered}
         ).filter(pl.any_horizontal(pl.exclude("#row").is_not_null()))
+        cells = cells.filter(pl.col(keys["target"]).cast(pl.String).ne_missing(keys["target"]))
         if cells.is_empty():
             raise InputError(f"{raw.source} has no rows. Save it again, or leave it out.")
         parsed = {"row": cells["#row"]}
         for role, name in keys.items():
             column = Cells(cells[name], cells["#row"], raw.source)
             if role in ("target", "origin"):
-                parsed[role] = pl.Series((parse_times(column, None)[0] + EARLY_MS) // 60_000 * 60)
+                stamp = parse_times(column, stated_zone(raw))[0]
+                parsed[role] = pl.Series((stamp + EARLY_MS) // 60_000 * 60)
             elif role.endswith("_hours"):
                 parsed[role] = parse_numbers(column).fill_null(0)
             else:

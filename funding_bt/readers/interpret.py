@@ -196,7 +196,7 @@ class _MarketTable:
         stamp = rows.get_column("stamp").to_numpy()
         chosen = "rate" in self.options.columns
         check_spacing(stamp, source, symbol, None if chosen else columns[self.role])
-        zone_unknown = local and self.options.timezone is None and is_web_export(self.table.first)
+        zone_unknown = local and self.table.zone is None and is_web_export(self.table.first)
         if local and not zone_unknown:
             check_schedule(stamp, venue, source)
         settlements, premiums = _settlements(rows), None
@@ -225,7 +225,7 @@ class _MarketTable:
 
     def _describe(self, local: bool) -> str:
         columns, options = self.table.first.columns, self.options
-        zone = describe_zone(local, options.timezone)
+        zone = describe_zone(local, self.table.zone)
         unit = unit_in(columns[self.role]) or (self.kind == "rate" and options.unit)
         symbol = f"symbol = {columns['symbol']!r}, " if "symbol" in columns else ""
         values = repr(columns[self.role])

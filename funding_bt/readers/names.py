@@ -15,6 +15,12 @@ MAJORS = frozenset({"BTC", "ETH", "SOL", "BNB", "XRP", "DOGE", "HYPE"})
 _BUILDERS = "xyz|flx|vntl|hyna|km|cash|para"
 _PAIR = re.compile(rf"(?i)(?<![^\W_])(?P<base>[^\W_]+?)[-_/]?(?P<quote>{QUOTES})(?![^\W_])")
 _BUILDER = re.compile(rf"(?<![^\W_])(?:((?i:{_BUILDERS}))[-_:]|([A-Z]{{2,6}})-|([a-z]+):)$")
+# As TradingView, NautilusTrader and Coin Metrics name contracts. ASTER:USDT is only a pair.
+_WITH_VENUE = (
+    re.compile(rf"(?P<venue>[A-Za-z]+):(?!(?:{QUOTES})$)(?P<contract>.+)"),
+    re.compile(r"(?P<contract>.+)\.(?P<venue>\w+)"),
+    re.compile(r"(?P<venue>[a-z]+)-(?P<contract>.+)-future"),
+)
 _WORD = re.compile(r"(?:[^\W_]|:)+")
 # Words that describe a file. Those of the first group are also the tickers of real contracts.
 _ALSO_TICKERS = "perp|aster|data|all|index|swap|open"
@@ -135,6 +141,15 @@ def tickers_in_capitals(labels: Sequence[str]) -> list[str]:
     return [label.upper() if is_ticker(label) and ":" not in label else label for label in labels]
 
 
+def split_venue(symbol: str) -> tuple[str | None, str]:
+    """Return the venue and the contract of `BINANCE:BTCUSDT`, or of `BTCUSDT-PERP.BINANCE`."""
+    for form in _WITH_VENUE:
+        parts = form.fullmatch(symbol)
+        if parts and (venue := venue_name(parts["venue"])) in known_venues():
+            return venue, parts["contract"]
+    return None, symbol
+
+
 def venues_in(labels: Iterable[str], names: Collection[str]) -> list[str]:
     """Return those of the venue `names` that the first label to mention any of them mentions."""
     for label in labels:
@@ -153,4 +168,6 @@ def _venue_words(label: str) -> frozenset[str]:
 def venue_name(text: str) -> str:
     """Return `Gate.io`, `binance-futures` or `binanceusdm` as the venue files name it."""
     word = re.split(r"[\W_\d]", normalize("NFKC", text).strip(" \t\"'").lower())[0]
-    return re.sub(r"(io|usdm|coinm)$", "", word).replace("okex", "okx")
+    return re.sub(r"(?<=\w\w)(io|usdm|coinm|futures?|perps?|perpetuals?)$", "", word).replace(
+        "okex", "okx"
+    )

@@ -29,6 +29,7 @@ class ReadOptions:
     """What the user says about their files.
 
     `columns` maps a role, such as `rate` or one of the names in `covariates`, to its column.
+    `columns_seen` gathers the columns of every table read so far, as any of them may be meant.
     """
 
     venues: tuple[Venue, ...]
@@ -38,6 +39,7 @@ class ReadOptions:
     columns: Mapping[str, str] = field(default_factory=dict)
     encoding: str | None = None
     covariates: tuple[str, ...] = ()
+    columns_seen: set[str] = field(default_factory=set, compare=False)
 
 
 @dataclass(frozen=True)
@@ -47,6 +49,7 @@ class RawTable:
     table: pl.DataFrame  # all the rows, or the first batch of a large file
     source: str
     name: str = ""  # the file's name
+    title: str = ""  # the lines above its header
     first_row: int = 1  # the number by which users know row 0
     symbol: str | None = None  # the contract, where the caller knows it
     labels: tuple[str, ...] = ()  # its sheet, database table or JSON keys, innermost first

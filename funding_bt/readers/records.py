@@ -1,6 +1,7 @@
 """JSON: finding the rows in saved replies, dumps, JSON Lines and pandas' layouts."""
 
 import json
+import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -25,6 +26,7 @@ from funding_bt.readers.reading import RawTable
 Record = dict[str, Any]
 Keys = tuple[str, ...]
 
+_NOT_SPACE = re.compile(r"\S")
 _OWNER_KEYS = {*ALIASES["symbol"].split(), *ALIASES["venue"].split()} - {"s"}
 
 
@@ -41,12 +43,17 @@ def parse_records(
         raise InputError(f"{found.source} is empty. Save it again, or leave it out.")
     if len(first) >= reading.BATCH_BYTES and finder.is_row(first.partition("\n")[0]):
 
-        def batch(block: str) -> pl.DataFrame:
-            return table_of([row for _, row in finder.rows(_load(block, found.source), (), {})])
+        def batch(block: str, lines_before: int) -> pl.DataFrame:
+            value = _load(block, found.source, lines_before)
+            return table_of([row for _, row in finder.rows(value, (), {})])
 
-        yield replace(
-            found, table=batch(first), later_batches=lambda: map(batch, islice(blocks(), 1, None))
-        )
+        def later_batches() -> Iterator[pl.DataFrame]:
+            done = first.count("\n")
+            for block in islice(blocks(), 1, None):
+                yield batch(block, done)
+                done += block.count("\n")
+
+        yield replace(found, table=batch(first, 0), later_batches=later_batches)
         return
     tables = defaultdict(list)
     for keys, row in finder.rows(_load("".join([first, *text]), found.source), (), {}):
@@ -69,16 +76,19 @@ def table_of(rows: Sequence[Record]) -> pl.DataFrame:
     return pl.DataFrame(columns, schema=dict.fromkeys(columns, pl.String))
 
 
-def _load(text: str, source: str) -> Any:
+def _load(text: str, source: str, lines_before: int = 0) -> Any:
+    """Return a text's value, or a list of them if it has several, as JSON Lines does."""
+    decoder, values, end = json.JSONDecoder(), [], 0
     try:
-        try:
-            return json.loads(text)
-        except json.JSONDecodeError as error:
-            if error.msg != "Extra data":
-                raise
-            return [json.loads(line) for line in text.split("\n") if line.strip()]
-    except ValueError as error:
-        raise InputError(f"{source} is not JSON: {error}. Correct it there.") from None
+        while start := _NOT_SPACE.search(text, end):
+            value, end = decoder.raw_decode(text, start.start())
+            values.append(value)
+    except json.JSONDecodeError as error:
+        raise InputError(
+            f"{source} is not JSON at line {lines_before + error.lineno}, column {error.colno}: "
+            f"{error.msg}. Correct it there."
+        ) from None
+    return values[0] if len(values) == 1 else values
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import chain
@@ -19,8 +19,8 @@ from funding_bt.market.tables import Contract, combine
 from funding_bt.mechanism.venue import Venue
 from funding_bt.progress import stage
 from funding_bt.readers.cells import UNITS
-from funding_bt.readers.columns import NAMEABLE, Layout, market_layout
-from funding_bt.readers.files import SUFFIXES, open_tables, suffix_of, unreadable
+from funding_bt.readers.columns import MARKET_ROLES, NAMEABLE, Layout, market_layout
+from funding_bt.readers.files import SUFFIXES, is_never_data, open_tables, suffix_of, unreadable
 from funding_bt.readers.interpret import SourceRows, interpret
 from funding_bt.readers.reading import OtherData, RawTable, ReadOptions
 from funding_bt.readers.timestamps import check_zone
@@ -69,7 +69,8 @@ def read_contracts(
     layout = market_layout(options.columns, options.encoding)
     read = partial(_read_market, options, keep)
     outcomes = read_sources(sources, layout, read, options, notes, each, "Reading files")
-    _check_named_columns(options, {name for outcome in outcomes for name in outcome.columns})
+    # With covariates, the other roles may be meant for their tables, which are read later.
+    check_named_columns(options, MARKET_ROLES if options.covariates else NAMEABLE)
     found = [entry for outcome in outcomes for entry in outcome.kept]
     if not any(waiting for _, waiting, _ in found):
         return [kept for _, _, kept in found]
@@ -135,10 +136,10 @@ def _in_utc(
     return replace(rows, contract=moved, understood=understood, zone_unknown=False)
 
 
-def _check_named_columns(options: ReadOptions, seen: set[str]) -> None:
+def check_named_columns(options: ReadOptions, roles: Container[str]) -> None:
+    """Refuse a column that the user named for one of `roles`, if no table so far has had it."""
+    seen = options.columns_seen
     folded = {name.strip().casefold() for name in seen}
-    # With covariates, the other roles may be meant for their tables.
-    roles = ("rate", "premium", "hours") if options.covariates else NAMEABLE
     for role, name in options.columns.items():
         if role in roles and name.strip().casefold() not in folded:
             raise unknown("column", name, sorted(seen), " in the data")
@@ -176,6 +177,7 @@ def read_sources(
     for outcome in chain.from_iterable(each(partial(_read_several, layout, read), tasks)):
         outcomes.append(outcome)
         advance()
+    options.columns_seen.update(*(outcome.columns for outcome in outcomes))
     _raise_for_sources(sources, outcomes)
     if not any(outcome.kept for outcome in outcomes):
         raise_all([error for outcome in outcomes for error in outcome.passed_over][:1], "file")
@@ -265,20 +267,31 @@ def _expand(item: Any, number: int, notes: list[str]) -> Iterator[Source]:
     if not path.is_dir():
         yield _File(path, in_folder=False)
         return
-    tables, others = [], []
-    for folder, subfolders, names in os.walk(path):
-        subfolders[:] = (name for name in subfolders if not name.startswith("."))
-        # Excel's lock files start with ~$, and Spark marks a finished folder with _SUCCESS.
-        for name in (name for name in names if not name.startswith((".", "~$", "_SUCCESS"))):
-            if suffix_of(name) in SUFFIXES:
-                tables.append(Path(folder, name))
-            elif suffix_of(name) not in (".checksum", ".md"):
-                others.append(name)
+    files = list(_files_under(path))
+    tables = [file for file in files if suffix_of(file.name) in SUFFIXES]
+    others = [file.name for file in files if suffix_of(file.name) not in SUFFIXES]
     if not tables:
         raise InputError(f"{path} holds no file ending in {listing(SUFFIXES)}. Check the path.")
     if others:
         notes.append(f"{path}: passed over files of no known type: {listing(sorted(others), 3)}.")
     yield from (_File(file, in_folder=True) for file in sorted(tables, key=lambda file: file.parts))
+
+
+def _files_under(top: Path) -> Iterator[Path]:
+    """Yield the files at any depth that may hold data. A linked folder is entered once."""
+
+    def refuse(error: OSError) -> None:
+        raise InputError(f"Cannot read {error.filename}: {error.strerror}. Check its permissions.")
+
+    # A link to a folder above would bring in all that is beside the data.
+    entered = set(top.resolve().parents)
+    for folder, subfolders, names in os.walk(top, onerror=refuse, followlinks=True):
+        if (real := Path(folder).resolve()) in entered:
+            subfolders.clear()
+            continue
+        entered.add(real)
+        subfolders[:] = sorted(name for name in subfolders if not name.startswith("."))
+        yield from (Path(folder, name) for name in names if not is_never_data(name))
 
 
 def as_polars(frame: Any, number: int) -> pl.DataFrame:

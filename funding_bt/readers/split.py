@@ -16,6 +16,7 @@ from funding_bt.readers.names import (
     known_venues,
     partition_value,
     quote_in,
+    split_venue,
     symbol_in,
     symbol_in_folders,
     venue_name,
@@ -56,6 +57,7 @@ def split_rows(
     Rows with no value are left out, and counted in `notes`.
     """
     raw, groups, blanks, local = table.raw, defaultdict(list), Counter[str](), False
+    spellings: dict[_Owner, _Owner] = {}
     with Spool() as spool:
         for batch in table.batches():
             values = parse_values(batch)
@@ -67,7 +69,11 @@ def split_rows(
                 local |= is_local
                 columns = [pl.Series("stamp", stamp), values.alias("value"), batch.rows]
                 for owner, rows in _by_owner(batch, pl.DataFrame([*columns, *parse_others(batch)])):
-                    groups[owner].append(spool.put(rows, int(rows.estimated_size())))
+                    # A contract's bars must stay together, however each row spells it.
+                    key = owner[0], owner[1] and owner[1].upper()
+                    groups[spellings.setdefault(key, owner)].append(
+                        spool.put(rows, int(rows.estimated_size()))
+                    )
         if not groups:
             raise InputError(f"{raw.source} has no rows of data. Save it again, or leave it out.")
         for column, count in (+blanks).items():
@@ -97,18 +103,29 @@ def _by_owner(batch: Batch, rows: pl.DataFrame) -> Iterator[tuple[_Owner, pl.Dat
     """Yield the rows of each venue and symbol in a batch."""
     keys = {}
     if "venue" in batch.columns and batch.owner.venue is None:
-        venues = batch.cells("venue").values
-        if not (venues.has_nulls() or venues.dtype.is_nested()):
-            keys["venue"] = venues.cast(pl.String)
+        cells = batch.cells("venue")
+        if cells.values.count() and not cells.values.dtype.is_nested():
+            keys["venue"] = _filled_venues(cells)
     if "symbol" in batch.columns and batch.owner.symbol is None:
         keys["symbol"] = batch.cells("symbol").values.cast(pl.String)
     for values, part in _partition(rows, keys):
         stated = dict(zip(keys, values, strict=True))
-        symbol = batch.owner.symbol
+        venue, symbol = batch.owner
         if "symbol" in stated:
-            symbol = _checked_symbol(stated["symbol"], batch.cells("symbol"))
-        venue = venue_name(str(stated["venue"])) if "venue" in stated else batch.owner.venue
-        yield (venue, symbol), part
+            tag, symbol = split_venue(_checked_symbol(stated["symbol"], batch.cells("symbol")))
+            venue = venue or tag
+        yield (venue_name(str(stated["venue"])) if "venue" in stated else venue, symbol), part
+
+
+def _filled_venues(cells: Cells) -> pl.Series:
+    """Return a column of venues with no blanks. A blank is clear only among rows of one venue."""
+    venues = cells.values.cast(pl.String)
+    if not venues.has_nulls():
+        return venues
+    first, *others = set(map(venue_name, venues.drop_nulls().unique()))
+    if others:
+        cells.refuse(venues.is_null(), "names no venue, though others do. Fill it in.")
+    return venues.fill_null(first)
 
 
 def _partition(

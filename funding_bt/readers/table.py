@@ -23,7 +23,7 @@ from funding_bt.readers.columns import (
 )
 from funding_bt.readers.names import known_venues
 from funding_bt.readers.reading import RawTable, ReadOptions
-from funding_bt.readers.timestamps import parse_times
+from funding_bt.readers.timestamps import parse_times, stated_zone
 from funding_bt.readers.wide import WideColumn
 from funding_bt.times import DAY, MINUTE
 
@@ -94,7 +94,7 @@ class Table:
             raise unrecognised()
         columns = {role: candidates[0] for role, candidates in roles.columns.items()}
         _choose_clock(raw.table, columns)
-        table = cls(raw, roles, columns, values, options.timezone)
+        table = cls(raw, roles, columns, values, options.timezone or stated_zone(raw))
         chosen = dict(columns)
         if (time := _choose_time(table.first, roles.columns["time"])) is None:
             raise unrecognised()
@@ -159,7 +159,7 @@ def _with_data(batch: Batch, value_roles: Sequence[str]) -> Batch:
     columns = batch.columns
     time = batch.frame.get_column(columns["time"])
     if isinstance(time.dtype, pl.String):
-        batch = batch.filter(time.ne_missing(time.name))
+        batch = _without_headers(batch, time.eq_missing(time.name), value_roles)
         time = batch.frame.get_column(time.name)
     values = [batch.frame.get_column(columns[role]) for role in value_roles if role in columns]
     if all(isinstance(cells.dtype, pl.String) or cells.has_nulls() for cells in values):
@@ -178,6 +178,21 @@ def _with_data(batch: Batch, value_roles: Sequence[str]) -> Batch:
         day, clock = (batch.frame[columns[role]].cast(pl.String) for role in ("time", "clock"))
         batch = replace(batch, frame=batch.frame.with_columns(day + " " + clock))
     return batch
+
+
+def _without_headers(batch: Batch, is_header: pl.Series, value_roles: Sequence[str]) -> Batch:
+    """Drop the repeats of the header. Under one that differs, the columns hold other things."""
+    if not is_header.any():
+        return batch
+    headers = batch.filter(is_header)
+    for role in (role for role in (*value_roles, "symbol") if role in batch.columns):
+        cells = headers.cells(role)
+        name = re.sub(r"#\d+$", "", cells.values.name).lower()
+        cells.refuse(
+            clean_text(cells.values).str.to_lowercase() != name,
+            "is part of another header. Keep each table in a file of its own.",
+        )
+    return batch.filter(~is_header)
 
 
 def _choose_clock(frame: pl.DataFrame, columns: dict[str, str]) -> None:

@@ -1,6 +1,9 @@
 """Parsing times as people and programs write them."""
 
 import re
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import chain
 from zoneinfo import ZoneInfo
 
 import numpy as np
@@ -9,11 +12,13 @@ import polars as pl
 from funding_bt.arrays import Floats, Ints
 from funding_bt.errors import InputError
 from funding_bt.readers.cells import Cells, clean_text
-from funding_bt.readers.columns import offset_in
-from funding_bt.times import DAY, parse_time
+from funding_bt.readers.columns import key_of, offset_in
+from funding_bt.readers.reading import RawTable
+from funding_bt.times import DAY, HOUR, parse_time
 
 _EARLIEST_MS, _LATEST_MS = (1000 * parse_time(day) for day in ("2010-01-01", "2100-01-01"))
 _SPREADSHEET_EPOCH_DAY = 25569
+_SAMPLE_CELLS = 20
 
 _STAMP = (
     r"(?i)^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?(?<date>.+?)"
@@ -21,19 +26,51 @@ _STAMP = (
     r"(?::(?<second>[0-9]{2}(?:[.,][0-9]+)?))?"
     r" ?(?<half>[ap]m)? ?(?<zone>Z|UTC|GMT|(?:UTC|GMT)?[+-]\d\d?(?::?\d\d)?)?)?$"
 )
+_COMPACT_DAY = r"20\d\d(?:0[1-9]|1[0-2])(?:0[1-9]|[12]\d|3[01])"
+_COMPACT = rf"^{_COMPACT_DAY}(?:(?:[01]\d|2[0-3])(?:[0-5]\d){{0,2}})?$"
+# Other spellings, rewritten in turn as ones that `_STAMP` reads.
+_RESPELLINGS = (
+    (r"([+-]\d\d:?\d\d|\dZ) ?(?:UTC|[(\[].*[)\]])$", "$1"),  # a zone named after its offset
+    (r" ?\((UTC[^)]*)\)$", " $1"),
+    (r"^(\w+ \w+ \d+) (\d+:.+) (\d{4})$", "$1 $3 $2"),  # the year last, as C's ctime has it
+    (r"^(\d{4}-?\d\d-?\d\d)[T _]?(\d\d)$", "$1 $2:00"),
+    (r"^(\d{4}-?\d\d-?\d\d)[T _]?(\d\d):?(\d\d)(Z?)$", "$1 $2:$3$4"),
+    (r"^(\d{4}-?\d\d-?\d\d)[T _]?(\d\d)[:.]?(\d\d)[:.]?(\d\d)(Z?)$", "$1 $2:$3:$4$5"),
+)
 _PLAIN_DATES = ("%Y-%m-%d", "%Y%m%d", "%d-%B-%Y", "%B-%d-%Y", "%d-%B-%y")
-_EITHER_WAY = (("%d-%m-%Y", "%d-%m-%y"), ("%m-%d-%Y", "%m-%d-%y"))
+_DAY_FIRST, _MONTH_FIRST = ("%d-%m-%Y", "%d-%m-%y"), ("%m-%d-%Y", "%m-%d-%y")
+_YEAR_FIRST = ("%y-%m-%d",)
+_SIX_DIGITS_MS = 10**7  # what is left of an epoch time that is written as 1.77301E+12
+
+# A zone in running text. One that follows a time of day is only that time's.
+_MENTIONED_ZONE = re.compile(
+    r"(?P<clock>\d:\d\d[^,;\n]{0,8}?)?"
+    r"(?P<zone>(?i:(?<![a-z])(?:UTC|GMT) ?[+-]\d\d?(?::?\d\d)?(?![^\W_]|-\d))|[A-Z][a-z]+/[A-Z]\w+)"
+)
 
 
 def check_zone(zone: str) -> None:
     """Refuse a time zone that is neither a known name nor an offset from UTC."""
-    try:
-        if _fixed_offset(zone) is None:
-            ZoneInfo(zone)
-    except (LookupError, ValueError, OSError):
+    if not _is_zone(zone):
         raise InputError(
             f"Unknown time zone {zone!r}. Give a name such as Europe/Istanbul, or UTC+3."
-        ) from None
+        )
+
+
+def stated_zone(raw: RawTable) -> str | None:
+    """Return the zone that a table's `timezone` column, title, sheet or file name states."""
+    columns = (name for name in raw.table.columns if key_of(name) in ("timezone", "tz"))
+    cells = [str(cell) for name in columns for cell in raw.table[name].drop_nulls().head(1)]
+    mentions = _MENTIONED_ZONE.finditer("\n".join((*cells, raw.title, *raw.labels, raw.name)))
+    zones = (each["zone"].replace(" ", "") for each in mentions if not each["clock"])
+    return next(filter(_is_zone, zones), None)
+
+
+def _is_zone(zone: str) -> bool:
+    try:
+        return _fixed_offset(zone) is not None or bool(ZoneInfo(zone))
+    except (LookupError, ValueError, OSError):
+        return False
 
 
 def parse_times(cells: Cells, zone: str | None) -> tuple[Ints, bool]:
@@ -43,6 +80,7 @@ def parse_times(cells: Cells, zone: str | None) -> tuple[Ints, bool]:
     """
     values = cells.values
     if (epoch_ms := _whole_milliseconds(values)) is not None:
+        _check_not_rounded(epoch_ms, cells)
         return epoch_ms, False
     offset: pl.Series | None  # ms east of UTC, null for a local time; None if all are in UTC
     if values.dtype == pl.Date or isinstance(values.dtype, pl.Datetime):
@@ -50,16 +88,19 @@ def parse_times(cells: Cells, zone: str | None) -> tuple[Ints, bool]:
         offset = None if getattr(values.dtype, "time_zone", None) else _no_offsets(len(values))
     elif values.dtype.is_nested() or values.dtype in (pl.Binary, pl.Object, pl.Duration):
         clock, offset = _no_offsets(len(values)), None
-    elif (numbers := _as_numbers(values)) is not None:
-        clock, offset = _from_numbers(numbers)
-    else:
+    elif (numbers := _as_numbers(values)) is None:
         clock, offset = _from_text(cells)
+    elif (digits := _compact_dates(numbers)) is not None:
+        clock, offset = _from_text(replace(cells, values=digits))
+    else:
+        clock, offset = _from_numbers(numbers)
     if clock.has_nulls():
         cure = "Write it as 2026-10-01 08:00:00, or in epoch ms."
         cells.refuse(clock.is_null(), f"is not a time. {cure}")
     if not _in_range(stamp := clock.to_numpy()):
         outside = ~clock.is_between(_EARLIEST_MS, _LATEST_MS)
         cells.refuse(outside, "is not a time from 2010 to 2099. Correct it or remove the row.")
+    _check_not_rounded(stamp, cells)
     if offset is None:
         return stamp, False
 
@@ -88,6 +129,16 @@ def _whole_milliseconds(values: pl.Series) -> Ints | None:
     if isinstance(values.dtype, pl.Float64 | pl.Int64) and _in_range(numbers := values.to_numpy()):
         return numbers.astype(np.int64)
     return None
+
+
+def _check_not_rounded(stamp: Ints, cells: Cells) -> None:
+    """Refuse epoch times that a spreadsheet has cut to six digits, which moves them by hours."""
+    if len(stamp) > 1 and stamp[0] % _SIX_DIGITS_MS == 0 and not (stamp % _SIX_DIGITS_MS).any():
+        cells.refuse(
+            pl.Series(stamp % (1000 * HOUR) != 0),
+            "has lost its last digits, as when a spreadsheet saves 1.77301E+12. Export the file "
+            "again, with that column formatted as a whole number.",
+        )
 
 
 def _fixed_offset(zone: str) -> int | None:
@@ -126,6 +177,14 @@ def _as_numbers(values: pl.Series) -> pl.Series | None:
         text = text.str.replace_all(r"\D", "").zip_with(grouped, text.str.replace(",", "."))
         numbers = text.cast(pl.Float64, strict=False)
     return None if numbers[0] is None else numbers
+
+
+def _compact_dates(numbers: pl.Series) -> pl.Series | None:
+    """Return numbers as text if they are all dates such as 20260309 or 202603090800."""
+    if not re.match(_COMPACT, f"{numbers[0] or 0:.0f}"):
+        return None
+    digits = numbers.cast(pl.Int64, strict=False).cast(pl.String)
+    return digits if digits.str.contains(_COMPACT).all() else None
 
 
 def _from_numbers(numbers: pl.Series) -> tuple[pl.Series, pl.Series]:
@@ -170,18 +229,24 @@ def _from_text(cells: Cells) -> tuple[pl.Series, pl.Series | None]:
 
 
 def _parts(text: pl.Series) -> pl.DataFrame:
-    return clean_text(text).str.replace_all(r"\s+", " ").str.extract_groups(_STAMP).struct.unnest()
+    """Split each time into the groups of `_STAMP`."""
+    text = clean_text(text).str.replace_all(r"\s+", " ")
+    ends = pl.concat([text.head(_SAMPLE_CELLS), text.tail(_SAMPLE_CELLS)])
+    for pattern, spelling in _RESPELLINGS:
+        if ends.str.contains(pattern).any():
+            text, ends = (each.str.replace(pattern, spelling) for each in (text, ends))
+    return text.str.extract_groups(_STAMP).struct.unnest()
 
 
 def _dates(cells: Cells, text: pl.Series) -> pl.Series:
-    """Return the dates, read day first or month first as only one of those fits the column."""
-    day_first, month_first = _both_ways(text)
-    if day_first.null_count() != month_first.null_count():
+    """Return the dates, with day, month and year in the one order that fits the column."""
+    if _is_year_first(cells, text):
+        return _read_dates(text, _YEAR_FIRST)
+    day_first, month_first = (_read_dates(text, order) for order in (_DAY_FIRST, _MONTH_FIRST))
+    if day_first.has_nulls() or month_first.has_nulls() or day_first.equals(month_first):
         return min(day_first, month_first, key=pl.Series.null_count)
-    if day_first.has_nulls() or day_first.equals(month_first):
-        return day_first
-    for values in cells.whole_column():
-        by_day, by_month = _both_ways(_parts(values)["date"].unique())
+    for dates in _dates_by_batch(cells):
+        by_day, by_month = (_read_dates(dates, order) for order in (_DAY_FIRST, _MONTH_FIRST))
         if by_day.null_count() != by_month.null_count():
             return day_first if by_day.null_count() < by_month.null_count() else month_first
     cells.refuse(
@@ -191,13 +256,37 @@ def _dates(cells: Cells, text: pl.Series) -> pl.Series:
     return day_first
 
 
-def _both_ways(text: pl.Series) -> tuple[pl.Series, pl.Series]:
+def _dates_by_batch(cells: Cells) -> Iterator[pl.Series]:
+    for values in cells.whole_column():
+        yield _parts(values)["date"].unique()
+
+
+def _is_year_first(cells: Cells, text: pl.Series) -> bool:
+    """Return whether dates such as 25/01/15 start with the year.
+
+    In the wrong order, some cannot be read, or successive days fall a year apart.
+    """
+    if not re.fullmatch(r"\d\d\D+\d\d?\D+\d\d?\D*", text[0] or ""):
+        return False
+
+    def misfit(order: tuple[str, ...]) -> tuple[int, bool]:
+        stamp = _read_dates(seen, order).dt.epoch("ms").sort()
+        plausible = stamp.filter(stamp.is_between(_EARLIEST_MS, _LATEST_MS))
+        return len(stamp) - len(plausible), bool((plausible.diff() >= 1000 * 365 * DAY).any())
+
+    seen = text.clear()
+    for dates in chain([text], _dates_by_batch(cells)):
+        seen = pl.concat([seen, dates]).unique()
+        year_first, year_last = misfit(_YEAR_FIRST), min(map(misfit, (_DAY_FIRST, _MONTH_FIRST)))
+        if year_first != year_last:
+            return year_first < year_last
+    return False
+
+
+def _read_dates(text: pl.Series, order: tuple[str, ...]) -> pl.Series:
+    """Read dates that show their own order, and the others with the formats in `order`."""
     text = text.str.replace_all(r"[^\p{L}\d]+|[年月日]", "-").str.strip_chars("-")
-
-    def read(forms: tuple[str, ...]) -> pl.Series:
-        dates = (pl.first().str.to_date(form, strict=False) for form in (*_PLAIN_DATES, *forms))
-        # %Y also takes two digits, as a year of the first century.
-        real = (pl.when(date.dt.year() > 1000).then(date) for date in dates)
-        return text.to_frame().select(pl.coalesce(real)).to_series()
-
-    return read(_EITHER_WAY[0]), read(_EITHER_WAY[1])
+    dates = (pl.first().str.to_date(form, strict=False) for form in (*_PLAIN_DATES, *order))
+    # %Y also takes two digits, as a year of the first century.
+    real = (pl.when(date.dt.year() > 1000).then(date) for date in dates)
+    return text.to_frame().select(pl.coalesce(real)).to_series()

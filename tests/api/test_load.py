@@ -40,6 +40,16 @@ def test_a_covariate_is_known_at_its_bars_close(stored):
     assert prices["value"].to_list() == [7, 8, 9]
 
 
+@pytest.mark.parametrize("role", ["oi", "close_time"])
+def test_a_named_column_must_be_in_the_rates_or_a_covariate(role):
+    rates = settlements([0, 8]).rename({"time": "When"})
+    interest = pl.DataFrame({"time": [START, START + HOUR], "value": 7, "seen": START + 2 * HOUR})
+    source = {"data": rates, "covariates": {"oi": interest}}
+    assert len(load("binance", "oi", columns={"time": "When", role: "seen"}, **source))
+    with pytest.raises(InputError, match="Unknown column 'sen'"):
+        load("binance", "oi", columns={"time": "When", role: "sen"}, **source)
+
+
 def test_one_error_lists_every_bad_contract():
     in_percent = [settlements(np.arange(30) * 8, 100, symbol) for symbol in ("AAA", "BBB")]
     with pytest.raises(InputError, match=r"(?s)2 contracts.*AAAUSDT.*BBBUSDT"):

@@ -46,6 +46,17 @@ def test_batches_change_nothing(monkeypatch, suffix, order):
         np.testing.assert_allclose(ours.bars[0].premium, theirs.bars[0].premium, rtol=1e-14)
 
 
+@pytest.mark.parametrize("in_batches", [False, True])
+def test_a_broken_json_line_is_named_by_its_place_in_the_file(monkeypatch, in_batches):
+    if in_batches:
+        shrink(monkeypatch)
+    lines = [f'{{"time": {1735689600 + 28800 * row}, "rate": 0.0001}}' for row in range(300)]
+    lines[250] = lines[250].replace(",", "")
+    Path("BTCUSDT.jsonl").write_text("\n".join(lines))
+    with pytest.raises(InputError, match="line 251, column 21"):
+        read("BTCUSDT.jsonl")
+
+
 def test_a_later_batch_settles_the_order_of_dates_and_keeps_its_row_numbers(monkeypatch):
     shrink(monkeypatch)
     days = [(day, hour) for day in range(1, 15) for hour in (0, 8, 16)]

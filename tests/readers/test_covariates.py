@@ -29,7 +29,7 @@ def covariate(name, *data, held=("binance BTCUSDT",), notes=None, **options):
 
 
 def frame(**columns):
-    return pl.DataFrame({"time": OPENS, **columns})
+    return pl.DataFrame({"time": OPENS} | columns)
 
 
 def candles(name, scale=1):
@@ -42,6 +42,8 @@ def candles(name, scale=1):
     [
         frame(symbol="BTC/USDT:USDT", open_interest=VALUES),
         frame(OI=VALUES, other=7.0),
+        frame(symbol=["BTCUSDT", "btcusdt", "BTCUSDT "], value=VALUES),
+        frame(timeClose=[t + HOUR for t in OPENS], value=VALUES, time=[t + 3599 for t in OPENS]),
         frame(open=1.0, high=9e3, low=1.0, close=VALUES, volume=3.0, quote_volume=4.0),
         frame(BTCUSDT=VALUES, ETHUSDT=1.0),
         frame(amount=["1,500.5", "1,600", "1,700.25"]),
@@ -84,6 +86,16 @@ def test_unclear_values_are_refused_with_the_option_that_settles_them():
         covariate("oi", frame(symbol="ETHUSDT", value=VALUES))
     with pytest.raises(InputError, match=r"row 5: '0.0' .* not a price"):
         covariate("price", pl.concat([frame(close=VALUES), frame(close=[1.0, 1.0, 0.0])]))
+
+
+@pytest.mark.parametrize("cells", [[True, False, None], ["TRUE", "false", ""]])
+def test_flags_are_ones_and_zeros(cells):
+    assert covariate("event", frame(event=cells)) == {"binance BTCUSDT": [(1, 1), (2, 0)]}
+
+
+def test_days_written_as_numbers():
+    table = pl.DataFrame({"date": [20260701, 20260702], "value": VALUES[:2]})
+    assert covariate("oi", table) == {"binance BTCUSDT": [(24, VALUES[0]), (48, VALUES[1])]}
 
 
 def test_prices_are_rescaled_to_the_contracts_size_and_other_covariates_are_not_lent():

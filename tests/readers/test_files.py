@@ -38,6 +38,16 @@ from funding_bt.readers import files
         lambda t: f"{t:%d-%b-%Y %H:%M}",
         lambda t: f'"{t:%a, %B %d, %Y %H:%M}"',
         lambda t: f"{t:%Y-%m-%d %H:%M}".removesuffix(" 00:00"),
+        lambda t: f"{t:%y/%m/%d %H:%M}",
+        lambda t: f"{t:%d/%m/%y %H:%M}",
+        lambda t: f"{t:%Y%m%d%H}",
+        lambda t: f"{t:%Y%m%d%H%M}",
+        lambda t: f"{t:%Y%m%dT%H%M%SZ}",
+        lambda t: f"{t:%Y-%m-%d_%H.%M.%S}",
+        lambda t: f"{t - timedelta(hours=3):%Y-%m-%dT%H:%M}-03",
+        lambda t: t.ctime(),
+        lambda t: f"{t:%F %T} +0000 UTC",
+        lambda t: f"{t + timedelta(hours=8):%a %b %d %Y %T} GMT+0800 (China Standard Time)",
     ],
 )
 def test_time_spellings(spell):
@@ -100,6 +110,16 @@ def test_a_blank_rate_is_missing_never_zero():
         (table(time=lambda t: f"{t + timedelta(hours=5.5):%Y-%m-%d %H:%M}"), "--timezone"),
         ("time,symbol,rate\n1735718400,B,0\n1735747200,,0\n", "row 3: .* is not a symbol"),
         ("time,venue,rate\n1735718400,okx,0.0001\n", "data of okx, not of binance"),
+        (table(time=lambda t: f"{1000 * t.timestamp():.5E}"), "row 3: .* lost its last digits"),
+        (table("time rate", sep=" "), "Separate its columns"),
+        (
+            table("time,BTC,ETH", rate="{},0".format) + table("time,ETH,BTC", rate="0,{}".format),
+            "row 8: 'ETH' in column 'BTC' is part of another header",
+        ),
+        (
+            "time,venue,rate\n1735718400,binance,0\n1735718400,okx,0\n1735747200,,0\n",
+            "row 4: .* names no venue",
+        ),
     ],
 )
 def test_bad_files_are_named_with_the_place_and_the_cause(text, message):
@@ -120,6 +140,31 @@ def test_local_times_with_their_zone():
     text = table(time=lambda t: f"{t + timedelta(hours=3):%Y-%m-%d %H:%M}")
     for zone in ("UTC+3", "+03:00", "Europe/Istanbul"):
         assert_clean(write(text), timezone=zone)
+
+
+def in_shanghai(header="time,rate", more=""):
+    return table(header, time=lambda t: f"{t + timedelta(hours=8):%F %T}{more}")
+
+
+@pytest.mark.parametrize(
+    ("text", "name"),
+    [
+        ("Funding history (UTC+8)\n" + in_shanghai(), "BTCUSDT.csv"),
+        ("Time zone:,GMT+08:00\n\n" + in_shanghai(), "BTCUSDT.csv"),
+        (in_shanghai("time,timezone,rate", ",Asia/Shanghai"), "BTCUSDT.csv"),
+        (in_shanghai(), "BTCUSDT_utc+8.csv"),
+        ("Exported 2025-02-01 10:00:00 (UTC+8)\n" + table(), "BTCUSDT.csv"),
+        ("Times in UTC+8\n" + table("time_utc,rate"), "BTCUSDT.csv"),
+        (table(), "BTCUSDT-UTC-8h.csv"),
+        (table(), "BTCUSDT-UTC-2025.csv"),
+    ],
+)
+def test_a_zone_that_is_stated_around_the_times(text, name):
+    assert_clean(write(text, name))
+
+
+def test_the_option_overrules_a_zone_in_the_title():
+    assert_clean(write("UTC+8 desk\n" + table()), timezone="UTC")
 
 
 def test_a_wrong_zone_is_caught_too():
@@ -199,6 +244,7 @@ def test_saved_rest_replies_and_other_json_layouts():
         ),
         json.dumps([{"t": t, "r": str(r)} for t, r in zip(EPOCHS, RATES, strict=True)]),
         json.dumps(frame.to_dict("list")),
+        json.dumps(records[:2], indent=2) + json.dumps(records[2:], indent=2),
         frame.to_json(),
         frame.to_json(orient="split"),
         frame.to_json(orient="records", lines=True),
@@ -326,6 +372,33 @@ def test_a_damaged_file_in_a_folder_is_never_passed_over():
     write("PAR1 cut", "data/ETHUSDT.parquet")
     with pytest.raises(InputError, match=r"ETHUSDT\.parquet"):
         read("data")
+
+
+def test_no_table_in_a_zip_is_lost():
+    with zipfile.ZipFile("all.zip", "w") as archive:
+        archive.writestr("README.txt", "Rates, as downloaded")
+        archive.writestr("BTCUSDT.csv", table())
+        archive.writestr("ETHUSDT.csv.gz", gzip.compress(table().encode()))
+    assert_clean("all.zip", expected=("BTCUSDT", "ETHUSDT"))
+    with zipfile.ZipFile("all.zip", "a") as archive:
+        archive.writestr("SOLUSDT.zip", b"")
+    with pytest.raises(InputError, match=r"another archive, SOLUSDT\.zip"):
+        read("all.zip")
+
+
+def test_linked_folders_are_read_once():
+    write(table(), "data/BTCUSDT.csv")
+    write("Rates, as downloaded", "data/README.txt")
+    write(table(), "disk/ETHUSDT.csv")
+    write(table(), "SOLUSDT.csv")
+    for name, target in (("more", "../disk"), ("itself", "."), ("above", "..")):
+        Path("data", name).symlink_to(target)
+    assert_clean("data", expected=("BTCUSDT", "ETHUSDT"))
+
+
+def test_a_parquet_file_named_after_its_compression():
+    pl.DataFrame({"time": TIMES, "rate": RATES}).write_parquet("BTC.parquet.gz", compression="gzip")
+    assert_clean("BTC.parquet.gz")
 
 
 def test_size_limits_count_what_is_unpacked(monkeypatch):

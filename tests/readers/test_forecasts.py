@@ -39,7 +39,27 @@ def test_statsforecasts_cross_validation_frame():
 
 
 def test_points_alone_and_never_the_outcome():
-    assert forecasts(ds=EPOCHS[:1], y=7e-5, Naive=4e-5) == [("Naive", EPOCHS[0], {None: 4e-5})]
+    found = forecasts(ds=EPOCHS[:1], y=7e-5, h=1, Naive=4e-5)
+    assert found == [("Naive", EPOCHS[0], {None: 4e-5})]
+
+
+@pytest.mark.parametrize(
+    ("names", "levels"),
+    [("q0 q25 q75 q100", [0.25, 0.75]), ("q100 q900", [0.1, 0.9]), ("q1 q5", [0.01, 0.05])],
+)
+def test_a_quantiles_name_is_read_beside_the_others(names, levels):
+    ((_, _, values),) = forecasts(target=EPOCHS[:1], **dict.fromkeys(names.split(), 1e-5))
+    assert list(values) == levels
+
+
+def test_quartiles_are_not_taken_for_percentiles():
+    with pytest.raises(InputError, match="two digits"):
+        forecasts(target=EPOCHS[:1], q1=1e-5, q2=2e-5, q3=3e-5)
+
+
+def test_files_joined_with_their_headers():
+    found = forecasts(target=[str(EPOCHS[0]), "target"], mean=["0.0001", "mean"])
+    assert found == [(None, EPOCHS[0], {None: 1e-4})]
 
 
 @pytest.mark.parametrize(

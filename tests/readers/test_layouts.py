@@ -38,6 +38,7 @@ def epoch(time):
         table("time,contract,pair,rate", rate=lambda r: f"perpetual,BTCUSDT,{r}"),
         table("time,market,rate", rate=lambda r: f"USDT-M Futures,{r}"),
         table("time,market,rate", rate=lambda r: f"binance,{r}"),
+        table("time,exchange,rate", rate=lambda r: f"{'BinanceFutures' if r else ''},{r}"),
         table("time,coin,market,rate", rate=lambda r: f"BTC,main:perp,{r}"),
         table("date,time,ts,rate", time=lambda t: f"{t + timedelta(hours=2):%F,%T},{epoch(t)}"),
         table("fundingTime,time,rate", time=lambda t: f"{epoch(t)},{t:%T}"),
@@ -53,6 +54,15 @@ def epoch(time):
 )
 def test_columns_by_other_names(text):
     assert_clean(write(text))
+
+
+@pytest.mark.parametrize("form", ["{}:{}.P", "{1}-PERP.{0}", "{}-{}-future"])
+def test_symbols_that_name_their_venue(form):
+    ours, theirs = (
+        table("time,symbol,rate", rate=f"{form.format(*contract)},{{}}".format)
+        for contract in (("binance", "BTCUSDT"), ("bybit", "ETHUSDT"))
+    )
+    assert_clean(write(ours + theirs, "all.csv"))
 
 
 def test_a_fuller_symbol_column_beats_a_bare_coin():

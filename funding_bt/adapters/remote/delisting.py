@@ -47,7 +47,7 @@ def is_flat(rate: Floats) -> Bools:
 
 def moves(time: Ints, value: Floats) -> Ints:
     """Return the times at which a series differs from its previous value."""
-    return time[1:][value[1:] != value[:-1]]
+    return time[np.flatnonzero(np.diff(value)) + 1]
 
 
 def find_ending(
