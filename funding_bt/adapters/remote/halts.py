@@ -43,7 +43,7 @@ def record_halts(state: FetchState, since: int, fill_prices: Callable[[FetchStat
 
     held, before = state.read(), snapshots.history(store, venue).get(symbol, [])
     recorded = [each for each in before if each[1].inferred]
-    inferred = [each for each in recorded if not any(a <= each[0] <= b for a, b in spells)]
+    inferred = [each for each in recorded if not any(_is_of(spell, each) for spell in spells)]
     for spell in spells:
         inferred += _halts(held, prices, spell)
     if set(inferred) != set(recorded):
@@ -55,6 +55,12 @@ def record_halts(state: FetchState, since: int, fill_prices: Callable[[FetchStat
     ledger.record(
         store, venue, symbol, _CHANNEL, state.now, known=spells, empty=[], final_before=state.now
     )
+
+
+def _is_of(spell: Span, snapshot: Snapshot) -> bool:
+    """Return whether a date came from a spell. Its end may also be the start of the next one."""
+    (start, end), (at, listing) = spell, snapshot
+    return start < at <= end if listing.live else start <= at < end
 
 
 def _flat_spells(held: History) -> Iterator[Span]:
