@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -63,19 +63,15 @@ def read_covariates(
     options = replace(options, covariates=tuple({*options.covariates, *sources}))
     found: dict[ContractKey, dict[str, pl.DataFrame]] = defaultdict(dict)
     for name, data in sources.items():
-        read = partial(_matches_in, _Matcher(name, options, held))
+        matcher = _Matcher(name, options, held)
+        read = partial(_matches_in, matcher)
         files, layout = find_sources(data, notes), covariate_layout(name, options)
         outcomes = read_sources(files, layout, read, options, notes, each, f"Reading {name}")
         by_contract = defaultdict(list)
         for match in (match for outcome in outcomes for match in outcome.kept):
             by_contract[match.contract].append(match)
         if not by_contract:
-            whole = f" If it is one series for the whole market, call its file {name}."
-            raise InputError(
-                f"The data for {name} is of none of the contracts "
-                f"{listing((symbol for _, symbol in held), 5)}. Check its symbols and its venue."
-                + ("" if name in PRICES else whole)
-            )
+            raise matcher.no_match()
         offered: dict[str, None] = {}
         used: dict[str, str] = {}
         for contract, matches in by_contract.items():
@@ -115,6 +111,21 @@ class _Matcher:
     name: str
     options: ReadOptions
     held: Sequence[tuple[Venue, str]]
+    # The sources and symbols that are on a contract's asset, but cannot serve it.
+    near_misses: set[tuple[str, str]] = field(default_factory=set)
+
+    def no_match(self) -> InputError:
+        """Return the error for data that serves none of the contracts."""
+        cure = "Check its symbols and its venue."
+        if self.near_misses:
+            source, symbol = min(self.near_misses)
+            cure = f"{source} holds {symbol}, which is another market. Pass the contract's own."
+            if self.name == "price":
+                cure += " Spot prices go in --spot."
+        elif self.name not in PRICES:
+            cure += f" If it is one series for the whole market, call its file {self.name}."
+        symbols = listing((symbol for _, symbol in self.held), 5)
+        return InputError(f"The data for {self.name} is of none of the contracts {symbols}. {cure}")
 
     @cached_property
     def _sizes(self) -> dict[str, tuple[str, int]]:
@@ -168,12 +179,14 @@ class _Matcher:
         given = symbol_of(group, around, venue, self.options.symbols)
         if given is None:
             for symbol in self._served_by_unnamed(raw, venue, notes):
-                yield symbol, (3, 0, ""), 1
+                other_quote = group.quote not in (None, split_pair(symbol)[1] or group.quote)
+                if self.name == "spot" or not other_quote:
+                    yield symbol, (3, other_quote, group.quote or ""), 1
             return
         if not self.held:
             yield given, (0, 0, ""), 1
             return
-        quote = split_pair(group.symbol)[1] if group.symbol else quote_in(raw.name)
+        quote = split_pair(group.symbol)[1] if group.symbol else group.quote or quote_in(raw.name)
         asset, units = self._sizes.get(given) or sized_asset(given)
         on_asset = self._by_asset.get((venue.name, asset), [])
         for symbol in on_asset:
@@ -188,6 +201,8 @@ class _Matcher:
                     (preference, size != units, f"{given} {quote or wanted}"),
                     size / units,
                 )
+            else:
+                self.near_misses.add((raw.source, group.symbol or given))
 
     def _serves(self, given: str, quote: str | None, symbol: str, on_asset: Sequence[str]) -> bool:
         """Return whether rows of the symbol `given` serve `symbol`, which is on the same asset."""

@@ -9,10 +9,11 @@ from funding_bt.market.stamps import SAMPLE_LEAD_MS
 from funding_bt.market.tables import EARLY_MS, TIMESTAMP, place
 from funding_bt.mechanism.terms import DatedRules
 from funding_bt.mechanism.venue import Venue
-from funding_bt.times import HOUR, MINUTE, format_duration
+from funding_bt.times import DAY, HOUR, MINUTE, format_duration
 
 _WIDTH_UNIT_MS = 5000  # venues sample every five seconds at most
 _SAME_SPACINGS_FOR_A_WIDTH = 12
+_FEWEST_WIDER_BARS = 3
 _MINUTE_MS = 1000 * MINUTE
 
 
@@ -42,6 +43,7 @@ def closed_bars(rows: pl.DataFrame, venue: Venue, *, samples: bool) -> tuple[pl.
             return _bars(rows, stamp + stated, stated // 1000), "open"
         return _bars(rows, close, _width_from_spacing(rows, close)), "close"
     width = _width_from_spacing(rows, stamp)
+    check_one_width(rows, stamp)
     if venue.premium_known_at_stamp and width == venue.bar_seconds:
         if samples and venue.premium_with_rate:
             return published_premiums(venue, "", rows.rename({"value": "premium"})), "close"
@@ -49,6 +51,28 @@ def closed_bars(rows: pl.DataFrame, venue: Venue, *, samples: bool) -> tuple[pl.
         if not venue.premium_with_rate and (samples or within_minute):
             return _last_sample_of_each_minute(rows, width), "close"
     return _bars(rows, stamp + 1000 * width, width), "open"
+
+
+def check_one_width(rows: pl.DataFrame, stamp: Ints) -> None:
+    """Refuse one contract's bars if wider ones lie among them, as a second value at even steps."""
+    if (stamp[1:] > stamp[:-1]).all() or (stamp[1:] < stamp[:-1]).all():
+        return
+    order = np.argsort(stamp, kind="stable")
+    time, value = stamp[order], rows["value"].to_numpy()[order]
+    clash = (time[1:] == time[:-1]) & ~np.isclose(value[1:], value[:-1], atol=0)
+    disputed = np.unique(time[1:][clash])
+    if len(disputed) < _FEWEST_WIDER_BARS:
+        return
+    steps = np.diff(disputed)
+    among = np.unique(time[(time >= disputed[0]) & (time <= disputed[-1])])
+    narrow, wide = int(np.median(np.diff(among))) // 1000, int(steps.min()) // 1000
+    is_a_width = wide > narrow > 0 and (DAY % wide == 0 or wide == 7 * DAY)
+    if is_a_width and np.mean(steps == 1000 * wide) > 0.5:
+        raise InputError(
+            f"{place(rows, int(order[1:][clash][0]))}: a contract has a second value every "
+            f"{format_duration(wide)}, so the table seems to mix {format_duration(narrow)} bars "
+            f"with {format_duration(wide)} bars. Keep one width, with one row for each time."
+        )
 
 
 def _bars(rows: pl.DataFrame, close: Ints, width: Ints | int) -> pl.DataFrame:

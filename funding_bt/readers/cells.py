@@ -1,33 +1,35 @@
 """Parsing numbers and text as people and programs write them."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import polars as pl
 
 from funding_bt.errors import InputError
 from funding_bt.readers.columns import unit_in
+from funding_bt.readers.marks import UNCLEAR, marks_in, marks_of_table, plain_digits, shows
 
 UNITS = {"fraction": 1.0, "percent": 100.0, "bp": 1e4}
 
 _BLANKS = ["", "-", "--", "nan", "null", "none", "na", "n/a", "#n/a", "nat", "<na>"]
 _SAMPLE_CELLS = 20
-_THOUSANDS = r"^[-+]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?$"
-_THOUSANDS_BY_POINTS = r"^[-+]?[1-9]\d{0,2}((\.\d{3})+,\d*|(\.\d{3}){2,})$"
+_ONE_WAY = "Write all the numbers in one way."
 
 
 @dataclass(frozen=True)
 class Cells:
     """Some cells of one column, with the source and the row numbers that an error must name.
 
-    `whole_column` yields the column's cells in batches, to settle what these alone leave open.
+    `whole_column` yields the column's cells in batches, and `table` is the table's first batch.
+    They settle what these cells alone leave open.
     """
 
     values: pl.Series
     rows: pl.Series
     source: str
     whole_column: Callable[[], Iterable[pl.Series]] = tuple
+    table: pl.DataFrame = field(default_factory=pl.DataFrame)
 
     def refuse(self, bad: pl.Series, problem: str) -> None:
         """Raise an error for the first cell that is marked `bad`, if there is one."""
@@ -79,10 +81,8 @@ def parse_numbers(cells: Cells, divisor: float = 1.0, *, small: bool = False) ->
         values = pl.Series(dtype=pl.Float64).clear(len(values))
     numbers = values if values.dtype == pl.Float64 else values.cast(pl.Float64, strict=False)
     divisors: pl.Series | float = divisor
-    if numbers.null_count() > values.null_count():
-        text = clean_text(values).str.normalize("NFKC")
-        text = text.str.replace_all(r"[\s'’$]", "").str.replace_all("[−–]", "-")
-        text = text.str.replace(r"^\((.*)\)$", "-$1").str.replace(r"^(.*\d)-$", "-$1")
+    if numbers.null_count() > values.null_count() or (not small and _may_be_grouped(values)):
+        text = plain_digits(clean_text(values))
         digits = text.str.strip_suffix("%")
         digits = digits if small else _without_thousands(digits, cells)
         numbers = digits.str.replace(",", ".").cast(pl.Float64, strict=False)
@@ -100,13 +100,34 @@ def parse_numbers(cells: Cells, divisor: float = 1.0, *, small: bool = False) ->
     return scaled.round(16).zip_with(scaled != numbers, numbers)
 
 
-def _without_thousands(text: pl.Series, cells: Cells) -> pl.Series:
-    """Remove the marks between thousands, where the column shows which mark that is."""
-    grouped, with_comma = text.str.contains(_THOUSANDS), text.str.contains(",")
-    if text.str.contains(_THOUSANDS_BY_POINTS).any():
-        return text.str.replace_all(".", "", literal=True)
-    if (with_comma & ~grouped).any():
-        return text
-    if not text.str.contains(r"\.|,.*,").any():
-        cells.refuse(grouped, "may have a decimal or a thousands comma. Write it without.")
-    return text.str.replace_all(",", "")
+def _may_be_grouped(values: pl.Series) -> bool:
+    """Return whether text that reads as plain numbers might have points between thousands."""
+    if values.dtype != pl.String or shows(values.head(_SAMPLE_CELLS), ".").any():
+        return False
+    return bool(values.str.contains(UNCLEAR).any())
+
+
+def _without_thousands(digits: pl.Series, cells: Cells) -> pl.Series:
+    """Remove the marks between thousands. The column shows which that is, or else its table."""
+    unclear, marks = digits.str.contains(UNCLEAR), marks_in(digits)
+    if len(marks) > 1:
+        if unclear.any() or digits.str.contains(r"\..*[.,]|,.*[.,]").any():
+            cells.refuse(
+                shows(digits, "."), f"has a decimal point, others a decimal comma. {_ONE_WAY}"
+            )
+        return digits
+    if not marks and unclear.any():
+        marks = marks_of_table(cells.table)
+        if len(marks) != 1:
+            commas = unclear & digits.str.contains(",")
+            cells.refuse(commas, "may have a decimal or a thousands comma. Write it without.")
+        if len(marks) > 1:
+            cells.refuse(
+                unclear,
+                "may have a decimal or a thousands point, as the table has both decimal marks. "
+                + _ONE_WAY,
+            )
+    # Only a whole group of three goes, so that a date or a typo is still not a number.
+    mark = r"\." if marks == {","} else ","
+    grouped = digits.str.contains(rf"^[-+]?\d{{1,3}}({mark}\d{{3}})+([.,]\d*)?$")
+    return digits.str.replace_all(mark, "").zip_with(grouped.fill_null(False), digits)

@@ -203,6 +203,13 @@ def offset_in(text: str) -> int | None:
     return 0 if {"utc", "gmt"} & set(_words(text)) else None
 
 
+def column_flag(role: str, name: str) -> str:
+    """Return the option that gives a column its role, quoted for a shell where it must be."""
+    return (
+        f'`--column "{role}={name}"`' if re.search(r"[^\w-]", name) else f"`--column {role}={name}`"
+    )
+
+
 def is_time(cell: str) -> bool:
     """Return whether a cell looks like an epoch time or a date."""
     return _TIME_CELL.fullmatch(cell) is not None

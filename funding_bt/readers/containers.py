@@ -99,7 +99,8 @@ def workbook_tables(content: Content, found: RawTable, layout: Layout) -> Iterat
         raise OSError(str(error)) from None
     if not tables:
         raise refusals[0] if refusals else OSError("it has no sheet")
-    yield from (replace(table, has_siblings=len(sheets) > 1) for table in tables)
+    siblings = tuple(table.labels[0] for table in tables) if len(tables) > 1 else ()
+    yield from (replace(table, siblings=siblings) for table in tables)
 
 
 def database_tables(content: Content, found: RawTable, layout: Layout) -> Iterator[RawTable]:
@@ -121,9 +122,10 @@ def database_tables(content: Content, found: RawTable, layout: Layout) -> Iterat
             others = listing((f"{name} ({listing(columns[name], 8)})" for name in names), 5)
             raise OtherData(found.source, f"only other tables: {others}", layout.expected(()))
         rows = reading.BATCH_ROWS // 8  # Python's objects are large
+        siblings = tuple(labels.values()) if len(labels) > 1 else ()
         for name, label in labels.items():
-            source, several = f"{found.source} ({name})", len(labels) > 1
-            within = replace(found, source=source, labels=(label,), has_siblings=several)
+            source = f"{found.source} ({name})"
+            within = replace(found, source=source, labels=(label,), siblings=siblings)
             yield _in_batches(partial(_database_frames, database, name, rows), rows, within)
 
 

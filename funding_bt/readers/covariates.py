@@ -11,6 +11,7 @@ import polars as pl
 from funding_bt.arrays import Ints
 from funding_bt.errors import InputError, listing
 from funding_bt.market.tables import COVARIATES, conform, place
+from funding_bt.readers.bars import check_one_width
 from funding_bt.readers.cells import clean_text, has_numbers, parse_numbers
 from funding_bt.readers.columns import (
     ALIASES,
@@ -18,6 +19,7 @@ from funding_bt.readers.columns import (
     UNNAMED,
     Layout,
     Roles,
+    column_flag,
     find_columns,
     key_of,
     wide_or_long,
@@ -97,7 +99,10 @@ def read_covariate(
         understood = f"time = {time!r} ({zone}), {name} = {value}, {how}"
         stamp = group.rows["stamp"].to_numpy()
         if "close_time" in columns:
-            yield _known(group, np.maximum(stamp, group.rows["close_time"].to_numpy())), understood
+            stamp = np.maximum(stamp, group.rows["close_time"].to_numpy())
+        check_one_width(group.rows, stamp)
+        if "close_time" in columns:
+            yield _known(group, stamp), understood
         elif stamp.min() < stamp.max():
             closes = _bar_closes(stamp)
             width = max(width, int(np.median(closes - stamp)))
@@ -131,11 +136,11 @@ def _only_values(table: Table, name: str) -> str:
         return numeric[0]
     if not numeric:
         found = table.roles.columns["other"][0]
-        cure = f"If a column has them, name it, as in `--column {name}={found}`."
+        cure = f"If a column has them, name it, as in {column_flag(name, found)}."
         raise OtherData(source, f"no values of {name}", cure)
     raise InputError(
         f"{source} has several columns of numbers: {listing(numeric)}. Say which is {name}, as in "
-        f"`--column {name}={numeric[0]}`."
+        f"{column_flag(name, numeric[0])}."
     )
 
 

@@ -11,6 +11,7 @@ import polars as pl
 from funding_bt.errors import InputError
 from funding_bt.readers import reading
 from funding_bt.readers.columns import NUMBER, Layout, headerless_names, is_time
+from funding_bt.readers.marks import has_decimal_commas
 from funding_bt.readers.reading import RawTable
 
 _SEPARATORS = (",", ";", "\t", "|")
@@ -47,6 +48,9 @@ def parse_delimited(
     roles = layout.roles(header.names).columns
     text_columns = {name for role in ("symbol", "venue", "model") for name in roles.get(role, ())}
     table = _read_rows(first, header, text_columns, found.source, 0)
+    if has_decimal_commas(table):  # then 90.000 must not be parsed as 90
+        text_columns = set(header.names)
+        table = _read_rows(first, header, text_columns, found.source, 0)
 
     def later_batches() -> Iterator[pl.DataFrame]:
         done = header.skip + len(table)
@@ -117,7 +121,8 @@ def _find_header(lines: list[str], found: RawTable, layout: Layout) -> _Header:
                 if only_titles and (names := _guess_names(line, timed[0], found.name, layout)):
                     return _Header(number, timed[0], names, is_written=False)
         for separator in separators:
-            header = _Header(number + 1, separator, _names(line, separator))
+            names = _stacked_names(lines, number, separator) or _names(line, separator)
+            header = _Header(number + 1, separator, names)
             roles = layout.roles(header.names)
             if roles.complete and not roles.doubtful:
                 return header
@@ -133,6 +138,27 @@ def _find_header(lines: list[str], found: RawTable, layout: Layout) -> _Header:
     raise NoHeader(
         f"{found.source}: no header was recognised; the file starts {first.strip()[:80]!r}. {cure}"
     )
+
+
+def _stacked_names(lines: list[str], last: int, separator: str) -> tuple[str, ...]:
+    """Return the names in a header of several rows that ends at line `last`, if there is one.
+
+    pandas writes a row for each level of the columns, such as `Price,Close` and `Ticker,BTC-USD`,
+    and then one with only the name of the index.
+    """
+    index, *rest = _fields(lines[last], separator)
+    if not (index and rest) or any(rest):
+        return ()
+    levels: list[list[str]] = []
+    for line in reversed(lines[:last]):
+        cells = _fields(line, separator)[1:]
+        if len(cells) != len(rest) or not cells[0] or _has_time(line, separator):
+            break
+        # A merged cell leaves blanks to its right.
+        levels.insert(0, pl.Series(cells).replace("", None).forward_fill().to_list())
+    if len(levels) < 2:
+        return ()
+    return _distinct([index, *map(" ".join, zip(*levels, strict=True))])
 
 
 def _guess_names(line: str, separator: str, file_name: str, layout: Layout) -> tuple[str, ...]:
@@ -155,7 +181,11 @@ def _has_time(line: str, separator: str) -> bool:
 
 @lru_cache(maxsize=64)
 def _names(line: str, separator: str) -> tuple[str, ...]:
-    """Return a line's fields as column names, with a repeat marked by its place, as in `rate#2`."""
-    names = _fields(line, separator)
+    """Return a line's fields as column names."""
+    return _distinct(_fields(line, separator))
+
+
+def _distinct(names: list[str]) -> tuple[str, ...]:
+    """Mark each repeat of a name with its place, as in `rate#2`."""
     first = {name: position for position, name in reversed(list(enumerate(names)))}
     return tuple(name if first[name] == i else f"{name}#{i + 1}" for i, name in enumerate(names))

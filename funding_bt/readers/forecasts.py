@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import cache, lru_cache
 
 import polars as pl
 
@@ -12,7 +12,9 @@ from funding_bt.market.tables import EARLY_MS
 from funding_bt.readers.cells import Cells, clean_text, has_numbers, parse_fractions, parse_numbers
 from funding_bt.readers.columns import ALIASES, Layout, Roles, find_columns, key_of
 from funding_bt.readers.files import unreadable
+from funding_bt.readers.names import with_quote
 from funding_bt.readers.reading import RawTable
+from funding_bt.readers.symbol_columns import symbol_columns
 from funding_bt.readers.timestamps import parse_times, stated_zone
 
 _ALIASES = {
@@ -134,6 +136,8 @@ def _read(raw: RawTable) -> ExternalForecasts:
         if others and role in (*_KEY_ROLES, "mean") and key_of(first) == key_of(others[0]):
             raise InputError(f"{raw.source} has two columns for the {role}. Keep only one.")
     keys = {role: columns[role] for role in _KEY_ROLES if role in columns}
+    naming = symbol_columns(raw.table, roles.columns.get("symbol", ()))
+    keys |= {role: name for role, name in naming.items() if role != "id"}
 
     numeric = [name for name in names if has_numbers(raw.table[name]) or name in keys.values()]
     if "level" not in columns and (models := _model_columns(numeric, roles)):
@@ -199,9 +203,12 @@ class _Rows:
                 parsed[role] = pl.Series((stamp + EARLY_MS) // 60_000 * 60)
             elif role.endswith("_hours"):
                 parsed[role] = parse_numbers(column).fill_null(0)
-            else:
+            elif role != "quote":
                 column.refuse(column.values.is_null(), "names nothing. Fill it in.")
                 parsed[role] = column.values.cast(pl.String)
+        if {"symbol", "quote"} <= keys.keys():
+            pairs = map(cache(with_quote), parsed["symbol"], cells[keys["quote"]])
+            parsed["symbol"] = pl.Series(pairs, dtype=pl.String)
         return cls(cells, pl.DataFrame(parsed), raw.source)
 
     def column(self, name: str) -> Cells:

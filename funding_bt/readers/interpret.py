@@ -16,7 +16,7 @@ from funding_bt.readers.cells import parse_fractions
 from funding_bt.readers.columns import VALUE_ROLES, market_layout, unit_in
 from funding_bt.readers.reading import OtherData, RawTable, ReadOptions
 from funding_bt.readers.settled import check_not_a_feed, check_spacing
-from funding_bt.readers.split import Group, split_rows, symbol_of, venue_of
+from funding_bt.readers.split import Group, in_own_quote, split_rows, symbol_of, venue_of
 from funding_bt.readers.table import Batch, Table
 from funding_bt.readers.timestamps import describe_zone, parse_times
 from funding_bt.readers.zones import check_schedule, is_web_export
@@ -67,7 +67,7 @@ def _symbol(group: Group, raw: RawTable, venue: Venue, options: ReadOptions) -> 
     if symbol := symbol_of(group, raw, venue, options.symbols):
         return symbol
     if len(options.symbols) == 1:
-        return venue.symbols.native(options.symbols[0])
+        return in_own_quote(venue.symbols.native(options.symbols[0]), group, venue)
     raise InputError(
         f"{raw.source} does not say which contract it holds. Add a symbol column, name "
         f"the file after it ({venue.symbols.native('btc')}.csv), or give one --symbol."

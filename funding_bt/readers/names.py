@@ -11,6 +11,11 @@ from funding_bt.mechanism.symbols import QUOTES, asset_of, is_simulated, split_p
 from funding_bt.mechanism.venue import Venue
 
 MAJORS = frozenset({"BTC", "ETH", "SOL", "BNB", "XRP", "DOGE", "HYPE"})
+NUMERIC_TICKERS = ("4", "42")
+# The keys (see `columns.key_of`) of the columns and folders that hold a part of a pair.
+BASE_KEYS = "base baseasset basecurrency basecoin baseccy"
+QUOTE_KEYS = "quote quoteasset quotecurrency quotecoin quoteccy"
+TICKER_KEYS = f"symbol coin ticker asset {BASE_KEYS}"
 
 _BUILDERS = "xyz|flx|vntl|hyna|km|cash|para"
 _PAIR = re.compile(rf"(?i)(?<![^\W_])(?P<base>[^\W_]+?)[-_/]?(?P<quote>{QUOTES})(?![^\W_])")
@@ -95,6 +100,30 @@ def _builder(before_pair: str) -> str:
     found = _BUILDER.search(before_pair)
     prefix = found and (found[1] or found[2] or found[3])
     return f"{prefix}-" if prefix and not _DESCRIPTIVE.fullmatch(prefix) else ""
+
+
+def has_plain_pair(label: str) -> bool:
+    """Return whether a label has a pair in capitals or in one word, unlike `alts_usdt`."""
+    return any(pair[0].isupper() or pair[0].isalnum() for pair in _PAIR.finditer(label))
+
+
+def is_familiar(symbol: str, requested: Collection[str]) -> bool:
+    """Return whether a symbol is on a major coin, or on one that was asked for."""
+    return asset_of(symbol) in MAJORS | set(map(asset_of, requested))
+
+
+def is_id(text: str) -> bool:
+    """Return whether a contract is given by a number, which is seldom its ticker."""
+    return re.fullmatch(r"\d+(\.0*)?", text) is not None
+
+
+def with_quote(symbol: str, quote: str | None) -> str:
+    """Return a coin and its quote as a pair. A symbol that is a pair already stays as it is."""
+    base, stated = split_pair(symbol)
+    if not quote or stated or is_simulated(symbol):
+        return symbol
+    is_cross = base.endswith(quote.upper()) and base[: -len(quote)] in MAJORS
+    return symbol if is_cross else f"{symbol[: len(base)].rstrip('.')}/{quote.upper()}"
 
 
 def quote_in(label: str) -> str | None:

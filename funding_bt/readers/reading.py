@@ -53,7 +53,7 @@ class RawTable:
     first_row: int = 1  # the number by which users know row 0
     symbol: str | None = None  # the contract, where the caller knows it
     labels: tuple[str, ...] = ()  # its sheet, database table or JSON keys, innermost first
-    has_siblings: bool = False  # whether its file holds other such tables
+    siblings: tuple[str, ...] = ()  # the labels of all its file's tables, if it has several
     folders: tuple[str, ...] = ()  # innermost first
     later_batches: Callable[[], Iterable[pl.DataFrame]] | None = None
 

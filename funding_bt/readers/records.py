@@ -60,11 +60,10 @@ def parse_records(
         tables[keys].append(row)
     if not tables:
         raise InputError(f"{found.source} has no rows of data. Save it again, or leave it out.")
+    siblings = tuple(dict.fromkeys(chain.from_iterable(tables))) if len(tables) > 1 else ()
     for keys, rows in tables.items():
         source = found.source if len(tables) == 1 else f"{found.source} ({' '.join(keys[::-1])})"
-        yield replace(
-            found, table=table_of(rows), source=source, labels=keys, has_siblings=len(tables) > 1
-        )
+        yield replace(found, table=table_of(rows), source=source, labels=keys, siblings=siblings)
 
 
 def table_of(rows: Sequence[Record]) -> pl.DataFrame:

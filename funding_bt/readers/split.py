@@ -5,14 +5,23 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import PurePath
+from typing import NamedTuple
+from unicodedata import normalize
 
 import polars as pl
 
 from funding_bt.errors import InputError, counted, listing
+from funding_bt.mechanism.symbols import is_simulated, split_pair
 from funding_bt.mechanism.venue import Venue
-from funding_bt.readers.cells import Cells
-from funding_bt.readers.columns import ALIASES
+from funding_bt.readers.cells import Cells, clean_text
+from funding_bt.readers.columns import ALIASES, column_flag, key_of
 from funding_bt.readers.names import (
+    NUMERIC_TICKERS,
+    QUOTE_KEYS,
+    TICKER_KEYS,
+    has_plain_pair,
+    is_familiar,
+    is_id,
     known_venues,
     partition_value,
     quote_in,
@@ -21,6 +30,7 @@ from funding_bt.readers.names import (
     symbol_in_folders,
     venue_name,
     venues_in,
+    with_quote,
 )
 from funding_bt.readers.reading import RawTable
 from funding_bt.readers.spool import Spool
@@ -30,7 +40,14 @@ from funding_bt.readers.timestamps import parse_times
 _LONGEST_SYMBOL = 64  # bytes, which keeps file names within every system's limit
 _PADDING = " \t\xa0\"'"
 
-_Owner = tuple[str | None, str | None]
+
+class _Owner(NamedTuple):
+    """What some rows state of their contract. `quote` and `id` are set only with no `symbol`."""
+
+    venue: str | None
+    symbol: str | None
+    quote: str | None = None
+    id: str | None = None
 
 
 @dataclass(frozen=True)
@@ -38,12 +55,15 @@ class Group:
     """One contract's parsed rows, with its venue and symbol as far as the table states them.
 
     `rows` has the columns `stamp` (epoch ms), `value`, `source` and `row`, and maybe others.
+    With no symbol, the table may still state a `quote`, or an `id`: its column and its number.
     """
 
     venue: str | None
     symbol: str | None
     rows: pl.DataFrame
     local_times: bool
+    quote: str | None = None
+    id: tuple[str, str] | None = None
 
 
 def split_rows(
@@ -70,7 +90,7 @@ def split_rows(
                 columns = [pl.Series("stamp", stamp), values.alias("value"), batch.rows]
                 for owner, rows in _by_owner(batch, pl.DataFrame([*columns, *parse_others(batch)])):
                     # A contract's bars must stay together, however each row spells it.
-                    key = owner[0], owner[1] and owner[1].upper()
+                    key = owner._replace(symbol=owner.symbol and _folded(owner.symbol))
                     groups[spellings.setdefault(key, owner)].append(
                         spool.put(rows, int(rows.estimated_size()))
                     )
@@ -80,13 +100,44 @@ def split_rows(
             notes.append(f"{raw.source}: left out {counted(count, 'row')} with no {column}.")
         if table.roles.wide and (ignored := table.ignored_columns()):
             notes.append(f"{raw.source}: ignored the columns {listing(ignored, 5)}.")
-        venue, symbol = _owner_around(raw)
+        _check_one_id(table, groups)
+        around = _owner_around(raw)
         source = pl.Series("source", [raw.source], pl.Categorical())
         for owner in list(groups):
             parts = [ref.get() for ref in groups.pop(owner)]
             rows = parts[0] if len(parts) == 1 else pl.concat(parts, rechunk=True)
             rows = rows.hstack([source.new_from_index(0, len(rows))])
-            yield Group(owner[0] or venue, owner[1] or symbol, rows, local)
+            symbol, quote = owner.symbol or around.symbol, owner.quote or around.quote
+            yield Group(
+                owner.venue or around.venue,
+                symbol and with_quote(symbol, quote),
+                rows,
+                local,
+                None if quote == "USD" else quote,  # people write USD of any dollar pair
+                (table.columns["id"], owner.id) if owner.id else None,
+            )
+
+
+def _folded(symbol: str) -> str:
+    """Return a symbol without the differences of spelling that every venue's form ignores."""
+    return normalize("NFKC", symbol).upper().removesuffix(".")
+
+
+def _check_one_id(table: Table, owners: Collection[_Owner]) -> None:
+    """Refuse a table that tells a venue's contracts apart only by number."""
+    ids = defaultdict(list)
+    for owner in filter(lambda owner: owner.id, owners):
+        ids[owner.venue, owner.quote].append(str(owner.id))
+    if several := next((each for each in ids.values() if len(each) > 1), None):
+        raise _only_ids(table.raw, table.columns["id"], several, "Add a column of symbols.")
+
+
+def _only_ids(raw: RawTable, column: str, ids: Sequence[str], cure: str) -> InputError:
+    return InputError(
+        f"{raw.source}: column {column!r} holds {listing(ids, 3)}, and a number does not say which "
+        f"contract is meant. {cure} If it is the ticker, say so with "
+        f"{column_flag('symbol', column)}."
+    )
 
 
 def _owner_around(raw: RawTable) -> _Owner:
@@ -94,9 +145,11 @@ def _owner_around(raw: RawTable) -> _Owner:
     folder = partition_value(raw.folders, ALIASES["venue"])
     labelled = venues_in((label for label in raw.labels if label != "ASTER"), known_venues())
     venue = labelled[0] if labelled else folder and venue_name(folder)
-    return venue, partition_value(
-        raw.folders, "symbol coin pair ticker instid instrument contract asset"
-    )
+    symbol = partition_value(raw.folders, f"{TICKER_KEYS} pair instid instrument contract")
+    if symbol and is_id(symbol) and symbol not in NUMERIC_TICKERS:
+        symbol = None
+    quote = partition_value(raw.folders, QUOTE_KEYS)
+    return _Owner(venue, symbol, quote and quote.upper())
 
 
 def _by_owner(batch: Batch, rows: pl.DataFrame) -> Iterator[tuple[_Owner, pl.DataFrame]]:
@@ -108,13 +161,27 @@ def _by_owner(batch: Batch, rows: pl.DataFrame) -> Iterator[tuple[_Owner, pl.Dat
             keys["venue"] = _filled_venues(cells)
     if "symbol" in batch.columns and batch.owner.symbol is None:
         keys["symbol"] = batch.cells("symbol").values.cast(pl.String)
+    if "id" in batch.columns and batch.owner.symbol is None:
+        keys["id"] = clean_text(batch.cells("id").values).str.strip_suffix(".0")
+    if "quote" in batch.columns:
+        keys["quote"] = _checked_quotes(batch.cells("quote"))
     for values, part in _partition(rows, keys):
         stated = dict(zip(keys, values, strict=True))
         venue, symbol = batch.owner
         if "symbol" in stated:
             tag, symbol = split_venue(_checked_symbol(stated["symbol"], batch.cells("symbol")))
             venue = venue or tag
-        yield (venue_name(str(stated["venue"])) if "venue" in stated else venue, symbol), part
+        venue = venue_name(str(stated["venue"])) if "venue" in stated else venue
+        if symbol:
+            yield _Owner(venue, with_quote(symbol, stated.get("quote"))), part
+        else:
+            yield _Owner(venue, None, stated.get("quote"), stated.get("id")), part
+
+
+def _checked_quotes(cells: Cells) -> pl.Series:
+    quotes = clean_text(cells.values).str.normalize("NFKC").str.to_uppercase()
+    cells.refuse(~quotes.str.contains(r"^\w+$"), "is not a quote such as USDT. Correct it.")
+    return quotes
 
 
 def _filled_venues(cells: Cells) -> pl.Series:
@@ -162,15 +229,54 @@ def symbol_of(group: Group, raw: RawTable, venue: Venue, requested: Collection[s
     if raw.symbol or group.symbol:
         symbol = raw.symbol or venue.symbols.native(group.symbol or "")
     else:
-        # The name of a file's only table, such as ROWS, says little unless it is a pair.
-        stem = raw.name.rpartition(".")[0]
-        telling = [label for label in raw.labels if raw.has_siblings or quote_in(label)]
-        labels = (*telling, stem, *(raw.labels if len(requested) != 1 else ()))
-        named = next(filter(None, (symbol_in(label, venue, requested) for label in labels)), None)
-        symbol = named or symbol_in_folders(raw.folders, venue, requested) or ""
+        named = _symbol_in_names(raw, venue, requested)
+        named = named or _symbol_by_id(group, raw, venue, requested)
+        symbol = in_own_quote(named, group, venue) if named else ""
     if len(symbol.encode()) > 2 * _LONGEST_SYMBOL:
         raise InputError(f"{raw.source}: {symbol[:80]!r} is too long for a symbol. Correct it.")
     return symbol or None
+
+
+def in_own_quote(symbol: str, group: Group, venue: Venue) -> str:
+    """Return a venue's symbol with the quote that the group's rows state, if they state one."""
+    if not group.quote or is_simulated(symbol):
+        return symbol
+    return venue.symbols.native(with_quote(symbol[: len(split_pair(symbol)[0])], group.quote))
+
+
+def _symbol_in_names(raw: RawTable, venue: Venue, requested: Collection[str]) -> str | None:
+    """Return the contract that a table, its file or its folders are named after.
+
+    Any capitals could be a ticker, so a name that is surely one goes before those that may be.
+    """
+
+    def is_sure(label: str) -> bool:
+        symbol = symbol_in(label, venue, requested)
+        return symbol is not None and (has_plain_pair(label) or is_familiar(symbol, requested))
+
+    stem = raw.name.rpartition(".")[0]
+    labels = [*filter(quote_in, raw.labels), stem]
+    if raw.siblings and (not is_sure(stem) or any(map(is_sure, raw.siblings))):
+        labels = [*raw.labels, stem]
+    elif raw.labels and len(requested) != 1:
+        labels = sorted([*labels, *raw.labels], key=lambda label: not is_sure(label))
+    named = next(filter(None, (symbol_in(label, venue, requested) for label in labels)), None)
+    return named or symbol_in_folders(raw.folders, venue, requested)
+
+
+def _symbol_by_id(
+    group: Group, raw: RawTable, venue: Venue, requested: Collection[str]
+) -> str | None:
+    """Return the number in a table's symbol column, if it is a ticker. Refuse an unexplained id."""
+    if group.id is None:
+        return None
+    column, number = group.id
+    if number in NUMERIC_TICKERS and key_of(column) in TICKER_KEYS.split():
+        return venue.symbols.native(number)
+    if len(requested) != 1:
+        cure = "Add a column of symbols, name the file after it, or give one --symbol."
+        raise _only_ids(raw, column, [number], cure)
+    return None
 
 
 def venue_of(

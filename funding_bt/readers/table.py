@@ -10,29 +10,24 @@ import numpy as np
 import polars as pl
 
 from funding_bt.errors import InputError, listing
-from funding_bt.mechanism.symbols import asset_of, split_pair
 from funding_bt.readers.cells import Cells, clean_text, parse_fractions
 from funding_bt.readers.columns import (
     PLAIN_TIMES,
     UNNAMED,
     Layout,
     Roles,
+    column_flag,
     is_time,
     key_of,
     unit_in,
 )
-from funding_bt.readers.names import known_venues
 from funding_bt.readers.reading import RawTable, ReadOptions
+from funding_bt.readers.symbol_columns import symbol_columns
 from funding_bt.readers.timestamps import parse_times, stated_zone
 from funding_bt.readers.wide import WideColumn
 from funding_bt.times import DAY, MINUTE
 
 _SAMPLE_ROWS = 200
-_CONTRACT_TYPE = re.compile(
-    r"(?i)([\W_]*(perpetuals?|perps?|swaps?|linear|inverse|futures?|spot|crypto|derivatives?|"
-    r"tradifi|quarterly|contract|margined|usd[tcs]?[-_ ]?m|coin[-_ ]?m|[uc]m|永续|永續|合约))+"
-)
-_TICKER_KEYS = ("symbol", "coin", "ticker", "asset")
 _SAME_INSTANT_MS = 2000
 _ZONE_STEP_MS = 15 * MINUTE * 1000
 
@@ -58,7 +53,8 @@ class Batch:
         def whole_column() -> Iterator[pl.Series]:
             return (frame[name] for frame in self.raw.batches() if name in frame.columns)
 
-        return Cells(self.frame.get_column(name), self.rows, self.raw.source, whole_column)
+        values = self.frame.get_column(name)
+        return Cells(values, self.rows, self.raw.source, whole_column, self.raw.table)
 
     def filter(self, keep: pl.Series) -> "Batch":
         """Return the rows that are marked in `keep`."""
@@ -105,10 +101,12 @@ class Table:
             if len(roles.columns.get(role, ())) > 1:
                 unit = options.unit if role == "rate" else None
                 chosen[role] = _choose_copy(table.first, role, roles.columns[role], unit)
-        if "symbol" in chosen and chosen["symbol"] != options.columns.get("symbol"):
-            del chosen["symbol"]
-            if symbol := _choose_symbol(table.first, roles.columns["symbol"]):
-                chosen["symbol"] = symbol
+        named = chosen.pop("symbol", None)
+        frame = raw.table if roles.wide else table.first.frame
+        chosen |= symbol_columns(frame, roles.columns.get("symbol", ()))
+        if named and named == options.columns.get("symbol"):
+            chosen["symbol"] = named
+            chosen.pop("id", None)
         return table if chosen == columns else replace(table, columns=chosen)
 
     @cached_property
@@ -121,6 +119,7 @@ class Table:
     def ignored_columns(self) -> list[str]:
         """Return the columns of a wide table that were not taken for a contract's."""
         used = {*self.roles.wide, *(name for each in self.roles.columns.values() for name in each)}
+        used.update(self.columns.values())
         return [name for name in self.raw.table.columns if name not in used]
 
     def batches(self) -> Iterator[Batch]:
@@ -257,40 +256,7 @@ def _choose_copy(batch: Batch, role: str, candidates: Sequence[str], unit: str |
 
 
 def _two_columns(source: str, role: str, first: str, second: str) -> InputError:
-    flag = f'"{role}={first}"' if re.search(r"[^\w-]", first) else f"{role}={first}"
     return InputError(
         f"{source} has two columns for the {role}, {first!r} and {second!r}, and they disagree. "
-        f"Say which is right, as in `--column {flag}`."
+        f"Say which is right, as in {column_flag(role, first)}."
     )
-
-
-def _choose_symbol(batch: Batch, candidates: Sequence[str]) -> str | None:
-    """Return the column that names the contracts, or None if none does.
-
-    A column such as `contract` or `market` may hold a type of contract, or the venue, instead. Of a
-    coin and its pair, the pair says more.
-    """
-    firsts = {}
-    for name in candidates:
-        cells = batch.frame.get_column(name)
-        if cells.null_count() < len(cells) and not cells.dtype.is_nested():
-            firsts[name] = str(cells[0] if cells[0] is not None else cells.drop_nulls()[0]).strip()
-    naming = [
-        name
-        for name, first in firsts.items()
-        if _is_contract(first) or any(map(_is_contract, batch.frame[name].unique().drop_nulls()))
-    ]
-    if not naming:  # PERP, SWAP and ASTER are tickers too
-        tickers = (name for name, first in firsts.items() if re.fullmatch("[A-Z]{2,5}", first))
-        return next((name for name in tickers if key_of(name) in _TICKER_KEYS), None)
-    coin = asset_of(firsts[naming[0]])
-    for name in naming:
-        first = firsts[name]
-        if (":" in first or split_pair(first)[1]) and asset_of(first) == coin:
-            return name
-    return naming[0]
-
-
-def _is_contract(cell: object) -> bool:
-    text = str(cell).strip()
-    return not _CONTRACT_TYPE.fullmatch(text) and text.lower() not in known_venues()

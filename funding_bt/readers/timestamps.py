@@ -103,6 +103,7 @@ def parse_times(cells: Cells, zone: str | None) -> tuple[Ints, bool]:
     _check_not_rounded(stamp, cells)
     if offset is None:
         return stamp, False
+    _check_whole_day(stamp, cells)
 
     declared = offset_in(values.name)
     local = offset.has_nulls() and declared is None
@@ -138,6 +139,25 @@ def _check_not_rounded(stamp: Ints, cells: Cells) -> None:
             pl.Series(stamp % (1000 * HOUR) != 0),
             "has lost its last digits, as when a spreadsheet saves 1.77301E+12. Export the file "
             "again, with that column formatted as a whole number.",
+        )
+
+
+def _check_whole_day(clock: Ints, cells: Cells) -> None:
+    """Refuse times on a 12-hour clock that has lost its AM and PM.
+
+    Their hours run from 1 to 12 only, and go evenly round the dial, day after day.
+    """
+    for sample in (clock[:_SAMPLE_CELLS], clock):
+        hour = sample // (1000 * HOUR) % 24
+        if not len(hour) or hour.min() == 0 or hour.max() > 12:
+            return
+    hours, times = np.unique(hour), np.unique(clock // (1000 * HOUR))
+    steps = np.diff(hours, append=hours[0] + 12)
+    if len(hours) >= 3 and (steps == steps[0]).all() and len(times) >= 2 * len(hours):
+        cells.refuse(
+            pl.Series(hour > 0),
+            "seems to be on a 12-hour clock, as all the hours are from 1 to 12. Export the times "
+            "again, with AM and PM or on a 24-hour clock.",
         )
 
 

@@ -1,6 +1,7 @@
 import json
 
 import numpy as np
+import pandas as pd
 import polars as pl
 import pytest
 from builders import HOUR, START
@@ -9,6 +10,7 @@ from readers.saving import write
 from funding_bt import InputError
 from funding_bt.data.covariate_files import read_covariates
 from funding_bt.mechanism.venue import load_venue
+from funding_bt.readers import reading
 from funding_bt.readers.reading import ReadOptions
 
 OPENS = [START + HOUR * i for i in range(3)]
@@ -19,8 +21,8 @@ KNOWN = list(zip([1, 2, 3], VALUES, strict=True))
 def covariate(name, *data, held=("binance BTCUSDT",), notes=None, **options):
     """Return each contract's values, with the hours after START at which they became known."""
     held = [(load_venue(venue), symbol) for venue, symbol in map(str.split, held)]
-    reading = ReadOptions(tuple(dict.fromkeys(venue for venue, _ in held)), **options)
-    found = read_covariates({name: data}, reading, held, [] if notes is None else notes)
+    stated = ReadOptions(tuple(dict.fromkeys(venue for venue, _ in held)), **options)
+    found = read_covariates({name: data}, stated, held, [] if notes is None else notes)
     hours = (pl.col("stamp").dt.epoch("ms") / 1000 - START) / HOUR
     return {
         " ".join(key): tables[name].select(hours.round(3), "value").sort("stamp").rows()
@@ -43,6 +45,7 @@ def candles(name, scale=1):
         frame(symbol="BTC/USDT:USDT", open_interest=VALUES),
         frame(OI=VALUES, other=7.0),
         frame(symbol=["BTCUSDT", "btcusdt", "BTCUSDT "], value=VALUES),
+        frame(symbol=["BTCUSDT.", "ＢＴＣＵＳＤＴ", "BTCUSDT"], value=VALUES),
         frame(timeClose=[t + HOUR for t in OPENS], value=VALUES, time=[t + 3599 for t in OPENS]),
         frame(open=1.0, high=9e3, low=1.0, close=VALUES, volume=3.0, quote_volume=4.0),
         frame(BTCUSDT=VALUES, ETHUSDT=1.0),
@@ -136,3 +139,90 @@ def test_a_series_of_the_whole_market_serves_every_contract_and_says_so():
     assert "of every contract" in notes[0]
     with pytest.raises(InputError, match="--symbol"):
         covariate("price", frame(close=VALUES), held=held)
+
+
+def saved(closes, others, separator=";"):
+    rows = (
+        separator.join((str(START + HOUR * i), *cells))
+        for i, cells in enumerate(zip(closes, others, strict=True))
+    )
+    return write("\n".join([separator.join(("time", "close", "volume")), *rows]))
+
+
+@pytest.mark.parametrize(
+    ("closes", "others", "prices"),
+    [
+        ("90.000 90.125 990", "1 12,5 3", [90000, 90125, 990]),
+        ("990 1.000 1.010", "1.200.300 5 6", [990, 1000, 1010]),
+        ("1.000 999,5 1.010", "1 2 3", [1000, 999.5, 1010]),
+        ("90,000 90,125 90,250", "1 12,5 3", [90, 90.125, 90.25]),
+        ("90,000 90,125 90,250", "1 1,200.5 3", [90000, 90125, 90250]),
+        ("90.000 90.125 90.250", "1 12.5 3", [90, 90.125, 90.25]),
+        ("90.000 90.125 90.250", "1 2 3", [90, 90.125, 90.25]),
+        ("90.000 90.5 90.250", "1 12,5 3", [90, 90.5, 90.25]),
+    ],
+)
+def test_the_rest_of_a_table_shows_which_mark_divides_thousands(closes, others, prices):
+    closes, others = closes.split(), others.split()
+    quoted = [f'"{cell}"' for cell in closes], [f'"{cell}"' for cell in others]
+    expected = {"binance BTCUSDT": list(enumerate(prices, 1))}
+    assert covariate("price", saved(closes, others)) == expected
+    assert covariate("price", saved(*quoted, ",")) == expected
+    assert covariate("price", frame(close=closes, volume=others)) == expected
+
+
+def test_the_mark_holds_for_later_batches(monkeypatch):
+    monkeypatch.setattr(reading, "BATCH_BYTES", 200)
+    found = covariate("price", saved(["90.000"] * 40, ["0,5"] + ["1"] * 39))
+    assert {value for _, value in found["binance BTCUSDT"]} == {90000}
+
+
+def test_a_table_with_both_decimal_marks_settles_nothing():
+    with pytest.raises(InputError, match=r"row 2: '90.000' .* thousands"):
+        covariate("price", saved(["90.000"] * 3, ["1,5", "2.5", "3"]))
+    with pytest.raises(InputError, match=r"row 3: '90.5' .* decimal comma"):
+        covariate("price", saved(["1.090,5", "90.5", "90"], "123"))
+
+
+def test_a_quote_column_tells_prices_apart():
+    table = pl.concat(
+        [frame(base="BTC", quote="USDC", close=1.0), frame(base="BTC", quote="USDT", close=VALUES)]
+    )
+    assert covariate("price", table) == covariate("spot", table) == {"binance BTCUSDT": KNOWN}
+    assert covariate("price", table.drop("base")) == {"binance BTCUSDT": KNOWN}
+    with pytest.raises(InputError, match=r"row 0: 'US DT' .* not a quote"):
+        covariate("price", frame(base="BTC", quote=["US DT", "USDT", "USDT"], close=VALUES))
+
+
+def test_a_last_bar_that_each_download_saved_unfinished_is_not_another_width():
+    hours = np.array([*range(400), 100, 200, 300])
+    table = pl.DataFrame({"time": START + HOUR * hours, "value": np.arange(len(hours))})
+    assert len(covariate("oi", table)["binance BTCUSDT"]) == len(hours)
+
+
+@pytest.mark.parametrize("order", ["time", "value"])
+def test_two_widths_in_one_table_are_named(order):
+    hours = np.array([*range(48), *range(0, 48, 4)])
+    table = pl.DataFrame({"time": START + HOUR * hours, "value": np.arange(len(hours))})
+    with pytest.raises(InputError, match=r"frame 1, row \d+: .* 1h bars with 4h bars"):
+        covariate("oi", table.sort(order))
+    repeated = pl.concat([table[:48], table[:48:4]])
+    assert len(set(covariate("oi", repeated)["binance BTCUSDT"])) == 48
+
+
+@pytest.mark.parametrize("tickers", [["BTC-USD"], ["BTC-USD", "ETH-USD"]])
+@pytest.mark.parametrize("by_ticker", [False, True])
+def test_a_header_of_several_rows_as_yfinance_saves_it(tickers, by_ticker):
+    fields = ["Adj Close", "Close", "High", "Low", "Open", "Volume"]
+    columns = pd.MultiIndex.from_product([fields, tickers], names=["Price", "Ticker"])
+    table = pd.DataFrame(7.0, pd.to_datetime(OPENS, unit="s").rename("Date"), columns)
+    table["Close", "BTC-USD"] = VALUES
+    table = table.swaplevel(axis=1).sort_index(axis=1) if by_ticker else table
+    table.to_csv("yahoo.csv")
+    table.to_excel("yahoo.xlsx")
+    table.to_parquet("yahoo.parquet")
+    for data in (table, "yahoo.csv", "yahoo.xlsx", "yahoo.parquet"):
+        assert covariate("spot", data) == {"binance BTCUSDT": KNOWN}
+    assert covariate("price", "yahoo.csv", held=["hyperliquid BTC"]) == {"hyperliquid BTC": KNOWN}
+    with pytest.raises(InputError, match=r"yahoo.csv holds BTC-USD.*--spot"):
+        covariate("price", "yahoo.csv")

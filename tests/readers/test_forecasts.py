@@ -79,3 +79,9 @@ def test_a_row_a_quantile(level, value, scale):
 def test_a_quantile_given_twice():
     with pytest.raises(InputError, match=r"row 1: .* twice"):
         forecasts(target=EPOCHS[:1] * 2, quantile_level=0.5, predicted=[1e-5, 2e-5])
+
+
+def test_a_quote_column_completes_the_symbol():
+    columns = {"target": "2025-01-12", "base": "BTC", "quote": ["USDT", "USDC"], "mean": 0.0001}
+    found = read_forecasts(RawTable(pl.DataFrame(columns), "theirs.csv"))
+    assert found.table["symbol"].to_list() == ["BTC/USDT", "BTC/USDC"]

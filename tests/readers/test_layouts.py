@@ -259,3 +259,22 @@ def test_one_error_lists_every_bad_file():
     write("", "data/XRPUSDT.json")
     with pytest.raises(InputError, match=r"3 files .*\n.*ETHUSDT.csv, row 6.*\n.*SOLUSDT.*XRPUSDT"):
         read("data")
+
+
+@pytest.mark.parametrize("form", ["%Y-%m-%d %I:%M:%S", "%d %b %Y %I:%M"])
+@pytest.mark.parametrize(("step", "east"), [(8, 0), (8, 3), (4, 0), (1, 0)])
+def test_a_twelve_hour_clock_needs_am_and_pm(form, step, east):
+    times = [TIMES[0] + timedelta(hours=east + hour) for hour in range(0, 72, step)]
+
+    def saved(form):
+        return write("\n".join(["time,rate", *(f"{time:{form}},0.0001" for time in times)]))
+
+    with pytest.raises(InputError, match=r"BTCUSDT.csv, row 2: .*12-hour clock.*AM"):
+        read(saved(form), timezone=f"UTC+{east}")
+    (series,) = read(saved(f"{form} %p"), timezone=f"UTC+{east}")
+    assert series.time.tolist() == [epoch(time) - 3600 * east for time in times]
+
+
+def test_one_morning_is_not_a_twelve_hour_clock():
+    rows = [f"2025-01-12 {hour:02}:00:00,0.00005" for hour in (4, 8, 12)]
+    assert len(read(write("\n".join(["time,rate", *rows])))[0].time) == 3
