@@ -150,8 +150,7 @@ def _constant_tail(series: Series) -> list[str]:
         return []
     return [
         f"its last {counted(rows, 'settlement')}, from {format_time(time[first])} to "
-        f"{format_time(time[-1])}, all pay {rate[-1]:g}, as a delisted contract does. They are "
-        "kept, as it may be alive. If it is not, end it in --rules: "
+        f"{format_time(time[-1])}, all pay {rate[-1]:g}. If it is delisted, end it in --rules: "
         f'{series.venue.name} = [{{symbols = ["{series.symbol}"], '
         f"from = {iso_time(time[first])}, listed = false}}]"
     ]
