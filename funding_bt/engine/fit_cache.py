@@ -6,8 +6,8 @@ only saves time: a file that is damaged, or cannot be read or written, means fit
 """
 
 import os
+from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import fields
 from importlib.metadata import version
 from io import BytesIO
 from pathlib import Path
@@ -21,9 +21,8 @@ from platformdirs import user_cache_path
 from funding_bt import checksums
 from funding_bt.errors import InputError
 from funding_bt.files import write_file
-from funding_bt.models.custom.wrappers import CustomPanel
+from funding_bt.models.custom.wrappers import CustomPanel, panel_of
 from funding_bt.models.interface import Model
-from funding_bt.models.panel.batch import TrainingSet
 from funding_bt.models.panel.interface import PanelModel
 from funding_bt.version import code_fingerprint
 
@@ -38,18 +37,22 @@ def folder() -> Path:
     return Path(root).expanduser() / "fits"
 
 
-def fitted(model: Model, panel: PanelModel, train: TrainingSet) -> Any:
-    """Return the state of `panel` fitted on `train`. `model` is the job's model that holds it."""
-    if not panel.cache:
-        return panel.fit(train)
-    path = folder() / f"{_key(model, panel, train)}.fit"
+def cached(model: Model, inputs: Mapping[str, Any], compute: Callable[[], Any]) -> Any:
+    """Return `compute()`, from disk if a panel model with `cache` has met these `inputs` before.
+
+    The inputs are arrays or numbers, or dicts of them.
+    """
+    panel = panel_of(model)
+    if panel is None or not panel.cache:
+        return compute()
+    path = folder() / f"{_key(model, panel, inputs)}.fit"
     with suppress(OSError, ValueError, msgspec.DecodeError):
         stated, _, content = path.read_bytes().partition(b"\n")
         if stated == _checksum(path, content):
             with suppress(OSError):
                 os.utime(path)  # `prune` keeps what was used last
             return _decoded(content)
-    content = _encoded(panel.fit(train))
+    content = _encoded(compute())
     with suppress(OSError):
         write_file(path, _checksum(path, content) + b"\n" + content)
     return _decoded(content)  # so that a fresh fit is the same as one that is read
@@ -67,14 +70,13 @@ def prune() -> None:
                 path.unlink()
 
 
-def _key(model: Model, panel: PanelModel, train: TrainingSet) -> str:
+def _key(model: Model, panel: PanelModel, inputs: Mapping[str, Any]) -> str:
     code = [code_fingerprint(), np.__version__, *map(version, panel.libraries)]
     code += [model.code()] if isinstance(model, CustomPanel) else []
     settings = [code, type(panel).__qualname__, msgspec.structs.asdict(panel)]
     digest = xxhash.xxh3_128(_encoded(settings))
-    for field in fields(train):
-        value = getattr(train, field.name)
-        for name, values in value.items() if isinstance(value, dict) else [(field.name, value)]:
+    for label, value in inputs.items():
+        for name, values in value.items() if isinstance(value, dict) else [(label, value)]:
             array = np.asarray(0 if values is None else values)
             if array.dtype.kind == "U":  # its width depends on contracts that are not in this set
                 array = array.astype(f"U{np.strings.str_len(array).max()}")

@@ -73,10 +73,12 @@ def _fits_needed(
 ) -> dict[str, set[FitKey]]:
     needed = {name: set[FitKey]() for name in panels}
     for series in market:
-        plans = [plan for spec in job.specs for _, plan in job.schedule.plans(series, spec)]
+        plans = [pair for spec in job.specs for pair in job.schedule.plans(series, spec)]
         for name, panel in panels.items():
-            for plan in plans if panel.learns else ():
-                needed[name].update(key for key, _ in rows_by_fit(plan.targets, panel))
+            for shown, plan in plans if panel.learns else ():
+                needed[name].update(
+                    key for key, _ in rows_by_fit(shown, plan.targets, panel) if key
+                )
     return needed
 
 
@@ -152,7 +154,7 @@ class _Task:
             when = format_time(train.cutoff.astype(int))
             try:
                 with exclusively(self.model):
-                    state = fit_cache.fitted(self.model, panel, train)
+                    state = fit_cache.cached(self.model, vars(train), partial(panel.fit, train))
                     fit: Fit = self._stored(state)
             except (Exception, SystemExit) as error:
                 fit = f"in fitting at {when}, {explain(error)}"

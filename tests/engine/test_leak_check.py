@@ -1,6 +1,7 @@
 """Planted leaks fail a plain backtest, and honest models never do."""
 
 import json
+from itertools import count
 from pathlib import Path
 from queue import Queue
 
@@ -8,6 +9,7 @@ import numpy as np
 import polars as pl
 import pytest
 from builders import BP, rough_market
+from sklearn.linear_model import SGDRegressor
 
 import funding_bt as fb
 from funding_bt.engine.leaks import model_check
@@ -93,9 +95,45 @@ class LastFitWins(fb.PanelModel):
         return LastFitWins.mean
 
 
+class WarmStart(fb.PanelModel):
+    """Each fit starts from the one before, which may be of a later cutoff."""
+
+    mean = 0.0
+
+    def fit(self, train):
+        type(self).mean = (self.mean + train.outcome.mean()) / 2
+        return self.mean
+
+    def predict(self, state, batch):
+        return state
+
+
+class FirstFitWins(WarmStart):
+    mean = None
+
+    def fit(self, train):
+        type(self).mean = self.mean or train.outcome.mean()
+        return self.mean
+
+
+WEIGHTS, LEARNER = np.zeros(1), SGDRegressor(random_state=0)
+
+
+class WarmArray(WarmStart):
+    def fit(self, train):
+        WEIGHTS[:] = 0.9 * WEIGHTS + 0.1 * train.outcome.mean()
+        return WEIGHTS[0]
+
+
+class WarmEstimator(WarmStart):
+    def fit(self, train):
+        return LEARNER.partial_fit(train.rates, train.outcome).intercept_[0]
+
+
 LEAKING = [
     WholeSeriesMean, NextRate, NoisyNextRate, ShunsLargeMoves, UnmaturedLabel, PooledFuture,
-    TenDaysAhead, BatchNormalised, NextRow, LastFitWins,
+    TenDaysAhead, BatchNormalised, NextRow, LastFitWins, WarmStart, FirstFitWins, WarmArray,
+    WarmEstimator,
 ]  # fmt: skip
 
 
@@ -194,6 +232,38 @@ def test_a_function_that_remembers_other_contracts_futures():
     assert_failed_as_leak(run, "grand_mean")
 
 
+@pytest.mark.usefixtures("required_origins_only")
+def test_a_function_that_trains_one_estimator_on_each_contract_in_turn():
+    learner = SGDRegressor(random_state=0)
+
+    def online(past):
+        return learner.partial_fit([[0.0]], past.rates[-1:]).intercept_[0]
+
+    run = fb.backtest("gate", sample=True, end="2026-10-06", models=["last", online], jobs=1)
+    assert_failed_as_leak(run, "online")
+
+
+@pytest.mark.usefixtures("required_origins_only")
+def test_a_leak_through_cached_fits_is_failed_in_a_rerun_too():
+    for _ in range(2):
+        run = fb.backtest(**SAMPLE, models=["last", WarmStart(cache=True)])
+        assert_failed_as_leak(run, "WarmStart")
+
+
+@pytest.mark.usefixtures("required_origins_only")
+def test_a_leaking_batch_is_found_though_the_model_needs_what_its_fit_set_up():
+    class SetsUp(fb.PanelModel):
+        columns = None
+
+        def fit(self, train):
+            type(self).columns = [-1]
+
+        def predict(self, state, batch):
+            return batch.rates[:, self.columns[0]].mean()
+
+    assert_failed_as_leak(fb.backtest(**SAMPLE, models=["last", SetsUp]), "SetsUp")
+
+
 class Jittery(fb.Model):
     def predict(self, series, targets, pool):
         noise = NOISE.normal(0, BP, len(targets))
@@ -239,6 +309,19 @@ class SinglePrecision(fb.PanelModel):
         return batch.rates.astype(np.float32) @ np.full(self.lags, 1 / self.lags, np.float32)
 
 
+class KeepsItsPast(fb.PanelModel):
+    """It remembers every fit, but uses none of a later cutoff."""
+
+    means = {}  # noqa: RUF012
+
+    def fit(self, train):
+        self.means[train.cutoff] = train.outcome.mean()
+        return np.mean([mean for cutoff, mean in self.means.items() if cutoff <= train.cutoff])
+
+    def predict(self, state, batch):
+        return state
+
+
 def online_mean():
     means = {}
 
@@ -257,29 +340,46 @@ def random_choice():
 HONEST = {
     "online": online_mean(), "choice": random_choice(), "jittery": Jittery,
     "bootstrap": SeededBootstrap, "pooled": PooledPast, "announced": ReadsTheAnnouncedInterval,
-    "unseeded": UnseededFit, "single": SinglePrecision,
+    "unseeded": UnseededFit, "single": SinglePrecision, "keeps": KeepsItsPast,
 }  # fmt: skip
 
 
 @pytest.mark.parametrize("name", HONEST)
-def test_an_honest_model_is_never_flagged(name):
+def test_an_honest_model_is_never_flagged(name, monkeypatch):
+    monkeypatch.setattr(model_check, "LEAST_SECONDS", np.inf)  # so every origin is checked
     run = fb.backtest("binance", data=rough_market(3), models={name: HONEST[name]})
     assert (run.failures, run.forecasts.height > 100) == ([], True)
 
 
-def test_the_check_adds_one_small_fit_to_an_honest_panel_model():
+@pytest.mark.usefixtures("required_origins_only")
+def test_a_model_that_strays_once_in_the_check_is_not_flagged():
+    calls = count()
+
+    class Strays(WarmStart):
+        def fit(self, train):
+            made_up = train.outcome.max() > 10 * BP
+            self.made_up.append(made_up)
+            return BP * (any(self.made_up[:-1]) and next(calls) == 0)
+
+        made_up = []  # noqa: RUF012
+
+    assert fb.backtest(**SAMPLE, models=Strays).failures == []
+    assert next(calls) == 2
+
+
+def test_the_check_adds_four_small_fits_to_an_honest_panel_model():
     sizes = Queue()  # unlike a list, it is shared with the check's copy of the model
 
-    class Counted(UnseededFit):
+    class Counted(WarmStart):
         def fit(self, train):
             sizes.put((train.cutoff, len(train)))
-            return super().fit(train)
+            return train.outcome.mean()
 
     market = {"venue": "hyperliquid", "simulation": {"days": 70}, "jobs": 1}
     run = fb.backtest(**market, models=Counted, start="2026-11-01")
-    *in_run, (cutoff, rows) = sizes.queue
+    in_run, in_check = [*sizes.queue][:-4], [*sizes.queue][-4:]
     assert (run.failures, len(dict(in_run))) == ([], len(in_run))
-    assert (cutoff, rows, in_run[0][1] > 2000) == (in_run[0][0], 1000, True)
+    assert (in_run[0][1] > 2000, [rows for _, rows in in_check]) == (True, [500] * 4)
 
 
 def test_the_check_leaves_what_a_model_remembers_as_the_run_left_it():

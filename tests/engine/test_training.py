@@ -54,6 +54,23 @@ def test_training_holds_every_outcome_that_had_settled_and_no_other(question):
         assert (np.diff(train.origin.astype(int)) >= 0).all()
 
 
+def test_nothing_is_fitted_or_predicted_within_a_models_own_warm_up():
+    cutoffs = set()
+
+    class Patient(fb.PanelModel):
+        def fit(self, train):
+            cutoffs.add(int(train.cutoff.astype(int)))
+
+        def predict(self, state, batch):
+            assert batch.observed.all()
+            return 0.0
+
+    data = [settlements(np.arange(first, 150) * 8, 1, f"A{first}") for first in (0, 10)]
+    run = fb.backtest("binance", data=data, models=Patient(window="40d", lags=120))
+    assert (run.failures, run.skips()["Patient"]) == ([], {"warm_up": 2 * 33 * 3})
+    assert cutoffs == set(run.forecasts["origin"].dt.epoch("s") // (7 * DAY) * 7 * DAY)
+
+
 def test_a_sample_is_bounded_seeded_and_even():
     data = [settlements(np.arange(400) * 8, np.arange(400) % 7, f"A{n}") for n in range(20)]
     sets = [training_sets(data, {"refit": "60d", "train_rows": 900, "seed": s})[1] for s in (0, 1)]
@@ -126,7 +143,7 @@ class Mean(funding_bt.PanelModel):
     share: float = 1.0
     def fit(self, train):
         with open("fits.log", "a") as log:
-            log.write("x")
+            log.write("x" if self.train_rows == 20_000 else "c")  # the leak check takes fewer rows
         return {"mean": train.outcome.mean() * self.share * %s, "rates": train.rates[:2]}
     def predict(self, state, batch):
         return state["mean"] + 0 * state["rates"].sum()
@@ -143,7 +160,7 @@ def counted():
         data = rough_market(1, days=30, premiums=False) if data is None else data
         made = fb.backtest("binance", data=data, models=f"m.py:Mean{options}", **more)
         assert made.failures == []
-        return made.forecasts, len(Path("fits.log").read_text())
+        return made.forecasts, Path("fits.log").read_text().count("x")
 
     return run
 
@@ -154,7 +171,7 @@ def test_a_rerun_fits_only_at_new_cutoffs_and_equals_a_fresh_run(counted):
     assert counted(data=earlier)[1] == 2
     rerun, fits = counted()
     assert fits == 2
-    assert counted()[1] == 0
+    assert (counted()[1], Path("fits.log").read_text()) == (0, "")
     assert rerun.drop("model").equals(counted(":cache=false")[0].drop("model"))
 
 
@@ -169,7 +186,8 @@ def test_other_data_options_or_code_fit_again(counted):
 
 def test_a_damaged_swapped_or_unwritable_cache_changes_nothing(counted, monkeypatch):
     first, fits = counted()
-    one, two, three, *_ = fit_cache.folder().iterdir()
+    # The smallest file is the leak check's verdict.
+    *_, one, two, three = sorted(fit_cache.folder().iterdir(), key=os.path.getsize)
     two.write_bytes(one.read_bytes())
     one.write_bytes(one.read_bytes()[:-1] + b"!")
     three.write_bytes(b"")

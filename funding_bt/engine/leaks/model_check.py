@@ -6,7 +6,7 @@ data after the origin moves its forecasts by far more than repeating the same ca
 """
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import groupby
@@ -14,7 +14,8 @@ from itertools import groupby
 import numpy as np
 
 from funding_bt.arrays import Floats
-from funding_bt.engine.leaks.origins import CheckedSeries, between, choose_origins
+from funding_bt.engine import fit_cache
+from funding_bt.engine.leaks.origins import CheckedOrigin, CheckedSeries, between, choose_origins
 from funding_bt.engine.leaks.replay import Asked, Change, Replay, rewritten
 from funding_bt.market.series import Series
 from funding_bt.models.custom.wrappers import AllOrigins, CustomModel, panel_of
@@ -28,6 +29,7 @@ NOISE_FACTOR = 8  # how many times the spread of repeated calls a change must be
 TIME_SHARE, LEAST_SECONDS = 0.04, 2.0
 
 _REPEATS = 24  # of a call, before a change is put down to a leak and not to chance
+_CONFIRMATIONS = 2  # of the change itself, as some models stray only now and then
 _LEAST_DEVIATION = 1e-5
 _NEARBY = 2 * DAY  # how much is forecast on each side of an origin that is investigated
 _ALL_DATA = 2**62
@@ -51,20 +53,53 @@ class ModelCheck:
 
         The run took about `seconds` for this model, and `share` of its contracts are checked.
         """
-        budget = max(LEAST_SECONDS, TIME_SHARE * seconds)
-        deadline, model = time.monotonic() + budget, self.model.detached()
+        deadline = time.monotonic() + max(LEAST_SECONDS, TIME_SHARE * seconds)
+        origins, model = list(choose_origins(self.checked)), self.model.detached()
+        if origins and self._fits_leak(model, origins[0]):
+            return (
+                "it leaks from one fit to another. Fits are made in no set order, and one on later "
+                f"data changes its forecasts at {format_time(origins[0].moment)}, so none is kept. "
+                "Keep all that it learns in the state that `fit` returns"
+            )
+        if panel_of(model):  # with whatever its fits set up, as in the run
+            return replace(self, model=model)._leak_at(origins, deadline, 0)
         whole_cost = seconds * (1 if model.pools else share) if self._sees_whole_series else 0
-        # One refit, at the first origin, shows what the fits at later cutoffs left behind.
-        refit = len(self.replay.training.fits.get(self.replay.name, ())) > 1
-        thorough = self._sees_whole_series
-        for checked, moment, share_before, required in choose_origins(self.checked):
+        return self._leak_at(origins, deadline, whole_cost)
+
+    def _fits_leak(self, model: CustomModel, first: CheckedOrigin) -> bool:
+        """Tell whether a panel model's fit on later data reaches its forecasts at `first`.
+
+        It does if the model keeps its fit in a global, or starts each fit from the last.
+        """
+        panel, moment = panel_of(model), first.moment
+        if not panel or len(self.replay.training.fits[self.replay.name]) < 2:
+            return False
+        checked = between(first.checked, moment, moment)
+        asked, end = [each[:2] for each in checked], moment + _NEARBY + panel.refit_seconds
+
+        def forecast(change: Change | None) -> list[Floats]:
+            return self.replay.forecast_after_later_fit(self.model.detached(), asked, end, change)
+
+        def leaks() -> bool:
+            real = self.replay.forecast_after_later_fit(model, asked, end)
+            return _moved_by_future(checked, real, forecast, moment, _REWRITES[:1])[0] is not None
+
+        # The verdict is cached as the fits are, so that a rerun trains only at new cutoffs.
+        seen = {"leak check": moment, "forecasts": np.vstack([each.values for each in checked])}
+        return bool(fit_cache.cached(self.replay.job.models[self.replay.name], seen, leaks))
+
+    def _leak_at(
+        self, origins: list[CheckedOrigin], deadline: float, whole_cost: float
+    ) -> str | None:
+        """Check the origins in turn. Forecasting all those of the series takes `whole_cost`."""
+        model, thorough = self.model.detached(), self._sees_whole_series
+        for checked, moment, share_before, required in origins:
             if not required and time.monotonic() + share_before * whole_cost > deadline:
                 continue
             stage(f"Checking {self.replay.name} for leaks")
-            replay, refit = replace(self.replay, refit=refit), False
-            if self._is_same_from_cut(model, replay, checked, moment):
+            if self._is_same_from_cut(model, checked, moment):
                 continue
-            if series := self._investigate(replay, checked, moment, thorough=thorough):
+            if series := self._investigate(checked, moment, thorough=thorough):
                 return (
                     f"it leaks. What it forecast for {series.venue.name} {series.symbol} by "
                     f"{format_time(moment)} changes with the data after that time, so none of its "
@@ -79,29 +114,28 @@ class ModelCheck:
         return isinstance(self.model, AllOrigins)
 
     def _is_same_from_cut(
-        self, model: CustomModel, replay: Replay, checked: list[CheckedSeries], moment: int
+        self, model: CustomModel, checked: list[CheckedSeries], moment: int
     ) -> bool:
         cut = between(checked, 0 if self._sees_whole_series else moment, moment)
-        again = replay.forecast(model, [[each[:2]] for each in cut], moment)
+        again = self.replay.forecast(model, [[each[:2]] for each in cut], moment)
         made = [np.where(np.isinf(values), np.nan, values) for values in again]
         return bool(_differences(cut, [each.values for each in cut], made).max() <= TOLERANCE)
 
     def _investigate(
-        self, replay: Replay, checked: list[CheckedSeries], moment: int, *, thorough: bool
+        self, checked: list[CheckedSeries], moment: int, *, thorough: bool
     ) -> Series | None:
         """Return a series whose forecasts made by `moment` depend on the data after it, if any.
 
         It uses the next few days' data, which is cheap. It goes on to all the data if the model
         fails without it or, when `thorough`, is repeatable and yet answers otherwise without it.
         """
-        panel, horizon = panel_of(self.model), checked[0].targets.horizon or 0
-        last = moment + _NEARBY + (panel.refit_seconds if panel and replay.refit else 0)
+        last, horizon = moment + _NEARBY, checked[0].targets.horizon or 0
         nearby = between(checked, 0 if self._sees_whole_series else moment - _NEARBY, last)
         in_run = [each.values[each.targets.origin <= moment] for each in nearby]
         for end in (last + horizon + DAY, _ALL_DATA):
-            forecast = partial(self._forecast_until, replay, nearby, moment, end)
+            forecast = partial(self._forecast_until, nearby, moment, end)
             real = forecast()
-            leaking, noise = _moved_by_future(nearby, real, forecast, moment)
+            leaking, noise = _moved_by_future(nearby, real, forecast, moment, _REWRITES)
             unexplained = not noise and _differences(nearby, in_run, real).max() > TOLERANCE
             failed = any(np.isinf(values).any() for values in real)
             if leaking or not (failed or (thorough and unexplained)):
@@ -110,7 +144,6 @@ class ModelCheck:
 
     def _forecast_until(
         self,
-        replay: Replay,
         checked: list[CheckedSeries],
         moment: int,
         end: int,
@@ -119,9 +152,8 @@ class ModelCheck:
         """Forecast with a fresh copy of the model, and return the values up to `moment`."""
         by_venue = groupby(checked, lambda each: each.series.venue.name)
         calls: list[Asked] = [[each[:2] for each in group] for _, group in by_venue]
-        pairs = zip(
-            replay.forecast(self.model.detached(), calls, end, change), checked, strict=True
-        )
+        made = self.replay.forecast(self.model.detached(), calls, end, change)
+        pairs = zip(made, checked, strict=True)
         return [values[each.targets.origin <= moment] for values, each in pairs]
 
 
@@ -130,16 +162,22 @@ def _moved_by_future(
     real: list[Floats],
     forecast: Callable[[Change | None], list[Floats]],
     moment: int,
+    rewrites: Sequence[Callable[..., Series]],
 ) -> tuple[Series | None, float]:
     """Return a series whose `real` forecasts a made-up future moves, and the spread of repeats."""
     noise, repeats = 0.0, 0
-    for rewrite in _REWRITES:
-        moved = _differences(checked, real, forecast(partial(rewrite, moment=moment)))
+    for rewrite in rewrites:
+        change, confirmations = partial(rewrite, moment=moment), 0
+        moved = _differences(checked, real, forecast(change))
         while moved.max() > max(TOLERANCE, NOISE_FACTOR * noise):
-            if repeats == _REPEATS:
+            if repeats < _REPEATS:
+                noise = max(noise, _differences(checked, real, forecast(None)).max())
+                repeats += 1
+            elif confirmations < _CONFIRMATIONS:
+                moved = _differences(checked, real, forecast(change))
+                confirmations += 1
+            else:
                 return checked[moved.argmax()].series, noise
-            noise = max(noise, _differences(checked, real, forecast(None)).max())
-            repeats += 1
     return None, noise
 
 

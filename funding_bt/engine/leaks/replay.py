@@ -19,7 +19,7 @@ from funding_bt.market.series import Covariate, Series
 from funding_bt.models.custom.wrappers import CustomModel, panel_of
 from funding_bt.models.interface import Forecast, Skip, Targets
 from funding_bt.models.panel.context import MarketContext
-from funding_bt.models.panel.forecasting import rows_by_fit
+from funding_bt.models.panel.forecasting import Fit, FitKey
 from funding_bt.parallel import Threads
 from funding_bt.runs.table import ForecastBlock
 from funding_bt.scratch import LazyList, Ref
@@ -27,7 +27,7 @@ from funding_bt.times import HOUR
 
 Change = Callable[[Series], Series]
 Asked = Sequence[tuple[Series, Targets]]
-_REFIT_ROWS = 1000
+REFIT_ROWS = 500
 
 
 def forecast_values(block: ForecastBlock) -> Floats:
@@ -80,29 +80,60 @@ def rewritten(series: Series, moment: int, shift: float, *, retime: bool = False
 class Replay:
     """Runs a job's model again in this process, on the market as it stood at some moment.
 
-    A panel model forecasts from the fits in `training`. With `refit`, its `fit` is first called
-    again, which changes the forecasts only if it keeps what it learns outside its state.
+    Its methods return each series' values, which are NaN where the model declined and infinite
+    where it failed. A panel model forecasts from the fits in `training`.
     """
 
     name: str
     market: Market
     job: Job
     training: Training
-    refit: bool = False
 
     def forecast(
         self, model: CustomModel, calls: Sequence[Asked], end: int, change: Change | None = None
     ) -> list[Floats]:
-        """Forecast the targets of each call, from the data known at `end` after any `change`.
-
-        Returns each series' values, which are NaN where it declined and infinite where it failed.
-        """
+        """Forecast the targets of each call, from the data known at `end` after any `change`."""
         altered = partial(_altered, end=end, change=change)
         calls = [[(altered(series), targets) for series, targets in asked] for asked in calls]
-        make = self._panel_forecasts if panel_of(model) else self._forecasts
-        forecasts, values = make(model, calls, end, altered), []
-        pairs = (pair for asked in calls for pair in asked)
-        for (series, targets), forecast in zip(pairs, forecasts, strict=True):
+        if panel_of(model):
+            training = replace(self.training, context=self._panel_data(end, altered)[1])
+            made = [each for asked in calls for each in training.forecast(self.name, model, asked)]
+        else:
+            made = self._forecasts(model, calls, end, altered)
+        return self._values(model, [pair for asked in calls for pair in asked], made)
+
+    def forecast_after_later_fit(
+        self, model: CustomModel, asked: Asked, end: int, change: Change | None = None
+    ) -> list[Floats]:
+        """Fit a panel model on the data known by `end`, and then forecast one earlier origin.
+
+        Each series gets two rows: one from the run's own fit, and one from that fit made again.
+        Neither depends on the later data, unless the model keeps something outside its state.
+        """
+        panel, targets = panel_of(model), asked[0][1]
+        assert panel is not None
+        altered = partial(_altered, end=end, change=change)
+        asked = [(altered(series), each) for series, each in asked]
+        refs, context = self._panel_data(end, altered)
+        small = {"train_rows": min(panel.train_rows, REFIT_ROWS), "cache": False}
+        cheap = structs.replace(model, options=model.options | small)
+
+        def fitted_by(moment: int) -> dict[FitKey, Fit]:
+            key = FitKey(targets.lead, targets.horizon, moment - moment % panel.refit_seconds)
+            return fit_model(self.name, cheap, [key], refs, context, self.job.scratch, Threads(1))
+
+        def values_from(fits: dict[FitKey, Fit]) -> list[Floats]:
+            made = Training(context, {self.name: fits}).forecast(self.name, model, asked)
+            return self._values(model, asked, made)
+
+        fitted_by(end)
+        from_run = values_from(self.training.fits[self.name])
+        from_refit = values_from(fitted_by(int(targets.origin[0])))
+        return [np.vstack(pair) for pair in zip(from_run, from_refit, strict=True)]
+
+    def _values(self, model: CustomModel, asked: Asked, made: list[Forecast]) -> list[Floats]:
+        values = []
+        for (series, targets), forecast in zip(asked, made, strict=True):
             plan, regimes = Plan(targets, np.zeros(len(targets))), np.zeros(len(targets), np.int8)
             block, _ = to_block(series, plan, regimes, self.name, model.span, forecast)
             values.append(aligned(targets.origin, block.origin, forecast_values(block)))
@@ -125,22 +156,13 @@ class Replay:
             for series, targets in asked
         ]
 
-    def _panel_forecasts(
-        self, model: CustomModel, calls: Sequence[Asked], end: int, altered: Change
-    ) -> list[Forecast]:
-        panel, stored = panel_of(model), [contract.series for contract in self.market.contracts]
-        assert panel is not None
-        refs = [_AlteredRef.of(ref, end, altered) for ref in stored + self.market.unlisted]
-        context = MarketContext.of(refs)
-        if self.refit:
-            pairs = (pair for asked in calls for pair in asked)
-            keys = {key for _, targets in pairs for key, _ in rows_by_fit(targets, panel)}
-            small = {"train_rows": min(panel.train_rows, _REFIT_ROWS), "cache": False}
-            cheap = structs.replace(model, options=model.options | small)
-            held, scratch = Ref(None, context), self.job.scratch
-            fit_model(self.name, cheap, keys, refs, held, scratch, Threads(1))
-        training = replace(self.training, context=Ref(None, context))
-        return [each for asked in calls for each in training.forecast(self.name, model, asked)]
+    def _panel_data(
+        self, end: int, altered: Change
+    ) -> tuple[list[Ref[list[Series]]], Ref[MarketContext]]:
+        """Return the altered contracts that a panel model learns from, and their context."""
+        stored = [contract.series for contract in self.market.contracts] + self.market.unlisted
+        refs = [_AlteredRef.of(ref, end, altered) for ref in stored]
+        return refs, Ref(None, MarketContext.of(refs))
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -36,11 +37,19 @@ class FitKey(NamedTuple):
 Fit = Ref[Any] | str | None
 
 
-def rows_by_fit(targets: Targets, model: PanelModel) -> Iterator[tuple[FitKey, slice]]:
-    """Yield each fit that the targets need, with the rows that it serves."""
+def rows_by_fit(
+    series: Series, targets: Targets, model: PanelModel
+) -> Iterator[tuple[FitKey | None, slice]]:
+    """Yield each fit that the targets need, with the rows that it serves.
+
+    Rows in the model's warm-up need none, and come first, under None.
+    """
+    warmed = int(targets.origin.searchsorted(series.time[0] + model.span))
+    if warmed:
+        yield None, slice(0, warmed)
     cutoffs = targets.origin - targets.origin % model.refit_seconds
-    starts = np.flatnonzero(np.diff(cutoffs, prepend=-1)).tolist()
-    for start, stop in zip(starts, [*starts[1:], len(targets)], strict=False):
+    starts = warmed + np.flatnonzero(np.diff(cutoffs[warmed:], prepend=-1))
+    for start, stop in pairwise([*starts.tolist(), len(targets)]):
         yield FitKey(targets.lead, targets.horizon, int(cutoffs[start])), slice(start, stop)
 
 
@@ -76,10 +85,13 @@ def _forecast_together(
     targets = _joined([each for _, each in asked])
     edges = np.cumsum([0, *(len(each) for _, each in asked)])
     served = defaultdict(list)
-    for number, (_, each) in enumerate(asked):
-        for key, rows in rows_by_fit(each, model):
-            served[key].append((number, edges[number] + np.arange(rows.start, rows.stop)))
     parts: list[list[tuple[Forecast, slice]]] = [[] for _ in asked]
+    for number, (series, each) in enumerate(asked):
+        for key, rows in rows_by_fit(series, each, model):
+            if key is None:
+                parts[number].append((_unmade(rows.stop, Skip.WARM_UP), rows))
+            else:
+                served[key].append((number, edges[number] + np.arange(rows.start, rows.stop)))
     for key in sorted(served, key=lambda key: key.cutoff):
         stop_if_abandoned()
         chosen, start = np.concatenate([places for _, places in served[key]]), 0
