@@ -28,7 +28,7 @@ from funding_bt.version import code_fingerprint
 
 VARIABLE = "FUNDING_BT_CACHE"
 MOST_BYTES = 2**30
-_ARRAY = 1  # our MessagePack extension type
+_ARRAY, _SCALAR = 1, 2  # our MessagePack extension types
 
 
 def folder() -> Path:
@@ -91,22 +91,22 @@ def _checksum(path: Path, content: bytes) -> bytes:
 
 def _encoded(state: Any) -> bytes:
     def as_extension(value: Any) -> Any:
-        if isinstance(value, np.generic):
-            return value.item()
-        if not isinstance(value, np.ndarray) or value.dtype.hasobject:
+        if not isinstance(value, np.ndarray | np.generic) or value.dtype.hasobject:
             raise InputError(
                 "with cache=true, its options and state must be arrays, numbers, text, lists and "
                 f"dicts, not a {type(value).__name__}"
             )
         content = BytesIO()
         np.save(content, value, allow_pickle=False)
-        return msgspec.msgpack.Ext(_ARRAY, content.getvalue())
+        kind = _ARRAY if isinstance(value, np.ndarray) else _SCALAR
+        return msgspec.msgpack.Ext(kind, content.getvalue())
 
     return msgspec.msgpack.encode(state, enc_hook=as_extension)
 
 
 def _decoded(content: bytes) -> Any:
-    def as_array(code: int, data: memoryview) -> Any:
-        return np.load(BytesIO(data), allow_pickle=False)
+    def as_numpy(kind: int, data: memoryview) -> Any:
+        array = np.load(BytesIO(data), allow_pickle=False)
+        return array if kind == _ARRAY else array[()]
 
-    return msgspec.msgpack.decode(content, ext_hook=as_array)
+    return msgspec.msgpack.decode(content, ext_hook=as_numpy)

@@ -208,6 +208,13 @@ def test_the_cache_keeps_what_was_used_last(counted, monkeypatch):
     assert (counted()[1], counted(":share=2")[1] > 0) == (0, True)
 
 
+def test_numpys_scalars_come_back_from_the_cache_as_they_were():
+    scalars = [np.datetime64("2026-07-01", "s"), np.float32(0.1), np.float64(0.1), np.int16(3)]
+    for compute in (lambda: {each: each for each in scalars}, pytest.fail):
+        state = fit_cache.cached(Linear(cache=True), {}, compute)
+        assert repr([*state]) == repr([*state.values()]) == repr(scalars)
+
+
 def test_a_state_that_would_need_pickle_is_not_cached():
     Path("m.py").write_text(COUNTED.replace("train.rates[:2]", "len") % 1)
     run = fb.backtest("gate", sample=True, models=["last", "m.py:Mean"])

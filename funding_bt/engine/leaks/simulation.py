@@ -85,7 +85,7 @@ def _check(name: str, model: Model, market: list[Series], spec: ForecastSpec, cu
     if _alike(until_cut(changed)[0], before):
         return _Finding(len(before))
     if not _alike(until_cut(market)[0], before):
-        cure = "the same data gave other forecasts. Seed its draws"
+        cure = "the same data gave other forecasts. Seed its draws, and keep nothing between calls"
         return _Finding(len(before), "not repeatable", cure)
     return _Finding(
         len(before), "LEAK", f"forecasts made by {format_time(cut)} changed with later data"
