@@ -347,7 +347,7 @@ HONEST = {
 @pytest.mark.parametrize("name", HONEST)
 def test_an_honest_model_is_never_flagged(name, monkeypatch):
     monkeypatch.setattr(model_check, "LEAST_SECONDS", np.inf)  # so every origin is checked
-    run = fb.backtest("binance", data=rough_market(3), models={name: HONEST[name]})
+    run = fb.backtest("binance", data=rough_market(3), models={name: HONEST[name]}, jobs=1)
     assert (run.failures, run.forecasts.height > 100) == ([], True)
 
 

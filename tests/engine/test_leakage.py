@@ -38,10 +38,10 @@ def rewrite_future(frames, cut, seed, kept):
     return changed
 
 
-def forecasts_until(frames, cut, model, question):
+def forecasts_of(frames, model, question):
     # `last` keeps the run going where `model` has nothing to say.
-    forecasts = backtest("binance", data=frames, models=[model, "last"], **question).forecasts
-    return forecasts.filter(pl.col("origin").dt.epoch("s") <= cut).drop("actual")
+    run = backtest("binance", data=frames, models=[model, "last"], **question)
+    return run.forecasts.drop("actual")
 
 
 @pytest.mark.parametrize(
@@ -57,10 +57,13 @@ def forecasts_until(frames, cut, model, question):
 def test_no_model_looks_ahead(model, market, question):
     frames = rough_market(7, **market)
     kept = 30 if "horizons" in question else 2  # a sum is scored only if its outcome is there
+    real = forecasts_of(frames, model, question)
     for hour in (207, 296, 329, 439.5) if "leads" in question else (176, 296, 329, 440):
         cut = START + int(hour * HOUR)
-        before = forecasts_until(frames, cut, model, question)
-        after = forecasts_until(rewrite_future(frames, cut, int(hour), kept), cut, model, question)
+        changed = forecasts_of(rewrite_future(frames, cut, int(hour), kept), model, question)
+        before, after = (
+            each.filter(pl.col("origin").dt.epoch("s") <= cut) for each in (real, changed)
+        )
         assert before.height
         # A sum that meets a gap in the real future has no row, though it has one in the new.
         assert before.equals(
