@@ -38,6 +38,12 @@ def count_until(times: Ints, moments: Ints) -> Ints:
     return counts
 
 
+def range_sums(values: NDArray[Any], start: Ints, stop: Ints) -> NDArray[Any]:
+    """Sum the values from each `start` to its `stop` − 1."""
+    totals = np.append(0, np.cumsum(values))
+    return np.asarray(totals[stop] - totals[start])
+
+
 def value_counts(values: Ints) -> dict[int, int]:
     """Count how often each small non-negative integer occurs."""
     if len(values) and values.min() == values.max():

@@ -12,7 +12,6 @@ from funding_bt.errors import InputError
 from funding_bt.market.intervals import missing_settlements
 from funding_bt.market.series import Series
 from funding_bt.models.interface import Skip, Targets
-from funding_bt.runs.table import OUTCOME_DECIMALS
 from funding_bt.times import DAY, HOUR, MINUTE, format_duration
 
 
@@ -124,7 +123,7 @@ class WalkForward:
         if spec.horizon is None:
             return Plan(targets, series.rate[1:][rows], skipped)
         first, stop = count_until(series.time, previous), count_until(series.time, target)
-        return Plan(targets, _sums(series.rate, first, stop), skipped)
+        return Plan(targets, series.paid(first, stop), skipped)
 
     def candidates(self, series: Series, spec: ForecastSpec) -> tuple[Rows, Ints]:
         """Return the rows of the settlements that a forecast follows, and the `Skip` of each."""
@@ -155,12 +154,3 @@ class WalkForward:
 def count_skips(skip: Ints) -> Counter[Skip]:
     """Count the targets that are skipped, by reason."""
     return Counter({Skip(code): count for code, count in value_counts(skip[skip > 0]).items()})
-
-
-def _sums(rates: Floats, start: Ints, stop: Ints) -> Floats:
-    """Sum each range of rates, to the decimals that any venue has.
-
-    A running total in integers is exact, so a sum is the same to the bit whatever came before it.
-    """
-    total = np.append(0, np.cumsum(np.rint(rates * 1e15).astype(np.int64)))
-    return np.asarray(((total[stop] - total[start]) / 1e15).round(OUTCOME_DECIMALS))

@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 
 from funding_bt.arrays import Bools, Floats, Ints, Rows
 from funding_bt.distributions.families import Normal, Point, Scores
-from funding_bt.runs.table import OUTCOME_DECIMALS, ForecastBlock, TaskKey
+from funding_bt.market.series import RATE_DECIMALS
+from funding_bt.runs.table import ForecastBlock, TaskKey
 
 SPEC_KEYS = ["lead_hours", "horizon_hours"]
 NAME_WITH_RUN = "{} ({})"
@@ -119,7 +120,7 @@ def _line_up(blocks: Sequence[ForecastBlock]) -> tuple[int, list[Rows]]:
         for block, tail in zip(blocks, tails, strict=True)
     ):
         return len(longest), [*tails]
-    keys = [block.target + 1j * block.actual.round(OUTCOME_DECIMALS) for block in blocks]
+    keys = [block.target + 1j * block.actual.round(RATE_DECIMALS) for block in blocks]
     merged = np.sort(np.concatenate(keys), kind="stable")
     merged = merged[np.append(True, merged[1:] != merged[:-1])]
     return len(merged), [np.searchsorted(merged, each) for each in keys]

@@ -9,13 +9,15 @@ from typing import NamedTuple
 import numpy as np
 import xxhash
 
-from funding_bt.arrays import Bools, Floats, Ints
+from funding_bt.arrays import Bools, Floats, Ints, range_sums
 from funding_bt.market.intervals import recently_announced
 from funding_bt.mechanism.kernel import Bars, integrate
 from funding_bt.mechanism.symbols import is_simulated
 from funding_bt.mechanism.terms import DatedRules, Terms
 from funding_bt.mechanism.venue import Kernel, Venue
 from funding_bt.times import HOUR
+
+RATE_DECIMALS = 12  # the most that any venue pays; digits beyond them are rounding error
 
 
 class Covariate(NamedTuple):
@@ -108,6 +110,22 @@ class Series:
     def terms(self) -> Terms:
         """The terms of each settlement, as known when the one before it was made."""
         return DatedRules(self.venue, self.symbol, self.time).learnt_terms(self.hours, self.rate)
+
+    def paid(self, start: Ints, stop: Ints) -> Floats:
+        """Sum the rates from each row `start` to its `stop` − 1, to `RATE_DECIMALS` decimals.
+
+        Totals in integers are exact, so equal rates give the same sum whatever came before them.
+        """
+        total = range_sums(np.rint(self.rate * 1e15).astype(np.int64), start, stop)
+        return np.asarray((total / 1e15).round(RATE_DECIMALS))
+
+    def hours_paid(self, start: Ints, stop: Ints) -> Floats:
+        """Return the hours that `paid` is for, or NaN where it sums no row."""
+        return np.where(stop > start, range_sums(self.hours, start, stop), np.nan)
+
+    def hourly_rate(self, start: Ints, stop: Ints) -> Floats:
+        """Return `paid` for one hour of those rows, or NaN where there are none."""
+        return self.paid(start, stop) / self.hours_paid(start, stop)
 
     def extended(self, time: int, hours: int) -> "Series":
         """Return the series with one more settlement, announced but not made. Its rate is NaN."""

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from funding_bt.arrays import Floats, Ints, count_until
+from funding_bt.arrays import Floats, count_until
 from funding_bt.distributions.families import StudentT
 from funding_bt.market.series import Series
 from funding_bt.models._kernels.windows import fading_sums
@@ -25,24 +25,24 @@ class Trailing(Model, frozen=True):
     """The window's mean rate, with a Student-t distribution sized by its own past errors."""
 
     def predict(self, series: Series, targets: Targets, pool: Pool) -> Forecast:
-        totals = _Totals(series)
         settled = count_until(series.time, targets.origin)
-        paid, hours = totals.between(count_until(series.time, targets.origin - self.span), settled)
+        window = count_until(series.time, targets.origin - self.span), settled
+        paid, hours = series.paid(*window), series.hours_paid(*window)
         hours_ahead = targets.hours * targets.settlements
-        scale = self._hourly_scale(series, totals, targets.horizon)[settled - 1] * hours_ahead
+        scale = self._hourly_scale(series, targets.horizon)[settled - 1] * hours_ahead
         df = np.full(len(targets), DEGREES_OF_FREEDOM)
         never = np.zeros(len(targets), bool)
         skip = np.isnan(hours) * int(Skip.TOO_FEW_OBSERVATIONS)
         return Forecast(StudentT(paid * (hours_ahead / hours), scale, df), never, never, skip)
 
-    def _hourly_scale(self, series: Series, totals: "_Totals", horizon: int | None) -> Floats:
+    def _hourly_scale(self, series: Series, horizon: int | None) -> Floats:
         """Return the scale, for one hour's rate, of the forecast made at each settlement.
 
         The first window is forecast from what there is of it, so the first origin has errors too.
         """
         time, hours = series.time, series.hours.astype(np.float64)
         settled = np.arange(1, len(time) + 1)
-        forecast = np.divide(*totals.between(count_until(time, time - self.span), settled))
+        forecast = series.hourly_rate(count_until(time, time - self.span), settled)
 
         one_step = np.abs(series.rate / hours - np.append(forecast[0], forecast[:-1]))
         recent, recent_hours = fading_sums(one_step, hours, SHORT_MEMORY)
@@ -52,7 +52,7 @@ class Trailing(Model, frozen=True):
 
         # An error counts once its horizon has passed and the next settlement has been made.
         ends = np.maximum(time[:-1] + (horizon or 0), time[1:])
-        outcome = np.divide(*totals.between(settled[:-1], count_until(time, ends)))
+        outcome = series.hourly_rate(settled[:-1], count_until(time, ends))
         ratios = np.minimum(np.abs(outcome - forecast[:-1]) / size[:-1], LARGEST_RATIO)
         matured = count_until(ends, time)
         total, weight = (
@@ -60,17 +60,3 @@ class Trailing(Model, frozen=True):
         )
         prior = PRIOR_HORIZONS * (horizon or 8 * HOUR) / HOUR
         return np.asarray(SCALE_PER_ERROR * size * (total + prior * PRIOR_RATIO) / (weight + prior))
-
-
-class _Totals:
-    """Running totals of a series' rates and of the hours that they pay for."""
-
-    def __init__(self, series: Series) -> None:
-        self.paid = np.append(0.0, series.rate.cumsum())
-        self.hours = np.append(0.0, series.hours.cumsum())
-
-    def between(self, start: Ints, stop: Ints) -> tuple[Floats, Floats]:
-        """Total the settlements from `start` to `stop` − 1. With none, the hours are NaN."""
-        # Rounding removes float error, so that contracts that paid the same tie exactly.
-        paid = (self.paid[stop] - self.paid[start]).round(12)
-        return paid, np.where(stop > start, self.hours[stop] - self.hours[start], np.nan)

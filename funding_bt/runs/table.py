@@ -20,8 +20,6 @@ from funding_bt.errors import InputError
 from funding_bt.market.regimes import REGIMES, Regimes
 from funding_bt.mechanism.transform import Transform
 
-OUTCOME_DECIMALS = 12  # the most that any venue pays; digits beyond them are rounding error
-
 G_COLUMNS = [f"g_{name}" for name in Transform._fields]
 
 FORECASTS = pl.Schema(

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from funding_bt.arrays import Bools, Floats, Ints, count_until
+from funding_bt.arrays import Bools, Floats, Ints, count_until, range_sums
 from funding_bt.market.series import Covariate, Series
 from funding_bt.mechanism.assets import (
     MOST_PRICE_GAP,
@@ -20,7 +20,7 @@ from funding_bt.mechanism.assets import (
     same_asset,
     why_not_same,
 )
-from funding_bt.strategy.legs import Leg, is_recent, sums_between
+from funding_bt.strategy.legs import Leg, is_recent
 
 SPOT = -1  # the number of a second leg that is spot
 UNPRICED = "a leg has no prices"
@@ -138,7 +138,8 @@ class HedgeFinder:
 
         funding = np.zeros(len(times))
         for sign, series, price in zip((1, -1), perpetuals, prices, strict=False):
-            paid = sums_between(series.time, series.rate * mark(price, series.time), times, ends)
+            rows = count_until(series.time, times), count_until(series.time, ends)
+            paid = range_sums(series.rate * mark(price, series.time), *rows)
             funding += sign * paid / mark(price, times)
         if not self.priced:
             return funding, None

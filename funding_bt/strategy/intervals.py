@@ -9,11 +9,10 @@ import polars as pl
 
 from funding_bt.arrays import Floats, Ints, count_until
 from funding_bt.distributions.families import QUANTILES, interpolate
-from funding_bt.market.series import Series
+from funding_bt.market.series import RATE_DECIMALS, Series
 from funding_bt.models.interface import window_seconds
 from funding_bt.runs.table import TableBlock
 from funding_bt.strategy.hedges import SPOT
-from funding_bt.strategy.legs import sums_between
 from funding_bt.strategy.settings import BookRequest
 from funding_bt.strategy.universe import Universe
 from funding_bt.times import DAY, HOUR
@@ -68,11 +67,10 @@ def uncertainty(
 def daily_errors(series: Series, moment: int, window: int) -> Floats:
     """Return the errors of trailing funding on each of the last whole UTC days, or NaN."""
     starts: Ints = (moment // DAY - np.arange(ERROR_DAYS, 0, -1)) * DAY
-    paid = sums_between(series.time, series.rate, starts, starts + DAY)
-    before = sums_between(series.time, series.rate, starts - window, starts)
-    settled = count_until(series.time, starts + DAY) > count_until(series.time, starts)
-    known = settled & (starts - window >= series.time[0])
-    return np.where(known, paid - before * DAY / window, np.nan).round(12)
+    oldest, first, stop = (count_until(series.time, starts + at) for at in (-window, 0, DAY))
+    error = series.paid(first, stop) - series.paid(oldest, first) * DAY / window
+    known = (stop > first) & (starts - window >= series.time[0])
+    return np.where(known, error, np.nan).round(RATE_DECIMALS)
 
 
 def error_correlation(one: Floats, other: Floats) -> float | None:

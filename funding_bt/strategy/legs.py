@@ -63,7 +63,7 @@ def _legs_of(schedule: Decisions, horizon: int, contract: Ref[list[Series]]) -> 
     legs = []
     for listing, series in enumerate(contract.get()):
         key, (decisions, _) = SeriesKey.of(series), schedule.candidacies(series)
-        paid = sums_between(series.time, series.rate, decisions, decisions + horizon)
+        paid = series.paid(*(count_until(series.time, decisions + ahead) for ahead in (0, horizon)))
         price, spot = (
             _count_recent(series.covariates.get(name), decisions) for name in ("price", "spot")
         )
@@ -79,12 +79,6 @@ def _count_recent(prices: Covariate | None, decisions: Ints) -> int:
 def is_recent(known_at: Ints, decisions: Ints) -> Bools:
     """Tell at which decisions the newest of some prices is recent enough to trade at."""
     return count_until(known_at, decisions) > count_until(known_at, decisions - OLDEST_MARK - 1)
-
-
-def sums_between(time: Ints, values: Floats, after: Ints, until: Ints) -> Floats:
-    """Sum the values in each span of time, the later end included."""
-    totals = np.append(0.0, np.cumsum(values))
-    return np.asarray(totals[count_until(time, until)] - totals[count_until(time, after)])
 
 
 def as_matrix(forecasts: Iterable[Means], legs: Sequence[Leg], times: Ints) -> Floats:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from funding_bt.arrays import Floats, Ints, count_until
+from funding_bt.arrays import Floats, Ints, count_until, range_sums
 from funding_bt.market.series import Series
 from funding_bt.models.adaptive._kernels.network import Singles
 from funding_bt.models.adaptive.features import D1, D3, D40, Features
@@ -34,11 +34,11 @@ def observe_sums(series: Series, steps: Steps, features: Features, horizon: int)
     # Settled steps are the rows of the series, in order.
     rows = np.flatnonzero(steps.settled)
     end, stop = end[rows], count_until(series.time, end[rows])
-    totals, gaps = np.append(0, np.cumsum(series.rate)), np.append(0, np.cumsum(~series.follows))
-    excess = totals[stop] - totals[:-1] - (settlements * steps.g.flat)[rows]
+    first = np.arange(len(rows))
+    excess = series.paid(first, stop) - (settlements * steps.g.flat)[rows]
     excess[np.abs(excess) <= np.maximum(steps.g.tolerance[rows], 5e-10)] = 0
     closing = np.minimum(count_until(series.time, end - 1), len(rows) - 1)
-    whole = (gaps[closing + 1] == gaps[:-1]) & (end <= series.time[-1])
+    whole = (range_sums(~series.follows, first, closing + 1) == 0) & (end <= series.time[-1])
 
     outcome, weight = np.zeros(len(steps)), np.zeros(len(steps), np.int64)
     outcome[rows], weight[rows] = whole * excess / unit[rows], whole * series.hours
@@ -92,8 +92,7 @@ def describe_horizon(series: Series, steps: Steps, features: Features, sums: Sum
 def _trailing_mean(series: Series, steps: Steps, span: int) -> Singles:
     """Return the mean rate over the `span` that ends at each step's latest settlement."""
     first = count_until(series.time, series.time - span)
-    paid, hours = (np.append(0, np.cumsum(each)) for each in (series.rate, series.hours))
-    mean = 8e4 * (paid[1:] - paid[first]) / (hours[1:] - hours[first])
+    mean = 8e4 * series.hourly_rate(first, np.arange(len(first)) + 1)
     return np.asarray(mean[np.maximum(steps.row - 1, 0)], np.float32)
 
 
