@@ -17,12 +17,14 @@ from funding_bt.market.series import Series
 from funding_bt.mechanism.symbols import asset_of
 from funding_bt.mechanism.terms import DatedRules
 from funding_bt.mechanism.venue import KERNELS
-from funding_bt.parallel import Executor
+from funding_bt.parallel import Executor, Threads
 from funding_bt.runs.manifest import SeriesRecord
-from funding_bt.scratch import Ref
+from funding_bt.scratch import Ref, ScratchStore
 from funding_bt.times import HOUR, format_duration, iso_time
 
 MOST_GAPS_LISTED = 20
+MEMORY_BYTES = 2**28  # a contract that is within its equal share of this needs no scratch file
+_BYTES_A_SETTLEMENT, _BYTES_A_BAR = 96, 16
 
 
 @dataclass(frozen=True)
@@ -80,29 +82,37 @@ def load_contracts(
     loaders: Sequence[Loader], job: Job, executor: Executor, notes: list[str]
 ) -> Market:
     """Load each contract in a task of its own. What they have to say is added to `notes`."""
-    market, tasks = Market(), [partial(_load, job, loader) for loader in loaders]
+    room = MEMORY_BYTES // max(len(loaders), 1) if isinstance(executor, Threads) else 0
+    market, tasks = Market(), [partial(_load, job, room, loader) for loader in loaders]
     for found in filter(None, load_each(tasks, executor, notes)):
         market.add(*found)
     return market
 
 
-def plan_contract(listings: list[Series], job: Job) -> tuple[LoadedContract, Ints]:
-    """Put one contract's series in scratch storage, and find its origins."""
+def plan_contract(listings: list[Series], job: Job, room: int = 0) -> tuple[LoadedContract, Ints]:
+    """Put one contract's series in scratch storage, and find its origins.
+
+    They stay in memory if they take up less than `room` bytes.
+    """
+    settlements = sum(len(series.time) for series in listings)
+    bars = sum(len(each.close) for series in listings for each in series.bars)
+    values = sum(len(each.value) for series in listings for each in series.covariates.values())
+    size = _BYTES_A_SETTLEMENT * settlements + _BYTES_A_BAR * (bars + values)
     asked = [job.schedule.origins(series, spec) for series in listings for spec in job.specs]
     origins = asked[0] if len(asked) == 1 else np.unique(np.concatenate(asked))
     contract = LoadedContract(
         venue=listings[0].venue.name,
         symbol=listings[0].symbol,
-        series=job.scratch.put(listings),
+        series=(ScratchStore() if size < room else job.scratch).put(listings),
         targets=sum(map(len, asked)),
-        observations=sum(
-            len(series.time) + sum(len(bars.close) for bars in series.bars) for series in listings
-        ),
+        observations=settlements + bars,
     )
     return contract, origins
 
 
-def _load(job: Job, loader: Loader, notes: list[str]) -> tuple[LoadedContract, Ints] | None:
+def _load(
+    job: Job, room: int, loader: Loader, notes: list[str]
+) -> tuple[LoadedContract, Ints] | None:
     if not (listings := loader(notes)):
         return None
     # Described first, so that the terms and integrals that this computes are stored too.
@@ -110,7 +120,7 @@ def _load(job: Job, loader: Loader, notes: list[str]) -> tuple[LoadedContract, I
     rules = hashlib.sha256(msgspec.json.encode(listings[-1].venue.snapshots))
     for series in listings:
         rules.update(series.follows.data)
-    contract, origins = plan_contract(listings, job)
+    contract, origins = plan_contract(listings, job, room)
     return replace(contract, records=records, rules=rules.hexdigest()), origins
 
 

@@ -153,4 +153,6 @@ class WalkForward:
 
 def count_skips(skip: Ints) -> Counter[Skip]:
     """Count the targets that are skipped, by reason."""
+    if not skip.any():
+        return Counter()
     return Counter({Skip(code): count for code, count in value_counts(skip[skip > 0]).items()})

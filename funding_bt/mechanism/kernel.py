@@ -29,15 +29,22 @@ class Bars(NamedTuple):
 
 
 def to_runs(times: Ints, step: int) -> tuple[Ints, Ints]:
-    """Return the first row and the first time of each run of `times` that are `step` apart."""
+    """Return the first row and the first time of each run of `times` that are `step` apart.
+
+    The times ascend on multiples of `step`, so their two ends show whether there is any break.
+    """
+    if len(times) and times[-1] - times[0] == (len(times) - 1) * step:
+        return np.zeros(1, np.int64), times[:1].copy()
     rows = np.append(0, np.flatnonzero(np.diff(times) != step) + 1)[: len(times)]
     return rows, times[rows]
 
 
 def from_runs(rows: Ints, starts: Ints, step: int, size: int) -> Ints:
     """Return the `size` times that `to_runs` was given."""
-    times, offsets = np.arange(0, size * step, step), starts - rows * step
-    times += offsets if len(rows) == 1 else np.repeat(offsets, np.diff(rows, append=size))
+    if len(rows) == 1:
+        return np.arange(starts[0], starts[0] + size * step, step)
+    times = np.arange(0, size * step, step)
+    times += np.repeat(starts - rows * step, np.diff(rows, append=size))
     return times
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from funding_bt.arrays import Bools, Floats, Ints, Rows, as_rows, count_until, value_counts
 from funding_bt.market.series import Series
-from funding_bt.mechanism.kernel import Bars, kernel_weights, observed_integral
+from funding_bt.mechanism.kernel import Bars, kernel_weights, observed_integral, to_runs
 from funding_bt.models._kernels.steps import (
     ForecastWeights,
     count_steps,
@@ -45,8 +45,8 @@ class InputSeries:
         width, time, value = bars
         if hourly and width < HOUR and HOUR % width == 0:
             width, (time, value) = HOUR, hourly_means(time, value)
-        follows = np.zeros(len(time), bool)
-        np.equal(time[1:] - time[:-1], width, out=follows[1:])
+        follows = np.ones(len(time), bool)
+        follows[to_runs(time, width)[0]] = False
         return cls(time, value, follows, width, bars)
 
     @cached_property
