@@ -8,7 +8,7 @@ from contextlib import contextmanager
 
 from funding_bt.errors import counted
 
-MOST_LOGGED, MOST_ALIKE = 12, 3
+MOST_LOGGED, MOST_ALIKE, MOST_CHARACTERS = 12, 3, 1200
 _PARTICULARS = re.compile(r"\S*[A-Z\d]\S*")  # symbols, numbers and times
 
 log = logging.getLogger("funding_bt")
@@ -20,7 +20,8 @@ def announce(messages: Sequence[str], level: int = logging.WARNING) -> None:
     for message in messages:
         kinds[_PARTICULARS.sub("", message)].append(message)
     varied = [message for alike in kinds.values() for message in alike[:MOST_ALIKE]]
-    shown = messages if len(messages) <= MOST_LOGGED else varied[:MOST_LOGGED]
+    lengthy = level < logging.ERROR and sum(map(len, messages)) > MOST_CHARACTERS
+    shown = varied[:MOST_LOGGED] if lengthy or len(messages) > MOST_LOGGED else messages
     for message in shown:
         log.log(level, message)
     if more := len(messages) - len(shown):
