@@ -1,6 +1,7 @@
 """Where tasks run. Tasks are independent and their results come back in order."""
 
 import os
+import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -13,6 +14,10 @@ import polars as pl
 from funding_bt.interrupts import Result, abandoned, awaited
 
 Item = TypeVar("Item")
+
+# Tasks this quick are mostly Python, so threads would only spend time passing the GIL around.
+QUICK_SECONDS, MANY_TASKS = 0.002, 256
+_SLOW_IN_A_ROW = 3
 
 
 class Executor(Protocol):
@@ -31,7 +36,10 @@ def usable_cores() -> int:
 
 @dataclass(frozen=True)
 class Threads:
-    """Runs tasks on `jobs` threads. They suffice, as numba and polars release the GIL."""
+    """Runs tasks on `jobs` threads. They suffice, as numba and polars release the GIL.
+
+    Where there are many tasks, they stay on the caller's thread for as long as they prove quick.
+    """
 
     jobs: int
 
@@ -39,6 +47,17 @@ class Threads:
         if self.jobs == 1:
             yield from map(task, items)
             return
+        left, slow = deque(items), 0
+        while len(left) >= MANY_TASKS and slow < _SLOW_IN_A_ROW:
+            started = time.perf_counter()
+            result = task(left.popleft())
+            slow = slow + 1 if time.perf_counter() - started > QUICK_SECONDS else 0
+            yield result
+        yield from self._on_threads(task, left)
+
+    def _on_threads(
+        self, task: Callable[[Item], Result], items: Iterable[Item]
+    ) -> Iterator[Result]:
         stop = Event()
         pool = ThreadPoolExecutor(self.jobs, initializer=abandoned.set, initargs=(stop,))
         interrupted = False

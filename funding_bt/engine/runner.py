@@ -21,13 +21,15 @@ from funding_bt.interrupts import stop_if_abandoned
 from funding_bt.market.regimes import regimes_at
 from funding_bt.market.series import Series
 from funding_bt.models.inputs import running_average
-from funding_bt.parallel import Executor
+from funding_bt.parallel import Executor, Threads
 from funding_bt.progress import stage
 from funding_bt.runs.folder import part_name
 from funding_bt.runs.table import TableBlock, to_parquet
 from funding_bt.times import format_duration
 
 FORECASTING = "Forecasting"  # the stage whose progress is counted in contracts
+MANY_CONTRACTS = 100
+SHORT_CONTRACT = 1000  # rates and bars
 
 
 def run_job(market: Market, job: Job, executor: Executor) -> Results:
@@ -39,6 +41,8 @@ def run_job(market: Market, job: Job, executor: Executor) -> Results:
     batches = [batch for group in groups for batch in split(group, job)]
     results, advance = Results(pools=pool_records), stage(FORECASTING, len(market.contracts))
     task = partial(_run_batch, job, pools, training, check.sample)
+    if isinstance(executor, Threads) and not training.fits and _is_many_short(market):
+        executor = Threads(1)
     done = executor.map(task, enumerate(batches))
     for batch, made in zip(batches, done, strict=True):
         results.extend(made)
@@ -58,6 +62,13 @@ def forecast_series(
     for _, listings in groupby(series, lambda each: (each.venue.name, each.symbol)):
         market.add(*plan_contract(list(listings), job))
     return run_job(market, job, executor)
+
+
+def _is_many_short(market: Market) -> bool:
+    """Tell whether there are many contracts, so short that threads would only wait for the GIL."""
+    count = len(market.contracts)
+    observations = sum(contract.observations for contract in market.contracts)
+    return count >= MANY_CONTRACTS and observations < SHORT_CONTRACT * count
 
 
 def _run_batch(

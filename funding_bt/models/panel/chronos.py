@@ -78,9 +78,7 @@ class Chronos(Model, frozen=True):
 def _trailing_means(series: Series, ends: Ints, span: int) -> Floats:
     """Return the rate per hour over the `span` seconds up to each of `ends`."""
     start, stop = (np.searchsorted(series.time, each, side="right") for each in (ends - span, ends))
-    paid, hours = (np.append(0, np.cumsum(each)) for each in (series.rate, series.hours))
-    covered = np.where(stop > start, hours[stop] - hours[start], np.nan)
-    return np.asarray((paid[stop] - paid[start]) / covered)
+    return series.hourly_rate(start, stop)
 
 
 @cache
