@@ -127,7 +127,7 @@ def test_bars_of_different_widths_and_years_live_side_by_side():
 
 
 def test_any_symbol_is_safe_on_any_file_system(tmp_path):
-    symbols = ["xyz:TSLA", "kPEPE", "kNEW", "KNEW", "../x", "CON", "a*?<b>", "币安人生", "1" * 64]
+    symbols = ["xyz:TSLA", "kPEPE", "kNEW", "KNEW", "../x", "CON", "a*?<b>", "币安人生", "A1" * 32]
     import_data([settlements([0, 1], symbol=s) for s in symbols], "hyperliquid", store="a/store")
     names = [path.name for path in Path("a/store/settlements").iterdir()]
     assert len({name.lower() for name in names}) == len(symbols)
