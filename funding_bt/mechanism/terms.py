@@ -7,11 +7,12 @@ import numpy as np
 from msgspec.structs import asdict
 
 from funding_bt.arrays import Bools, Floats, Ints, Rows
-from funding_bt.mechanism.transform import Transform
+from funding_bt.mechanism.transform import TIE_MARGIN, Transform
 from funding_bt.mechanism.venue import Authority, Rule, Venue
 
 ZEROS_TO_DROP_INTEREST = 3
 LEAST_LEARNT_CAP = 0.001
+LEAST_ROUNDED_FLATS, ROUNDED_MAJORITY = 3, 4  # see `_with_flat_as_paid`
 
 _CODES = {"old": 0.0, "scaled": 1.0, "equal": 0.0, "linear": 1.0}
 _NOT_TERMS = ("since", "symbols", "asset", "underlying")
@@ -86,7 +87,8 @@ class DatedRules:
 
         Venues publish only today's caps and interest. The interest becomes zero once exact zeros
         number three and outnumber the stated flat. The cap widens to the largest rate seen, and
-        tightens only to a record of 10 bp or more that repeats. Overridden values stay.
+        tightens only to a record of 10 bp or more that repeats. Overridden values stay,
+        though any flat is rounded as it has been paid.
         """
         stated = self.terms(hours)
         g = stated.transform
@@ -109,7 +111,7 @@ class DatedRules:
             floor=-learnt(-g.floor, "floor"),
             cap=learnt(g.cap, "cap"),
         )
-        return replace(stated, transform=corrected)
+        return replace(stated, transform=_with_flat_as_paid(corrected, rate))
 
 
 @dataclass(frozen=True)
@@ -137,6 +139,26 @@ def _changes_by_key(rules: tuple[tuple[Rule, Authority], ...]) -> dict[str, list
                 change = (rule.start, authority, _CODES.get(value, value))
                 changes.setdefault(key, []).append(change)
     return changes
+
+
+def _with_flat_as_paid(g: Transform, rate: Floats) -> Transform:
+    """Move a flat that lies halfway between two payable rates onto the one that is being paid.
+
+    Gate's 0.125 bp an hour is one. Left there, a day on the flat would not add up to 24 flats.
+    It moves once the earlier rates on one side number three, and four times those on the other.
+    """
+    units = g.flat / g.rounding
+    halfway = np.abs(np.abs(units - np.rint(units)) - 0.5) < TIE_MARGIN
+    if not halfway.any():
+        return g
+    interest = g.interest
+    offset = np.where(halfway, 2 * (rate / g.rounding - units), 0)
+    paid = {side: _before(np.cumsum(np.abs(offset - side) < 0.1)) for side in (-1, 1)}
+    for side, count in paid.items():
+        settled = count >= np.maximum(LEAST_ROUNDED_FLATS, ROUNDED_MAJORITY * paid[-side])
+        payable = np.rint(units + side / 2) / np.rint(1 / g.rounding)
+        interest = np.where(halfway & settled, payable / g.slope, interest)
+    return g._replace(interest=interest)
 
 
 def _before(running: Floats | Ints | Bools) -> Floats:

@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
-from builders import BP, HOUR, START
+from builders import BP, HOUR, START, settlements
 
+from funding_bt import backtest
 from funding_bt.config import shipped
 from funding_bt.mechanism.kernel import Bars, integrate, kernel_weights
 from funding_bt.mechanism.symbols import asset_of
@@ -133,3 +134,31 @@ def test_usual_spellings(text):
 def test_unusual_symbols(venue, text, native, asset):
     assert load_venue(venue).symbols.native(text) == native
     assert asset_of(native) == asset
+
+
+def gate_hourly_flats(rates_bp, hours=1):
+    time = START + hours * HOUR * np.arange(len(rates_bp))
+    dated_rules = DatedRules(load_venue("gate"), "ABC_USDT", time)
+    terms = dated_rules.learnt_terms(np.full(len(time), hours), np.array(rates_bp) * BP)
+    return (terms.transform.flat / BP).round(9).tolist()
+
+
+@pytest.mark.parametrize("paid", [0.12, 0.13])
+def test_a_flat_between_two_payable_rates_becomes_the_one_that_is_paid(paid):
+    assert gate_hourly_flats([paid, 0.5, paid, paid, -1, paid]) == [0.125] * 4 + [paid] * 2
+
+
+def test_a_flat_stays_where_the_rates_do_not_show_how_it_is_rounded():
+    assert set(gate_hourly_flats([0.12, 0.13] * 20)) == {0.125}
+    assert set(gate_hourly_flats([0.125] * 20)) == {0.125}
+    assert set(gate_hourly_flats([0.24, 0.24, 0.24, 0.25] * 5, hours=2)) == {0.25}
+
+
+@pytest.mark.parametrize("paid", [0.12, 0.13])
+def test_a_day_on_a_rounded_flat_ties_with_its_forecast(paid):
+    rates = settlements(np.arange(24 * 30), paid, symbol="ABC_USDT")
+    run = backtest("gate", data=rates, models=["interest", "adaptive"], horizons="24h")
+    last = run.forecasts.group_by("model").last().rows_by_key("model", named=True, unique=True)
+    assert last["adaptive"]["actual"] == pytest.approx(24 * paid * BP)
+    assert last["interest"]["mean"] == pytest.approx(24 * paid * BP)
+    assert last["adaptive"]["q50"] == pytest.approx(24 * paid * BP)
