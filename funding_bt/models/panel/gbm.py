@@ -35,6 +35,7 @@ class Gbm(PanelModel, frozen=True):
             "max_bin": 31,
             "bin_construct_sample_cnt": 2000,
             "enable_bundle": False,
+            "is_enable_sparse": False,
             "seed": self.seed,
             "deterministic": True,
             "force_col_wise": True,
