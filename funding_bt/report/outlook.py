@@ -17,13 +17,28 @@ def forecast_view(table: pl.DataFrame) -> TableView:
         "mean": number("mean", 3, factor=1e4),
         "80% interval": interval_text(2),
         "a year": percent("annualised", 1),
-        "P(flat)": percent("p_interest"),
-        "P(<0)": percent("p_negative"),
+        "P(flat)": _chance("p_interest"),
+        "P(<0)": _chance("p_negative"),
         "age": marked_age(),
     }
     model = "" if several else f"Model: {table['model'][0]}. "
     legend = f"{model}Rates in bp, times in UTC. P(flat): the chance of exactly the interest rate."
     return TableView(table, words | figures, words, notes=[*data_warnings(table), legend])
+
+
+def _chance(column: str) -> pl.Expr:
+    """Return the text of a probability, or of a bound where it is too extreme to be trusted.
+
+    A sum's quantiles end at 2.5%, and its real tails are heavier than those drawn beyond them.
+    """
+    least = pl.when(pl.col("horizon_hours").is_null()).then(0.01).otherwise(0.03)
+    return (
+        pl.when(pl.col(column) < least)
+        .then("<" + percent(least))
+        .when(pl.col(column) > 1 - least)
+        .then(">" + percent(1 - least))
+        .otherwise(percent(column))
+    )
 
 
 def interval_text(decimals: int) -> pl.Expr:

@@ -10,6 +10,7 @@ from scipy import stats
 
 from funding_bt import InputError, backtest, carry, forecast, import_data, times
 from funding_bt.models.registry import DEFAULT_MODELS
+from funding_bt.report.outlook import forecast_view
 from funding_bt.runs.table import QUANTILES
 from funding_bt.times import iso_time
 
@@ -73,6 +74,17 @@ def test_the_chances_are_those_of_the_distribution():
     distribution = stats.t(*stored.filter(origin=row["origin"]).select("df", "loc", "scale").row(0))
     assert row["p_negative"] == pytest.approx(distribution.cdf(-5 * BP))
     assert row["p_interest"] == pytest.approx(distribution.cdf(6 * BP) - distribution.cdf(-4 * BP))
+
+
+@pytest.mark.parametrize(
+    ("horizon", "texts"),
+    [(None, ["<1%", "2%", "40%", "98%", ">99%"]), ("7d", ["<3%", "<3%", "40%", ">97%", ">97%"])],
+)
+def test_no_chance_is_printed_as_a_certainty(horizon, texts):
+    table = forecast("gate", sample=True, symbols="btc", horizons=horizon).table
+    chances = pl.DataFrame({"p_negative": [0.0, 0.02, 0.4, 0.98, 1.0]})
+    view = forecast_view(table.drop("p_negative").join(chances, how="cross"))
+    assert view.cells()["P(<0)"].to_list() == texts
 
 
 def test_new_listings_and_delisted_contracts_are_left_out_unless_named():
