@@ -139,7 +139,7 @@ def best_of_many(
         return 1.0
     gain = gain[:, ~steady] / np.abs(gain).max()
     # Studentising each replication corrects for a short sample by itself.
-    factor = 1 if studentize else _small_sample_factor(len(gain), block)
+    factor = 1 if studentize else _bootstrap_factor(len(gain), block, 0.05)
     loss, zero = -_with_means_scaled(gain, factor), np.zeros(len(gain))
     test = SPA(zero, loss, block, replications, "circular", studentize, seed=seed)
     test.compute()
@@ -161,11 +161,7 @@ def confidence_set(
             if gap[0] > 0 and np.ptp(gap) <= _ROUNDING * gap[0]:
                 p[i] = _with_observed(0.0, replications)
     if len(left := [i for i in p if p[i] == 1]) > 1:
-        # Its variances are estimated once, so it takes for normal what is nearer to a t.
-        tail, days = 0.025 / (len(left) - 1), len(losses)
-        factor = (
-            ndtri(tail) / stdtrit(_freedom(days, block), tail) * _small_sample_factor(days, block)
-        )
+        factor = _bootstrap_factor(len(losses), block, 0.025 / (len(left) - 1))
         scaled = _with_means_scaled(losses[:, left] / np.abs(losses).max(), factor)
         method = "r" if len(left) <= _MOST_BY_RANGE else "max"
         test = MCS(scaled, 0.05, replications, block, method, "circular", seed=seed)
@@ -173,6 +169,15 @@ def confidence_set(
         for place, share in test.pvalues["Pvalue"].items():
             p[left[place]] = _with_observed(share, replications)
     return [p[twin] for twin in twins]
+
+
+def _bootstrap_factor(days: int, block: int, tail: float) -> float:
+    """Return the factor that corrects a block bootstrap's statistic for a short sample.
+
+    The bootstrap takes for normal what is nearer to a t. The factor matches the two at `tail`.
+    """
+    widening = stdtrit(_freedom(days, block), tail) / ndtri(tail)
+    return float(_small_sample_factor(days, block) / widening)
 
 
 def _with_means_scaled(values: Floats, factor: float) -> Floats:

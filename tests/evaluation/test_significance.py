@@ -10,6 +10,7 @@ from statsmodels.stats.multitest import multipletests
 from funding_bt.distributions.families import Normal
 from funding_bt.evaluation.matrices import score_matrices
 from funding_bt.evaluation.significance import (
+    best_of_many,
     block_days,
     confidence_set,
     diebold_mariano,
@@ -80,6 +81,14 @@ def test_the_reality_check_equals_a_plain_bootstrap():
     plain = np.mean(resampled.max(axis=1) > gain.mean(axis=0).max())
     assert 0.01 < plain < 0.2
     assert reality_check(np.zeros(400), -gain, 5, 0)[0] == pytest.approx(plain, abs=0.015)
+
+
+def test_the_reality_check_keeps_its_level_on_two_months_of_weekly_sums():
+    random, block, p = np.random.default_rng(8), block_days(60, 168), []
+    for seed in range(1500):
+        gain = np.convolve(random.normal(size=66), np.ones(7), "valid")
+        p.append(best_of_many(np.zeros(60), gain[:, None], block, seed, 99))
+    assert np.mean(np.array(p) <= 0.05) == pytest.approx(0.05, abs=0.02)
 
 
 def test_one_contracts_violations_get_the_textbook_tests():
