@@ -20,8 +20,8 @@ def as_list(value: Any) -> list[Any]:
 
 def period(start: When | None, end: When | None) -> tuple[int, int]:
     """Return `start` and `end` in epoch seconds. Either may be None, to leave that side open."""
-    first = 0 if start is None else parse_moment(str(start))
-    stop = 2**62 if end is None else parse_moment(str(end))
+    first = 0 if start is None else parse_moment(str(start), "--start")
+    stop = 2**62 if end is None else parse_moment(str(end), "--end")
     if first >= stop:
         raise InputError(f"The end, {end}, must come after the start, {start}.")
     return first, stop

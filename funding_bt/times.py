@@ -19,11 +19,17 @@ def now() -> int:
     return int(time.time())
 
 
-def parse_duration(text: str) -> int:
-    """Return the seconds in a duration such as `168h`, `7d` or `30m`."""
+def _given(text: str, flag: str) -> str:
+    return f"{text!r}, given to {flag}," if flag else repr(text)
+
+
+def parse_duration(text: str, flag: str = "") -> int:
+    """Return the seconds in a duration such as `168h`, `7d` or `30m`. An error names any `flag`."""
     match = re.fullmatch(r"(\d{1,9}(?:\.\d+)?) ?([wdhms])", text.strip().lower())
     if match is None:
-        raise InputError(f"{text!r} is not a duration. Give a number and a unit, as in 168h or 7d.")
+        raise InputError(
+            f"{_given(text, flag)} is not a duration. Give a number and a unit, as in 168h or 7d."
+        )
     return round(float(match[1]) * _UNITS[match[2]])
 
 
@@ -33,25 +39,25 @@ def format_duration(seconds: int) -> str:
 
 
 @lru_cache(maxsize=1024)
-def parse_time(text: str) -> int:
+def parse_time(text: str, flag: str = "") -> int:
     """Return the epoch seconds of an ISO date or time, which is UTC unless it has a zone."""
     try:
         moment = datetime.fromisoformat(text.strip())
     except ValueError:
         raise InputError(
-            f"{text!r} is not a time. Write it as 2026-10-01 or 2026-10-01T08:00 (UTC)."
+            f"{_given(text, flag)} is not a time. Write it as 2026-10-01 or 2026-10-01T08:00 (UTC)."
         ) from None
     return int(moment.replace(tzinfo=moment.tzinfo or UTC).timestamp())
 
 
-def parse_moment(text: str) -> int:
+def parse_moment(text: str, flag: str = "") -> int:
     """Return the epoch seconds of an ISO time, or of a time before now such as `-90d`.
 
     The latter is rounded down to its unit, a day at most, so that it stays put between reruns.
     """
     if not (text := text.strip()).startswith("-"):
-        return parse_time(text)
-    back = parse_duration(text[1:])
+        return parse_time(text, flag)
+    back = parse_duration(text[1:], flag)
     unit = min(_UNITS[text[-1].lower()], DAY)
     return max(now() - back, 0) // unit * unit
 

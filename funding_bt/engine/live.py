@@ -72,7 +72,7 @@ def load_live(options: Mapping[str, Any], at: When | None) -> LiveMarket:
         raise InputError(f"`{key}` belongs to a backtest. A forecast takes `at` and `horizons`.")
     request, now = resolve_request(options), times.now()
     simulated = request.settings.simulation is not None
-    until = parse_moment(str(at)) if at is not None else None
+    until = parse_moment(str(at), "--at") if at is not None else None
     if until is not None and until > now and not simulated:
         raise InputError(f"`--at {at}` is in the future. Leave it out to forecast from now.")
     loaded, failures = load_series(replace(request.data, until=until), request.threads())

@@ -54,9 +54,8 @@ def resolve_request(options: Mapping[str, Any]) -> Request:
     scenario, objects = given.pop("scenario", None), _by_label(given.get("models"))
     settings = _merge({} if scenario is None else _read_scenario(scenario), _as_plain(given))
     relative = [key for key in ("start", "end") if _is_relative(getattr(settings, key))]
-    settings = replace(
-        settings, **{key: iso_time(parse_moment(getattr(settings, key))) for key in relative}
-    )
+    fixed = {key: iso_time(parse_moment(getattr(settings, key), f"--{key}")) for key in relative}
+    settings = replace(settings, **fixed)
     window, folder, schedule = settings.window, settings.model_folder, settings.schedule()
     horizon = max(spec.horizon or 0 for spec in settings.specs())
     models = {

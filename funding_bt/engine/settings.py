@@ -47,12 +47,13 @@ class Settings(DataSettings, frozen=True):
     def specs(self) -> tuple[ForecastSpec, ...]:
         """Return what is to be forecast: every lead with every horizon."""
         leads, horizons = (
-            dict.fromkeys(map(parse_duration, texts)) or [None]
-            for texts in (self.leads, self.horizons)
+            dict.fromkeys(parse_duration(text, flag) for text in texts) or [None]
+            for texts, flag in ((self.leads, "--lead"), (self.horizons, "--horizon"))
         )
         return tuple(ForecastSpec(lead, horizon) for lead in leads for horizon in horizons)
 
     def schedule(self) -> WalkForward:
         """Return the schedule of a backtest's origins."""
-        every = None if self.every is None else parse_duration(self.every)
-        return WalkForward(window_seconds(self.window), *period(self.start, self.end), every)
+        every = None if self.every is None else parse_duration(self.every, "--every")
+        window = window_seconds(self.window, "--window")
+        return WalkForward(window, *period(self.start, self.end), every)

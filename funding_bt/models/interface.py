@@ -210,9 +210,9 @@ class Model(Strict, frozen=True):
 
 
 @lru_cache
-def window_seconds(text: str) -> int:
+def window_seconds(text: str, flag: str = "") -> int:
     """Parse the length of a window, and refuse one that is out of range."""
-    seconds = parse_duration(text)
+    seconds = parse_duration(text, flag)
     if not HOUR <= seconds <= LONGEST_WINDOW:
         raise InputError(f"A window of {text} is out of range. Give one from 1h to 3660d.")
     return seconds

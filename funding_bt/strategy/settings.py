@@ -110,7 +110,10 @@ class BookRequest:
 
     def schedule(self) -> Decisions:
         """Return the schedule of a walk-forward book."""
-        every, shared = parse_duration(self.settings.rebalance), self.request.settings
+        every, shared = (
+            parse_duration(self.settings.rebalance, "--rebalance"),
+            self.request.settings,
+        )
         if not HOUR <= every <= 30 * DAY or every % HOUR:
             raise InputError(
                 f"`--rebalance {self.settings.rebalance}` is not whole hours from 1h to 30d."
@@ -136,7 +139,7 @@ def resolve_books(
     scenario = _with_lists(shared.pnl)
     convert(scenario, BookSettings, "[pnl]")
     settings = convert(scenario | given, BookSettings, "the options")
-    horizon = parse_duration(settings.horizon)
+    horizon = parse_duration(settings.horizon, "--horizon")
     ForecastSpec(horizon=horizon)
 
     if models_given or (not settings.models and (shared.models or shared.grid)):

@@ -60,3 +60,24 @@ def test_a_terminal_sees_the_stages_and_results_stay_on_standard_output():
     assert b"Loading contracts" in shown
     assert b"Forecasting" in shown
     assert printed.startswith(b"gate (SIMULATED data)")
+
+
+@pytest.mark.parametrize(
+    ("command", "flag", "argument", "text"),
+    [
+        ("backtest", "--horizon", "horizons", "7"),
+        ("backtest", "--lead", "leads", "soon"),
+        ("backtest", "--every", "every", "daily"),
+        ("backtest", "--window", "window", "168"),
+        ("backtest", "--start", "start", "-90"),
+        ("backtest", "--end", "end", "01/02/2026"),
+        ("forecast", "--at", "at", "noon"),
+        ("pnl", "--horizon", "horizon", "7"),
+        ("pnl", "--rebalance", "rebalance", "daily"),
+    ],
+)
+def test_a_bad_duration_or_time_names_its_option(cli, command, flag, argument, text):
+    result = cli(f"{command} --venue gate --sample {flag}={text}", status=2)
+    assert f"given to {flag}, is not a" in result.stderr
+    with pytest.raises(funding_bt.InputError, match=f"given to `{argument}`, is not a"):
+        getattr(funding_bt, command)("gate", sample=True, **{argument: text})
