@@ -110,10 +110,8 @@ class BookRequest:
 
     def schedule(self) -> Decisions:
         """Return the schedule of a walk-forward book."""
-        every, shared = (
-            parse_duration(self.settings.rebalance, "--rebalance"),
-            self.request.settings,
-        )
+        shared = self.request.settings
+        every = parse_duration(self.settings.rebalance, "--rebalance")
         if not HOUR <= every <= 30 * DAY or every % HOUR:
             raise InputError(
                 f"`--rebalance {self.settings.rebalance}` is not whole hours from 1h to 30d."
