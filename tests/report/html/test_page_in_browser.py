@@ -225,3 +225,13 @@ def test_every_figure_draws_tables_sort_and_names_stay_text(browse):
         values = list(map(float, column.all_inner_texts()))
         assert values == sorted(values, reverse=backwards)
         assert len(set(values)) > 3
+
+
+def test_bounds_sort_as_their_numbers(browse):
+    page = browse(write_report(backtest("gate", sample=True, models=["last", "ewma"])))
+    column = page.locator("#section-contracts td:nth-child(2)")
+    fill = "(cells, texts) => cells.forEach((cell, i) => (cell.textContent = texts[i]))"
+    column.evaluate_all(fill, ["40%", ">97%", "<3%"])
+    for expected in (["<3%", "40%", ">97%"], [">97%", "40%", "<3%"]):
+        page.press("#section-contracts th:nth-child(2) button", "Enter")
+        assert column.all_inner_texts() == expected

@@ -22,7 +22,7 @@ function sortBy(heading) {
 // The first number in a cell. An age such as 3d is taken in minutes.
 function numberIn(text) {
   const unit = { h: 60, d: 1440 }[text.match(/\d([hd])!?$/)?.[1]] ?? 1;
-  return unit * parseFloat(text.replace(/[,<]/g, ""));
+  return unit * parseFloat(text.replace(/[,<>]/g, ""));
 }
 
 // Shows the rows whose names hold every word that was typed.
